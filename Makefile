@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint test-real test-deploy soak bench eval
+
+run: .venv/.run  ## the demo, or with UPSTREAM=… SEARCH=… the real thing
+ifdef UPSTREAM
+	@$(BIN)/sidecar serve --upstream '$(UPSTREAM)' $(foreach name,$(SEARCH),--search '$(name)')
+else
+	@$(BIN)/sidecar demo
+endif
+
+test: .venv/.test
+	$(BIN)/pytest -q -n 3
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-real: .venv/.test  ## real model servers, search engine and clients; installs them in .parts/
+	$(BIN)/pytest -s tests/real
+
+test-deploy: .venv/.test  ## deploy/ and grafana/, against real Prometheus and nginx
+	$(BIN)/pytest -q tests/deploy
+
+soak: .venv/.test
+	$(BIN)/python -m tests.bench.soak
+
+bench: .venv/.test  ## PEERS=1 adds LiteLLM, vllm-router and nginx
+	$(BIN)/python -m tests.bench $(if $(PEERS),--peers) $(ARGS)
+
+eval: .venv/.test  ## UPSTREAM=… MODEL=… adds the figures that need a model
+	$(BIN)/python -m tests.eval $(if $(UPSTREAM),--upstream '$(UPSTREAM)' --model '$(MODEL)') $(ARGS)
+
+.venv/.run: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/.test .venv/.lint: .venv/.%: .venv/.run
+	$(BIN)/pip install -q -e '.[$*]'
+	@touch $@

@@ -1,0 +1,221 @@
+"""The one settings model."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+ProviderType = Literal["searxng", "brave", "tavily", "exa", "kagi", "parallel", "you"]
+
+HOSTED_QUOTA = "500/hour"
+TOOL_DESCRIPTION = (
+    "Search the web for current information. Use it for recent events and for facts that you do not know or "
+    "that may have changed. Answer directly, without it, when you already know the answer."
+)
+SYSTEM_NOTE = (
+    "If a web_search tool is available, use it for current or outside facts, and cite the URLs that you "
+    "rely on. Otherwise answer directly, and do not offer to search."
+)
+_PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    count: int
+    period: str
+
+    @property
+    def seconds(self) -> int:
+        return _PERIODS[self.period]
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """`unlimited` gives None."""
+        if text == "unlimited":
+            return None
+        match = re.fullmatch(rf"(\d+) */ *({'|'.join(_PERIODS)})s?", text)
+        if not match:
+            raise ValueError(f"write a rate such as 20/hour (per {', '.join(_PERIODS)}), or unlimited")
+        return cls(int(match[1]), match[2])
+
+
+def _rate(text: str) -> str:
+    Rate.parse(text)
+    return text
+
+
+def _http_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write a whole URL, such as http://127.0.0.1:8000")
+    if parts.query or parts.fragment:
+        raise ValueError("leave out the part from ? or # on")
+    return text.rstrip("/")
+
+
+def _domain(text: str) -> str:
+    domain = re.sub(r"^(https?://)?(\*?\.)?", "", text.lower()).rstrip("/")
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*(/\S*)?", domain):
+        raise ValueError("write one domain, such as example.org")
+    return domain
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return text
+
+
+RateText = Annotated[str, AfterValidator(_rate)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Domain = Annotated[str, AfterValidator(_domain)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        str_strip_whitespace=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,  # the input may be a key
+    )
+
+
+class WebSearch(Section):
+    enabled: bool = True
+    tool: str = ""
+    max_results: int = Field(5, ge=1, le=20)
+    max_searches_per_request: int = Field(3, ge=1, le=10)
+    timeout_ms: int = Field(15000, ge=1, le=600_000)
+    tool_description: str = Field(TOOL_DESCRIPTION, min_length=1)
+    system_note: str = SYSTEM_NOTE
+    allowed_domains: tuple[Domain, ...] = ()
+    blocked_domains: tuple[Domain, ...] = ()
+    redact: tuple[Pattern, ...] = ()
+    client_search_tools: tuple[str, ...] = ("web_search", "search_web", "WebSearch")
+    read_pages: bool = False
+    header: HeaderName = "x-sidecar-boons"
+
+
+class Grant(Section):
+    web_search: bool | Literal["on_request"] = True
+    function_calling: bool = True
+
+    @model_validator(mode="after")
+    def _search_needs_function_calling(self) -> Self:
+        if self.function_calling or not self.web_search:
+            return self
+        if "web_search" in self.model_fields_set:
+            raise ValueError("web_search needs function_calling: true")
+        object.__setattr__(self, "web_search", False)
+        return self
+
+
+class Provider(Section):
+    enabled: bool = True
+    type: ProviderType
+    url: HttpUrl | Literal[""] = ""
+    key: SecretStr = SecretStr("")
+    keyless: bool = False
+    quota: RateText | Literal[""] = ""
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        if self.type == "searxng" and not self.url:
+            raise ValueError("a SearXNG needs its url")
+        if self.keyless and self.type != "tavily":
+            raise ValueError("only tavily has a keyless mode")
+        return self
+
+    @property
+    def hosted(self) -> bool:
+        return self.type != "searxng"
+
+    @property
+    def in_rotation(self) -> bool:
+        return self.enabled and (not self.hosted or self.keyless or bool(self.key))
+
+    @property
+    def rate(self) -> Rate | None:
+        return Rate.parse(self.quota or (HOSTED_QUOTA if self.hosted else "unlimited"))
+
+
+class Search(Section):
+    strategy: Literal["round_robin", "random", "priority"] = "round_robin"
+    hedge_ms: int = Field(2000, ge=0)
+    cache_ttl_s: int = Field(300, ge=0)
+    providers: dict[ProviderName, Provider] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _type_defaults_to_name(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(data.get("providers"), dict):
+            return data
+        providers = {
+            name: {"type": name, **entry} if isinstance(entry, dict) else entry
+            for name, entry in data["providers"].items()
+        }
+        return {**data, "providers": providers}
+
+
+class Integrations(Section):
+    search: Search = Search()
+
+
+class Users(Section):
+    identify_by: Literal["none", "api_key", "header"] = "none"
+    header: HeaderName = "x-sidecar-user"
+    rate_limit: RateText = "20/hour"
+    allow_user_keys: bool = False
+    own_key_rate_limit: RateText = "200/hour"
+
+
+class StoreSettings(Section):
+    url: SecretStr = SecretStr("")  # it may hold a password
+    audit_days: int = Field(30, ge=1)
+
+
+class Settings(Section):
+    upstream: HttpUrl
+    upstream_api_key: SecretStr = SecretStr("")
+    web_search: WebSearch = WebSearch()
+    models: dict[str, Grant] = {"*": Grant()}
+    integrations: Integrations = Integrations()
+    users: Users = Users()
+    store: StoreSettings = StoreSettings()
+    max_body_mb: int = Field(100, ge=1)
+
+    @model_validator(mode="after")
+    def _pinned_provider_exists(self) -> Self:
+        if self.web_search.tool and self.web_search.tool not in self.providers:
+            raise ValueError("web_search.tool names no entry of integrations.search.providers")
+        return self
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        return self.integrations.search.providers
+
+    @property
+    def can_search(self) -> bool:
+        """Whether a search has a provider to go to, for some caller."""
+        own_keys = self.users.allow_user_keys and self.users.identify_by != "none"
+        return self.web_search.enabled and any(
+            provider.in_rotation or (own_keys and provider.enabled)
+            for name, provider in self.providers.items()
+            if self.web_search.tool in ("", name)
+        )
+
+    def grant(self, model: str) -> Grant:
+        """The exact name first, then the longest matching pattern."""
+        if model in self.models:
+            return self.models[model]
+        patterns = [pattern for pattern in self.models if fnmatchcase(model, pattern)]
+        return self.models[max(patterns, key=len)] if patterns else Grant()

@@ -1,0 +1,91 @@
+"""The one list of metrics. Labels never hold a user or a query."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from sidecar.types import Outcome
+
+MAX_MODEL_LABELS = 100
+# OpenTelemetry's buckets for GenAI durations: 10 ms, doubling to 81.92 s, and two more for slow local models.
+DURATIONS = [0.01 * 2**step for step in range(16)]
+OVERHEADS = [0.0001 * 2**step for step in range(14)]
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self._served: set[str] = set()
+
+        request = ["api", "model", "searched", "outcome"]
+        self.requests = self._counter("requests", "Requests on the model APIs.", request)
+        self.request_duration = self._histogram(
+            "request_duration", "From a request's arrival to the end of its answer.", request
+        )
+        self.time_to_first_token = self._histogram(
+            "time_to_first_token", "From arrival to the first token or marker.", ["model", "searched"]
+        )
+        self.time_to_answer = self._histogram(
+            "time_to_answer", "From arrival to the first word after the last search.", ["model", "searched"]
+        )
+        self.round_duration = self._histogram(
+            "upstream_round_duration", "One request to the model server, to the end of its reply.", ["model"]
+        )
+        self.overhead = self._histogram(
+            "overhead", "A request's time spent on neither the model nor a search.", [], OVERHEADS
+        )
+        self.fallbacks = self._counter("fallbacks", "Steps down the fallback ladder.", ["reason"])
+        self.tokens = self._counter(
+            "tokens", "Tokens, where the upstream reports usage.", ["model", "kind", "searched"]
+        )
+        self.citations = self._counter("citations", "Cited URLs: found in the results, or not.", ["verdict"])
+        self.active_requests = self._gauge("active_requests", "Requests under way on the model APIs.", [])
+
+        search = ["provider", "status"]
+        self.searches = self._counter("searches", "Provider calls, cache hits and blocked searches.", search)
+        self.search_duration = self._histogram("search_duration", "The time of each of those.", search)
+        self.provider_up = self._gauge("provider_up", "1 in rotation, 0 on the bench.", ["provider"])
+        self.quota_remaining = self._gauge(
+            "provider_quota_remaining", "Calls left in the quota's window.", ["provider"]
+        )
+        self.page_reads = self._counter("page_reads", "Pages that the model asked for.", ["status"])
+        self.page_read_duration = self._histogram("page_read_duration", "The time of each page.", ["status"])
+        self.store_up = self._gauge("store_up", "1 while the store can be read and written.", [])
+
+    def _counter(self, name: str, text: str, labels: list[str]) -> Counter:
+        return Counter(f"sidecar_{name}_total", text, labels, registry=self.registry)
+
+    def _gauge(self, name: str, text: str, labels: list[str]) -> Gauge:
+        return Gauge(f"sidecar_{name}", text, labels, registry=self.registry)
+
+    def _histogram(
+        self, name: str, text: str, labels: list[str], buckets: list[float] = DURATIONS
+    ) -> Histogram:
+        return Histogram(f"sidecar_{name}_seconds", text, labels, registry=self.registry, buckets=buckets)
+
+    def record(self, outcome: Outcome) -> None:
+        model = self._model_label(outcome)
+        searched = "true" if outcome.searches else "false"
+        self.requests.labels(outcome.api, model, searched, outcome.result).inc()
+        self.request_duration.labels(outcome.api, model, searched, outcome.result).observe(outcome.duration)
+        if outcome.first_token is not None:
+            self.time_to_first_token.labels(model, searched).observe(outcome.first_token)
+        if outcome.first_answer is not None:
+            self.time_to_answer.labels(model, searched).observe(outcome.first_answer)
+        for duration in outcome.rounds:
+            self.round_duration.labels(model).observe(duration)
+        if outcome.overhead is not None:
+            self.overhead.observe(outcome.overhead)
+        for reason in outcome.fallbacks:
+            self.fallbacks.labels(reason).inc()
+        for kind, count in (("prompt", outcome.prompt_tokens), ("completion", outcome.completion_tokens)):
+            if count > 0:
+                self.tokens.labels(model, kind, searched).inc(count)
+        for verdict, count in (("found", outcome.cited), ("invented", outcome.invented)):
+            if count:
+                self.citations.labels(verdict).inc(count)
+
+    def _model_label(self, outcome: Outcome) -> str:
+        """Only a model that the upstream has served earns a label, so clients cannot mint series."""
+        if outcome.result == "ok" and outcome.model and len(self._served) < MAX_MODEL_LABELS:
+            self._served.add(outcome.model)
+        return outcome.model if outcome.model in self._served else "other"

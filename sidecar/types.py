@@ -1,0 +1,105 @@
+"""The few frozen types that cross modules."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Topic = Literal["general", "news"]
+TimeRange = Literal["day", "week", "month", "year"]
+
+# Why a search or a page could not be had.
+Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "bad_call"]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who asks, for limits and the audit log. An empty `user` is a caller with no identity."""
+
+    user: str = ""
+    project: str = ""
+    conversation: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Where results may come from. An entry covers its subdomains and may carry a path."""
+
+    allowed: tuple[str, ...] = ()  # empty allows all
+    blocked: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    domains: tuple[str, ...] = ()  # the model's choice
+    topic: Topic = "general"
+    time_range: TimeRange | None = None
+    scope: Scope = Scope()  # the client's choice
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    title: str
+    url: str
+    snippet: str  # plain text, maybe longer than the model is shown
+    score: float | None = None
+    published_date: str | None = None  # YYYY-MM-DD
+    source: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """What one search gave. No results is an answer too."""
+
+    provider: str
+    query: str  # as it left, after redaction
+    results: tuple[Result, ...] = ()
+    answer: str | None = None
+    response_time: float = 0.0
+    widened: bool = False  # the topic or time range gave nothing and was dropped
+
+
+@dataclass(frozen=True, slots=True)
+class PageQuery:
+    url: str
+    question: str = ""
+    scope: Scope = Scope()
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    url: str
+    title: str
+    text: str
+
+
+class LookupFailed(Exception):
+    """A search or a page could not be had.
+
+    The message is our own wording, safe to show to the model and the client, such as
+    "Web search rate limit exceeded; it resets at 14:05 UTC".
+    """
+
+    def __init__(self, trouble: Trouble, message: str) -> None:
+        super().__init__(message)
+        self.trouble: Trouble = trouble
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one request ended. Its metrics and its log line both come from here. Times are in seconds."""
+
+    api: str
+    model: str
+    result: Literal["ok", "upstream_error", "refused", "cancelled"]
+    status: int
+    duration: float
+    searches: int = 0
+    first_token: float | None = None
+    first_answer: float | None = None
+    rounds: tuple[float, ...] = ()
+    overhead: float | None = None
+    fallbacks: tuple[str, ...] = ()
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cited: int = 0
+    invented: int = 0
