@@ -92,10 +92,10 @@ class Section(BaseModel):
 class WebSearch(Section):
     enabled: bool = True
     tool: str = ""
-    max_results: int = Field(5, ge=1, le=20)
-    max_searches_per_request: int = Field(3, ge=1, le=10)
-    timeout_ms: int = Field(15000, ge=1, le=600_000)
-    tool_description: str = Field(TOOL_DESCRIPTION, min_length=1)
+    max_results: int = Field(default=5, ge=1, le=20)
+    max_searches_per_request: int = Field(default=3, ge=1, le=10)
+    timeout_ms: int = Field(default=15000, ge=1, le=600_000)
+    tool_description: str = Field(default=TOOL_DESCRIPTION, min_length=1)
     system_note: str = SYSTEM_NOTE
     allowed_domains: tuple[Domain, ...] = ()
     blocked_domains: tuple[Domain, ...] = ()
@@ -150,8 +150,8 @@ class Provider(Section):
 
 class Search(Section):
     strategy: Literal["round_robin", "random", "priority"] = "round_robin"
-    hedge_ms: int = Field(2000, ge=0)
-    cache_ttl_s: int = Field(300, ge=0)
+    hedge_ms: int = Field(default=2000, ge=0)
+    cache_ttl_s: int = Field(default=300, ge=0)
     providers: dict[ProviderName, Provider] = {}
 
     @model_validator(mode="before")
@@ -180,7 +180,7 @@ class Users(Section):
 
 class StoreSettings(Section):
     url: SecretStr = SecretStr("")  # it may hold a password
-    audit_days: int = Field(30, ge=1)
+    audit_days: int = Field(default=30, ge=1)
 
 
 class Settings(Section):
@@ -191,7 +191,7 @@ class Settings(Section):
     integrations: Integrations = Integrations()
     users: Users = Users()
     store: StoreSettings = StoreSettings()
-    max_body_mb: int = Field(100, ge=1)
+    max_body_mb: int = Field(default=100, ge=1)
 
     @model_validator(mode="after")
     def _pinned_provider_exists(self) -> Self:
