@@ -1,12 +1,23 @@
 """The one settings model."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 ProviderType = Literal["searxng", "brave", "tavily", "exa", "kagi", "parallel", "you"]
 
@@ -48,8 +59,12 @@ def _rate(text: str) -> str:
 
 
 def _http_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    try:
+        parts = urlsplit(text)
+        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message quotes the URL, which may hold a password
+        whole = False
+    if not whole or re.search(r"\s", text):
         raise ValueError("write a whole URL, such as http://127.0.0.1:8000")
     if parts.query or parts.fragment:
         raise ValueError("leave out the part from ? or # on")
@@ -71,10 +86,29 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[ -~]*", key.get_secret_value()):
+        raise ValueError("a key is one line of ASCII; look for curly quotes or a line break")
+    return key
+
+
+def _or_empty(check: Callable[[str], str]) -> AfterValidator:
+    return AfterValidator(lambda text: text and check(text))
+
+
+def _one_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """A union would report one error for each of its members."""
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("write true, false or on_request") from None
+
+
+Key = Annotated[SecretStr, AfterValidator(_key)]
 RateText = Annotated[str, AfterValidator(_rate)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Domain = Annotated[str, AfterValidator(_domain)]
-Pattern = Annotated[str, AfterValidator(_pattern)]
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
@@ -106,7 +140,7 @@ class WebSearch(Section):
 
 
 class Grant(Section):
-    web_search: bool | Literal["on_request"] = True
+    web_search: Annotated[bool | Literal["on_request"], WrapValidator(_one_error)] = True
     function_calling: bool = True
 
     @model_validator(mode="after")
@@ -122,14 +156,14 @@ class Grant(Section):
 class Provider(Section):
     enabled: bool = True
     type: ProviderType
-    url: HttpUrl | Literal[""] = ""
-    key: SecretStr = SecretStr("")
+    url: Annotated[str, _or_empty(_http_url)] = ""
+    key: Key = SecretStr("")
     keyless: bool = False
-    quota: RateText | Literal[""] = ""
+    quota: Annotated[str, _or_empty(_rate)] = ""
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        if self.type == "searxng" and not self.url:
+        if self.type == "searxng" and self.enabled and not self.url:
             raise ValueError("a SearXNG needs its url")
         if self.keyless and self.type != "tavily":
             raise ValueError("only tavily has a keyless mode")
@@ -185,7 +219,7 @@ class StoreSettings(Section):
 
 class Settings(Section):
     upstream: HttpUrl
-    upstream_api_key: SecretStr = SecretStr("")
+    upstream_api_key: Key = SecretStr("")
     web_search: WebSearch = WebSearch()
     models: dict[str, Grant] = {"*": Grant()}
     integrations: Integrations = Integrations()
