@@ -1,0 +1,21 @@
+"""Which addresses a page may come from."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Public by `is_global` in some or all Python versions, yet cloud hosts serve their metadata there.
+_CLOUD_INTERNAL = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
+
+
+def is_public(host: str) -> bool:
+    """`host` is an IP address. One that wraps an IPv4 address is judged by that."""
+    address = ip_address(host)
+    if isinstance(address, IPv6Address):
+        if address in _NAT64:
+            address = IPv4Address(address.packed[-4:])
+        elif wrapped := address.ipv4_mapped or address.sixtofour:
+            address = wrapped
+        elif address not in _GLOBAL_UNICAST:
+            return False
+    return address.is_global and not address.is_multicast and not any(address in n for n in _CLOUD_INTERNAL)
