@@ -1,0 +1,6 @@
+upstream_api_key: ${UPSTREAM_API_KEY}
+users:
+  # Whoever has the shared key can send this header, so only Open WebUI may have the key.
+  identify_by: header
+  header: X-OpenWebUI-User-Email
+  rate_limit: 60/hour

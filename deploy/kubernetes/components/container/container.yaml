@@ -1,0 +1,47 @@
+# Appended, so that a pod's own container stays the first, which kubectl logs and exec choose.
+- op: add
+  path: /spec/template/spec/containers/-
+  value:
+    name: search-sidecar
+    image: search-sidecar
+    env:
+      - {name: SIDECAR_CONFIG, value: /etc/search-sidecar/sidecar.yaml}
+      # Services named sidecar and sidecar-admin would otherwise set these two to tcp://...
+      - {name: SIDECAR_PORT, value: "8180"}
+      - {name: SIDECAR_ADMIN_PORT, value: "9180"}
+    envFrom:
+      - secretRef: {name: search-sidecar}
+    ports:
+      - {name: sidecar, containerPort: 8180}
+      - {name: sidecar-admin, containerPort: 9180}
+    startupProbe:
+      httpGet: {path: /healthz, port: sidecar-admin}
+      periodSeconds: 2
+      failureThreshold: 60
+    livenessProbe:
+      httpGet: {path: /healthz, port: sidecar-admin}
+      timeoutSeconds: 5
+      failureThreshold: 6
+    readinessProbe:
+      httpGet: {path: /readyz, port: sidecar-admin}
+      periodSeconds: 5
+      timeoutSeconds: 5
+    lifecycle:
+      # New requests keep coming until every node has heard that the pod is going.
+      preStop:
+        exec: {command: [sleep, "5"]}
+    # No CPU limit: one process cannot use much more than a core, and throttling makes streams stutter.
+    resources:
+      requests: {cpu: 250m, memory: 192Mi}
+      limits: {memory: 1Gi}
+    securityContext:
+      runAsNonRoot: true
+      runAsUser: 10001
+      runAsGroup: 10001
+      readOnlyRootFilesystem: true
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      seccompProfile: {type: RuntimeDefault}
+    volumeMounts:
+      - {name: sidecar-data, mountPath: /data}
+      - {name: sidecar-config, mountPath: /etc/search-sidecar, readOnly: true}

@@ -1,0 +1,9 @@
+# ${NAME} comes from the Secret search-sidecar.
+upstream: http://vllm:8000
+store:
+  url: ${DATABASE_URL}
+integrations:
+  search:
+    providers:
+      brave:
+        key: ${BRAVE_API_KEY}
