@@ -1,0 +1,140 @@
+"""Runs statements within a deadline, and knows whether the database is up.
+
+Reads and writes take separate lanes: a long read never delays a limit check, and a full disk leaves the store
+readable. A lane that has failed refuses work at once, until `check` finds it well again.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Executable, Row, Table
+from sqlalchemy.dialects.sqlite import Insert
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from sidecar.store import migrations
+from sidecar.store.engines import postgres_engine, sqlite_engine
+from sidecar.store.errors import StoreDown, StoreError
+
+TIMEOUT_S = 3.0
+REPORT_TIMEOUT_S = 30.0
+MIGRATION_TIMEOUT_S = 3600.0
+
+T = TypeVar("T")
+Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+Rows = Sequence[Row[Any]]
+
+
+class Lane:
+    def __init__(self, engine: AsyncEngine, width: int) -> None:
+        self.problem = "The store is not open"
+        self._engine = engine
+        self._slots = asyncio.Semaphore(width)
+        self._running: set[asyncio.Task[Any]] = set()
+
+    async def execute(self, statement: Executable, values: Values, timeout_s: float) -> Rows:
+        def fetch(connection: Connection) -> Rows:
+            result = connection.execute(statement, values)
+            return result.all() if result.returns_rows else []
+
+        # The wait for a slot has no deadline, so that a burst of work is not taken for an outage.
+        async with self._slots:
+            if self.problem:
+                raise StoreDown(self.problem)
+            return await self.attempt(fetch, timeout_s)
+
+    async def attempt(self, work: Callable[[Connection], T], timeout_s: float) -> T:
+        try:
+            return await self._detach(self._connected(work), timeout_s)
+        except StoreError:
+            raise
+        except Exception as error:  # the drivers share no base class
+            self.problem = f"The store is down: {_reason(error)}"
+            raise StoreDown(self.problem) from None
+
+    async def close(self) -> None:
+        self.problem = "The store is closed"
+        if self._running:
+            await asyncio.wait(self._running, timeout=TIMEOUT_S)
+        with suppress(TimeoutError):
+            await self._detach(self._engine.dispose(), TIMEOUT_S)
+
+    async def _connected(self, work: Callable[[Connection], T]) -> T:
+        connection = await self._engine.connect()
+        try:
+            return await connection.run_sync(work)
+        finally:
+            await connection.close()
+
+    async def _detach(self, work: Awaitable[T], timeout_s: float) -> T:
+        """A caller who leaves breaks no connection, and none waits while a dead one is cleared away."""
+        task = asyncio.create_task(asyncio.wait_for(work, timeout_s))
+        self._running.add(task)
+        task.add_done_callback(self._forget)
+        await asyncio.wait([task], timeout=timeout_s)
+        if not task.done():
+            raise TimeoutError
+        return task.result()
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()
+
+
+class Database:
+    def __init__(self, url: str, data_dir: Path) -> None:
+        def engine() -> AsyncEngine:
+            return postgres_engine(url) if url else sqlite_engine(data_dir)
+
+        self.dialect = "postgresql" if url else "sqlite"
+        self._reader = Lane(engine(), 4)
+        self._writer = Lane(engine(), 4 if url else 1)  # SQLite has one writer, and makes the others poll
+
+    @property
+    def problem(self) -> str:
+        return self._reader.problem or self._writer.problem
+
+    def upsert(self, table: Table) -> Insert:
+        """An INSERT that can take ON CONFLICT. Both dialects spell it alike; only the one in use is loaded."""
+        statement: Insert = import_module(f"sqlalchemy.dialects.{self.dialect}").insert(table)
+        return statement
+
+    async def read(self, statement: Executable, values: Values = None) -> Rows:
+        return await self._reader.execute(statement, values, TIMEOUT_S)
+
+    async def report(self, statement: Executable) -> Rows:
+        """A read that may take long."""
+        return await self._reader.execute(statement, None, REPORT_TIMEOUT_S)
+
+    async def write(self, statement: Executable, values: Values = None) -> Rows:
+        return await self._writer.execute(statement, values, TIMEOUT_S)
+
+    async def check(self, verify: Callable[[Connection], None], probe: Callable[[Connection], None]) -> None:
+        """Migrate if that is due, `verify` by reading, and `probe` by writing unless writes are known to work."""
+        try:
+            if await self._reader.attempt(migrations.is_due, TIMEOUT_S):
+                await self._writer.attempt(migrations.migrate, MIGRATION_TIMEOUT_S)
+            await self._reader.attempt(verify, TIMEOUT_S)
+        except StoreError as error:
+            self._reader.problem = self._writer.problem = str(error)
+            raise
+        self._reader.problem = ""
+        if self._writer.problem:
+            await self._writer.attempt(probe, TIMEOUT_S)
+            self._writer.problem = ""
+
+    async def close(self) -> None:
+        await asyncio.gather(self._reader.close(), self._writer.close())
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, ValueError):  # its text may quote a piece of the password
+        return "store.url cannot be read; percent-encode any special characters in it"
+    return str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]

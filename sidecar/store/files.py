@@ -1,0 +1,19 @@
+"""Files in the data folder, which several processes may try to make at once."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+
+def create_once(path: Path, fill: Callable[[Path], object]) -> None:
+    """The file appears whole and with mode 0600, or not at all. The first process to finish wins."""
+    if path.exists():
+        return
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=path.parent) as draft:
+        fill(Path(draft.name))
+        os.fsync(draft)
+        with suppress(FileExistsError):
+            path.hardlink_to(draft.name)

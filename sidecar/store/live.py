@@ -1,0 +1,90 @@
+"""The settings in force: the configured ones, with the store's edits laid over them."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal, Self
+
+from sidecar.config import Settings
+from sidecar.jsonio import Json, dumps
+from sidecar.store.background import running
+from sidecar.store.edits import Baseline, Edit, lookup
+from sidecar.store.errors import StoreDown
+from sidecar.store.patch import patched
+from sidecar.store.store import Store
+
+POLL_EVERY_S = 1.0
+
+
+class LiveSettings:
+    current: Settings
+
+    def __init__(self, configured: Settings, store: Store) -> None:
+        self._store = store
+        self._baseline = Baseline(configured)
+        self._pruned = False
+        self._stamp = b""
+        self._changing = asyncio.Lock()
+        self._adopt([])
+
+    async def __aenter__(self) -> Self:
+        await self._catch_up()
+        self._polling = running(self._keep_polling())
+        await self._polling.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._polling.__aexit__(None, None, None)
+
+    async def load(self) -> None:
+        """Read the edits and write nothing. A one-off command calls this in place of `async with`."""
+        async with self._changing:
+            edits, stamp = await self._store.edits()
+            if stamp != self._stamp:
+                self._stamp = stamp
+                self._adopt(edits)
+
+    async def edit(self, merge_patch: Json) -> None:
+        """Raises InvalidEdit or StoreDown. Once it returns, the edit is stored and in force."""
+        await self._rewrite(lambda current: patched(current, merge_patch, self._baseline))
+
+    async def reconfigure(self, configured: Settings) -> None:
+        async with self._changing:
+            self._baseline = Baseline(configured)
+            self._pruned = False
+            self._adopt(self._edits)
+        await self._catch_up()
+
+    def source(self, *path: str) -> Literal["default", "configured", "edited"]:
+        if any(edit.path[: len(path)] == path for edit in self._edits):
+            return "edited"
+        given = self._baseline.settings.model_dump(exclude_unset=True)
+        return "default" if lookup(given, path) is None else "configured"
+
+    def _adopt(self, edits: list[Edit]) -> None:
+        self.current = self._baseline.apply(edits)
+        self._edits: list[Edit] = self._baseline.edits_for(self.current)
+        self._store.follow(self.current)
+
+    async def _rewrite(self, change: Callable[[Settings], Settings]) -> None:
+        """Starts again from the stored edits whenever another process wrote first."""
+        async with self._changing:
+            while True:
+                stored, stamp = await self._store.edits()
+                edits = self._baseline.edits_for(change(self._baseline.apply(stored)))
+                if dumps(edits) == dumps(stored) or await self._store.replace_edits(edits, stamp):
+                    break
+            self._pruned = True
+            self._adopt(edits)
+
+    async def _catch_up(self) -> None:
+        with suppress(StoreDown):
+            await self.load()
+            if not self._pruned:
+                # An edit that has ended is deleted, or it would return with the old configured value.
+                await self._rewrite(lambda current: current)
+
+    async def _keep_polling(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_EVERY_S)
+            await self._catch_up()

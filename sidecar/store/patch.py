@@ -1,0 +1,85 @@
+"""What a JSON merge patch may do to the settings. No I/O."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import SecretStr, ValidationError
+
+from sidecar.config import Settings
+from sidecar.jsonio import Json, as_dict
+from sidecar.store.edits import (
+    MODELS,
+    PROVIDERS,
+    Baseline,
+    KeyPath,
+    as_document,
+    destination,
+    is_entry,
+    lookup,
+)
+from sidecar.store.errors import InvalidEdit
+
+FIXED = ("upstream", "store")
+MASK = str(SecretStr("how a secret reads back"))
+
+
+def patched(current: Settings, patch: Json, baseline: Baseline) -> Settings:
+    """Raises InvalidEdit."""
+    if not isinstance(patch, dict):
+        raise InvalidEdit({"settings": "send a JSON object"})
+    document = _merge(as_document(current), patch, baseline.document, ())
+    for name, grant in as_dict(document["models"]).items():
+        asks_for_search = lookup(patch, (*MODELS, name, "web_search")) is not None
+        if as_dict(grant).get("function_calling") is False and not asks_for_search:
+            grant["web_search"] = False
+    problems = {
+        key: "cannot be edited here; change it in the configuration"
+        for key in FIXED
+        if document[key] != baseline.document[key]
+    }
+    try:
+        wanted = Settings.model_validate(document | {key: baseline.document[key] for key in FIXED})
+    except ValidationError as error:
+        raise InvalidEdit(problems | _problems(error)) from None
+    for name in _moved_keys(wanted, patch, current, baseline.settings):
+        problems[".".join((*PROVIDERS, name, "key"))] = "enter the key again, as the URL or type has changed"
+    if problems:
+        raise InvalidEdit(problems)
+    return wanted
+
+
+def _merge(current: Json, patch: Json, configured: Json, parent: KeyPath) -> Json:
+    """As RFC 7396, but null on anything other than an entry gives it back its configured value."""
+    merged = dict(current)
+    for key, value in patch.items():
+        path = (*parent, key)
+        if value is None:
+            merged.pop(key, None)
+            if not is_entry(path) and (original := lookup(configured, path)) is not None:
+                merged[key] = original
+        elif isinstance(value, dict) and (is_entry(path) or isinstance(current.get(key), dict)):
+            merged[key] = _merge(current.get(key, {}), value, configured, path)
+        elif value != MASK:
+            merged[key] = value
+    return merged
+
+
+def _moved_keys(wanted: Settings, patch: Json, *earlier: Settings) -> Iterator[str]:
+    """The providers whose key would go to a place that it was not given for."""
+    for name, provider in wanted.providers.items():
+        if not provider.key or lookup(patch, (*PROVIDERS, name, "key")) not in (None, MASK):
+            continue
+        known = [settings.providers[name] for settings in earlier if name in settings.providers]
+        if (provider.key, destination(provider)) not in [(old.key, destination(old)) for old in known]:
+            yield name
+
+
+def _problems(error: ValidationError) -> dict[str, Any]:
+    problems: dict[str, str] = {}
+    for item in error.errors():
+        path = tuple(map(str, item["loc"])) or ("web_search", "tool")
+        ends = [size + 1 for size in range(len(path)) if is_entry(path[:size])]
+        problems.setdefault(
+            ".".join(path[: min(ends, default=None)]), item["msg"].removeprefix("Value error, ")
+        )
+    return problems

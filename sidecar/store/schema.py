@@ -1,0 +1,92 @@
+"""The tables as they are today. A change here needs a file in migrations/versions/."""
+
+from hashlib import sha256
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+AUDIT_FILTERS = ("user", "project", "conversation", "provider", "status")
+
+
+class Clipped(TypeDecorator[str]):
+    """Text from outside, made fit for both databases: no NUL, no lone surrogate, short enough to index."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, limit: int = 256) -> None:
+        super().__init__()
+        self.limit = limit
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str:
+        return (value or "")[: self.limit].replace("\0", "?").encode(errors="replace").decode()
+
+
+class Hashed(TypeDecorator[str]):
+    """A name from outside that is only ever looked up. Unlike clipping, hashing keeps any two apart."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str:
+        return sha256((value or "").encode(errors="surrogatepass")).hexdigest()
+
+
+metadata = MetaData()
+
+# One row, there from the first start, so that decrypting it proves the secret key.
+settings_edits = Table(
+    "settings_edits",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("encrypted", LargeBinary, nullable=False),
+)
+
+user_keys = Table(
+    "user_keys",
+    metadata,
+    Column("user", Hashed, primary_key=True),
+    Column("provider", Clipped, primary_key=True),
+    Column("encrypted", LargeBinary, nullable=False),
+    Column("failure", Clipped(1000), nullable=False),
+)
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Hashed, primary_key=True),
+    Column("started", Double, nullable=False),
+    Column("used", BigInteger, nullable=False),
+)
+
+memos = Table(
+    "memos",
+    metadata,
+    Column("name", Hashed, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+    Column("time", Double, nullable=False, index=True),
+)
+
+audit_events = Table(
+    "audit_events",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("query", Clipped(2000), nullable=False),
+    Column("result_count", Integer, nullable=False),
+    Column("duration_ms", Integer, nullable=False),
+    *(Column(name, Clipped, nullable=False) for name in AUDIT_FILTERS),
+    Index("ix_audit_events_time", "time", "id"),
+    *(Index(f"ix_audit_events_{name}", name, "time", "id") for name in AUDIT_FILTERS),
+)

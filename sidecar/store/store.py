@@ -1,0 +1,233 @@
+"""The store as the rest of the program sees it. Whatever waits for the database may raise StoreDown."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import structlog
+from sqlalchemy import Column, ColumnElement, Connection, Table, Text, bindparam, select, type_coerce
+
+from sidecar import jsonio
+from sidecar.config import Provider, Rate, Settings, StoreSettings
+from sidecar.metrics import Metrics
+from sidecar.store.audit import AuditEvent, AuditLog
+from sidecar.store.background import running
+from sidecar.store.counters import Counters, Spend
+from sidecar.store.database import Database
+from sidecar.store.edits import Edit, destination
+from sidecar.store.errors import StoreDown, StoreError
+from sidecar.store.keyring import Keyring
+from sidecar.store.schema import audit_events, counters, memos, settings_edits, user_keys
+
+CHECK_EVERY_S = 1.0
+SWEEP_EVERY_S = 600.0
+SWEEP_BATCH = 2000
+DAY_S = 86400
+MEMO_DAYS = 30
+COUNTER_DAYS = 31  # longer than any window
+
+_EDITS = select(settings_edits.c.encrypted)
+_USER_KEYS = select(user_keys).where(user_keys.c.user == bindparam("user"))
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class UserKey:
+    key: str = field(repr=False)
+    failure: str = ""
+
+
+class Store:
+    def __init__(self, settings: StoreSettings, data_dir: Path, metrics: Metrics) -> None:
+        url = settings.url.get_secret_value()
+        self._database = Database(url, data_dir)
+        self._keyring = Keyring(None if url else data_dir)
+        self._counters = Counters(self._database)
+        self._audit = AuditLog(self._database)
+        self._audit_days = settings.audit_days
+        self._providers: dict[str, Provider] = {}
+        self._rotation_due = self._keyring.rotating
+        self._logged_problem = ""
+        self.admin_token = self._keyring.admin_token
+        self.sign = self._keyring.sign
+        self.unsign = self._keyring.unsign
+        metrics.store_up.set_function(lambda: not self.problem)
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._database.close)
+            with suppress(StoreDown):
+                await self._check()
+            self._log_problem()
+            stack.push_async_callback(self._write_last_events)
+            await stack.enter_async_context(
+                running(self._keep_checking(), self._keep_sweeping(), self._audit.keep_writing())
+            )
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def problem(self) -> str:
+        """Empty while the store is healthy."""
+        return self._database.problem
+
+    def follow(self, settings: Settings) -> None:
+        self._audit_days = settings.store.audit_days
+        self._providers = settings.providers
+
+    async def spend(self, counter: str, rate: Rate) -> Spend:
+        return await self._counters.spend(counter, rate)
+
+    def record(self, event: AuditEvent) -> None:
+        self._audit.record(event)
+
+    async def audit(
+        self,
+        *,
+        limit: int,
+        before: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        **matching: str | None,
+    ) -> tuple[list[AuditEvent], str | None]:
+        """Newest first, with the `before` of the next page. Raises ValueError for a made-up `before`.
+
+        `matching` takes user, project, conversation, provider and status. An empty one matches all.
+        """
+        return await self._audit.page(limit, before, since, until, matching)
+
+    async def searches_by_hour(self) -> list[tuple[float, str, int]]:
+        """The hour's start, a status and its count, for this hour and the 23 before."""
+        return await self._audit.by_hour()
+
+    async def user_keys(self, user: str, settings: Settings | None = None) -> dict[str, UserKey]:
+        """Only keys that were saved for where their provider points now, or in a request's `settings`."""
+        keys = {}
+        for row in await self._database.read(_USER_KEYS, {"user": user}):
+            key, saved_for = self._decrypt(row.encrypted)
+            if saved_for == self._destination(row.provider, settings):
+                keys[row.provider] = UserKey(key, row.failure)
+        return keys
+
+    async def set_user_key(self, user: str, provider: str, key: str) -> None:
+        """An empty key removes it."""
+        if not key:
+            await self._database.write(user_keys.delete().filter_by(user=user, provider=provider))
+            return
+        encrypted = self._keyring.encrypt([key, self._destination(provider)])
+        await self._put(user_keys, user=user, provider=provider, encrypted=encrypted, failure="")
+
+    async def note_key_failure(self, user: str, provider: str, failure: str) -> None:
+        await self._database.write(
+            user_keys.update().filter_by(user=user, provider=provider).values(failure=failure)
+        )
+
+    async def remember(self, name: str, value: str) -> None:
+        await self._put(memos, name=name, value=jsonio.dumps(value), time=time.time())
+
+    async def recall(self, name: str) -> str | None:
+        rows = await self._database.read(select(memos.c.value).where(memos.c.name == name))
+        return jsonio.loads(rows[0].value) if rows else None
+
+    async def edits(self) -> tuple[list[Edit], bytes]:
+        """The settings edits, and the stamp that `replace_edits` asks for."""
+        (row,) = await self._database.read(_EDITS)
+        edits = [Edit(tuple(path), value, base) for path, value, base in self._decrypt(row.encrypted)]
+        return edits, row.encrypted
+
+    async def replace_edits(self, edits: list[Edit], stamp: bytes) -> bool:
+        """False, with nothing written, if someone else has written since `stamp` was read."""
+        return await self._swap(settings_edits, stamp, edits)
+
+    async def sweep(self) -> None:
+        """Delete what has expired."""
+        await self._expire(audit_events.c.id, audit_events.c.time, self._audit_days)
+        await self._expire(memos.c.name, memos.c.time, MEMO_DAYS)
+        await self._expire(counters.c.name, counters.c.started, COUNTER_DAYS)
+
+    def _destination(self, name: str, settings: Settings | None = None) -> str:
+        provider = (settings.providers if settings else self._providers).get(name)
+        return destination(provider) if provider else ""
+
+    def _decrypt(self, encrypted: bytes) -> Any:
+        try:
+            return self._keyring.decrypt(encrypted)
+        except StoreError as error:  # another replica has just changed the key
+            raise StoreDown(str(error)) from None
+
+    async def _put(self, table: Table, **row: Any) -> None:
+        insert = self._database.upsert(table).values(row)
+        await self._database.write(insert.on_conflict_do_update(index_elements=table.primary_key, set_=row))
+
+    async def _swap(self, table: Table, old: bytes, value: Any, *row: ColumnElement[bool]) -> bool:
+        update = table.update().where(table.c.encrypted == old, *row)
+        update = update.values(encrypted=self._keyring.encrypt(value))
+        return bool(await self._database.write(update.returning(table.c.encrypted)))
+
+    async def _expire(self, key: Column[Any], moment: Column[float], days: int) -> None:
+        """In batches, so that limit checks get their turn."""
+        expired = moment < max(0, int(time.time()) - days * DAY_S)
+        delete = key.table.delete().where(expired, key.in_(select(key).where(expired).limit(SWEEP_BATCH)))
+        while len(await self._database.write(delete.returning(key))) == SWEEP_BATCH:
+            pass
+
+    async def _check(self) -> None:
+        await self._database.check(self._verify_key, self._prove_writable)
+        if self._rotation_due:
+            await self._encrypt_afresh()
+            self._rotation_due = False
+
+    def _verify_key(self, connection: Connection) -> None:
+        if connection.scalar(_EDITS) is None:
+            first = self._database.upsert(settings_edits).values(id=1, encrypted=self._keyring.encrypt([]))
+            connection.execute(first.on_conflict_do_nothing())
+        self._keyring.decrypt(connection.execute(_EDITS).scalar_one())
+
+    def _prove_writable(self, connection: Connection) -> None:
+        now = time.time()
+        probe = self._database.upsert(counters).values(name="probe", started=now, used=0)
+        connection.execute(probe.on_conflict_do_update(index_elements=["name"], set_={"started": now}))
+
+    async def _encrypt_afresh(self) -> None:
+        """The edits go last: a store that opens with the new key alone has nothing left under the old."""
+        for row in await self._database.report(select(user_keys)):
+            same_user = type_coerce(user_keys.c.user, Text) == row.user  # already hashed
+            await self._swap(user_keys, row.encrypted, self._decrypt(row.encrypted), same_user)
+        while not await self.replace_edits(*await self.edits()):
+            pass
+        log.info("the store is encrypted with SIDECAR_SECRET_KEY alone")
+
+    async def _keep_checking(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_EVERY_S)
+            self._log_problem()
+            with suppress(StoreError):
+                await self._check()
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            with suppress(StoreDown):
+                await self.sweep()
+            await asyncio.sleep(SWEEP_EVERY_S)
+
+    async def _write_last_events(self) -> None:
+        if self.problem and self._audit.waiting:
+            with suppress(StoreError):
+                await self._check()
+        await self._audit.close()
+
+    def _log_problem(self) -> None:
+        if self.problem == self._logged_problem:
+            return
+        self._logged_problem = self.problem
+        if self.problem:
+            log.error("the store cannot be used", problem=self.problem)
+        else:
+            log.info("the store is back")
