@@ -158,7 +158,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
     if error.context_mark and "scanning" in (error.context or ""):
         mark = error.context_mark  # where the unfinished token began
     assert mark is not None
-    text, at = mark.buffer or "", mark.pointer
+    text, at = mark.buffer or "", mark.pointer or 0
     problem = error.problem or ""
     if "\\t" in problem:
         fix = "a tab; use spaces"

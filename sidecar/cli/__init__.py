@@ -1,0 +1,85 @@
+"""The `sidecar` command. Each command imports its own module when it runs, which keeps `--help` quick."""
+
+import os
+from typing import Any
+
+import click
+
+from sidecar.cli import options
+from sidecar.cli.options import Listening, Setup, option
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="search-sidecar")
+def main() -> None:
+    """Give any self-hosted model web search. Start with `sidecar demo`."""
+    options.drop_service_links(os.environ)
+
+
+@main.command()
+@options.setup
+@options.listening
+@options.serving
+def serve(setup: Setup, listening: Listening, grace_period: float, log_level: str) -> None:
+    """Run the proxy in front of a model server.
+
+    SIGHUP rereads the config file. SIGTERM lets running answers finish, then exits.
+    """
+    from sidecar.cli import runtime, server
+
+    settings = runtime.load(setup)
+    runtime.run(
+        server.serve(settings, listening, setup.data_dir, grace_period, reread=setup.settings), log_level
+    )
+
+
+@main.command()
+@click.argument("question", nargs=-1, required=True)
+@option("--url", default=f"http://127.0.0.1:{options.PORT}", metavar="URL", help="A running sidecar.")
+@option("--model", metavar="NAME", help="By default, the first that the model server lists.")
+@option("--api-key", default="", metavar="KEY", help="Your key for the model server, if it needs one.")
+def ask(question: tuple[str, ...], url: str, model: str | None, api_key: str) -> None:
+    """Ask a running sidecar; print searches, answer and sources."""
+    from sidecar.cli import client, runtime
+
+    runtime.run(client.ask(" ".join(question), url, model, api_key))
+
+
+@main.command()
+@click.argument("query", nargs=-1, required=True)
+@options.setup
+@click.option("--json", "as_json", is_flag=True, help="Print the result structure.")
+def search(query: tuple[str, ...], setup: Setup, as_json: bool) -> None:
+    """Run one search through the configured providers."""
+    from sidecar.cli import lookup, runtime
+
+    runtime.run(lookup.search(" ".join(query), setup, as_json))
+
+
+@main.command()
+@options.setup
+@options.listening
+@option("--model", "models", multiple=True, metavar="NAME", help="Check only this model. Repeatable.")
+@option("--timeout", default=120, type=click.FloatRange(0, min_open=True), help="Seconds for each check.")
+def doctor(setup: Setup, listening: Listening, models: tuple[str, ...], timeout: float) -> None:
+    """Check the whole setup and name each fix. Exits 1 on a fault."""
+    from sidecar.cli import checkup, runtime
+
+    if not runtime.run(checkup.examine(setup, listening, models, timeout), "critical"):
+        raise SystemExit(1)
+
+
+@main.command()
+@click.option("--serve", "stay_up", is_flag=True, help="Stay up, for your own clients and dashboards.")
+@click.option("--traffic", is_flag=True, help="Stay up and send varied questions, so every metric moves.")
+@options.data_dir
+@options.listening
+@options.serving
+def demo(stay_up: bool, traffic: bool, log_level: str, **serving: Any) -> None:
+    """Try the sidecar with a stand-in model and search, offline."""
+    from sidecar.cli import runtime, showcase
+
+    if stay_up or traffic:
+        runtime.run(showcase.stay_up(traffic=traffic, **serving), log_level)
+    else:
+        runtime.run(showcase.answer_once())

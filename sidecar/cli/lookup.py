@@ -1,0 +1,74 @@
+"""`sidecar search`: one search, by the same road as a model's."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from textwrap import shorten
+
+from sidecar import jsonio
+from sidecar.app import default_data_dir
+from sidecar.cli import banner, runtime
+from sidecar.cli.options import Setup
+from sidecar.cli.terminal import Failure, one_line, say
+from sidecar.config import Settings
+from sidecar.metrics import Metrics
+from sidecar.search.service import Searcher
+from sidecar.store import LiveSettings, Store, StoreError
+from sidecar.types import Caller, Findings, LookupFailed, Query
+
+OPERATOR = Caller(project="command line")
+
+
+async def search(text: str, setup: Setup, as_json: bool) -> None:
+    if not text.strip():
+        raise Failure("the query is empty")
+    configured = runtime.load(replace(setup, upstream="http://unused.invalid"))  # a search needs no model
+    try:
+        async with open_searcher(configured, setup.data_dir) as (searcher, _, settings):
+            if not settings.can_search:
+                raise Failure("\n".join(banner.needs(settings)))
+            findings = await searcher.search(Query(text), OPERATOR, settings)
+    except StoreError as error:
+        raise Failure(str(error)) from None
+    except LookupFailed as error:
+        raise Failure(f"{error}\n`sidecar doctor` tests each provider and names the fix.") from None
+    if as_json:
+        say(
+            jsonio.dumps(
+                {name: value for name, value in asdict(findings).items() if name != "widened"}
+            ).decode()
+        )
+    else:
+        _show(findings)
+
+
+@asynccontextmanager
+async def open_searcher(
+    configured: Settings, data_dir: Path | None
+) -> AsyncIterator[tuple[Searcher, Store, Settings]]:
+    """The server's own store, so that quotas count and the admin pages' edits apply."""
+    metrics = Metrics()
+    async with (
+        Store(configured.store, data_dir or default_data_dir(), metrics) as store,
+        LiveSettings(configured, store) as live,
+        Searcher(store, metrics) as searcher,
+    ):
+        yield searcher, store, live.current
+
+
+def _show(findings: Findings) -> None:
+    if findings.answer:
+        say(one_line(findings.answer) + "\n")
+    for number, result in enumerate(findings.results, 1):
+        say(f"{number}. {one_line(result.title)}", bold=True)
+        for detail in (result.url, result.published_date, shorten(result.snippet, 400, placeholder=" …")):
+            if detail:
+                say(f"   {one_line(detail)}")
+        say()
+    say(summary(findings), dim=True)
+
+
+def summary(findings: Findings) -> str:
+    count = len(findings.results)
+    return f"{count} result{'s' * (count != 1)} from {findings.provider}"

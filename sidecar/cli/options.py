@@ -1,0 +1,121 @@
+"""The flags that commands share. Each has a variable: `--admin-port` is `SIDECAR_ADMIN_PORT`."""
+
+import os
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from sidecar.config import Settings
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+PORT = 8180
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    upstream: str | None
+    search: tuple[str, ...]
+    config: Path | None
+    data_dir: Path | None
+
+    def settings(self) -> "Settings":
+        """Reads the file anew on each call. Raises ConfigError."""
+        from sidecar.config_file import load_settings
+
+        search = [choice for listed in self.search for choice in listed.split(",") if choice]
+        return load_settings(self.config, upstream=self.upstream, search=search, environ=os.environ)
+
+
+@dataclass(frozen=True, slots=True)
+class Listening:
+    host: str
+    port: int
+    admin_host: str
+    admin_port: int
+
+
+def drop_service_links(environ: MutableMapping[str, str]) -> None:
+    """Kubernetes sets SIDECAR_PORT=tcp://10.0.0.1:80 in every pod that is beside a Service named `sidecar`."""
+    for name, value in list(environ.items()):
+        if name.startswith("SIDECAR_") and value.startswith("tcp://"):
+            del environ[name]
+
+
+def option(flag: str, *names: str, **details: Any) -> Decorator:
+    variable = "SIDECAR_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, show_default=bool(details.get("default")), **details)
+
+
+def _all_of(*flags: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+def _gathered(name: str, kind: type) -> Decorator:
+    """Hands the command one `kind` in place of the flags that are its fields."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gather(**given: Any) -> Any:
+            group = kind(**{field.name: given.pop(field.name) for field in fields(kind)})
+            return command(**given, **{name: group})
+
+        return gather
+
+    return decorate
+
+
+_PORTS = click.IntRange(0, 65535)
+
+data_dir = option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where the store, the admin token and the secret key are kept.",
+)
+setup = _all_of(
+    option("--upstream", metavar="URL", help="The model server, with or without /v1."),
+    option(
+        "--search",
+        multiple=True,
+        metavar="NAME_OR_URL",
+        help="A SearXNG's URL, or a provider's name: brave takes its key from BRAVE_API_KEY, and so do "
+        "tavily, exa, kagi, parallel and you. Repeatable.",
+    ),
+    option("--config", type=click.Path(path_type=Path), metavar="FILE", help="A YAML file of settings."),
+    data_dir,
+    _gathered("setup", Setup),
+)
+listening = _all_of(
+    option("--host", default="127.0.0.1", metavar="HOST", help="Where clients connect."),
+    option("--port", default=PORT, type=_PORTS, metavar="PORT", help="0 takes any free port."),
+    option("--admin-host", default="127.0.0.1", metavar="HOST", help="Where the pages and metrics are."),
+    option("--admin-port", default=9180, type=_PORTS, metavar="PORT", help="0 takes any free port."),
+    _gathered("listening", Listening),
+)
+serving = _all_of(
+    option(
+        "--grace-period",
+        default=120,
+        type=click.FloatRange(min=0),
+        metavar="SECONDS",
+        help="How long running answers get to finish after SIGTERM.",
+    ),
+    option(
+        "--log-level",
+        default="info",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        help="info logs one line a request.",
+    ),
+)

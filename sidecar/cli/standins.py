@@ -1,0 +1,136 @@
+"""The demo's stand-ins: a scripted model, and a search engine over a few invented pages."""
+
+import asyncio
+import re
+import time
+import uuid
+from contextlib import suppress
+
+from aiohttp import web
+
+from sidecar import jsonio
+from sidecar.jsonio import Json, as_dict, as_dicts, as_str
+
+MODEL = "demo"
+MODEL_WITHOUT_TOOLS = "demo-no-tools"
+WORD_DELAY_S = 0.015
+SEARCH_DELAY_S = 0.15
+PAGES = [
+    ("Zorblax 7.3 released", "https://zorblax.example/releases/7.3", "The latest Zorblax release is 7.3."),
+    ("Zorblax changelog", "https://zorblax.example/changelog", "Zorblax 7.3 starts twice as fast as 7.2."),
+    ("Tarn Valley marathon", "https://tarn.example/results", "Team Kestrel won the Tarn Valley marathon."),
+]
+
+
+def create_standins() -> web.Application:
+    app = web.Application()
+    app.router.add_get("/v1/models", _models)
+    app.router.add_post("/v1/chat/completions", _complete)
+    app.router.add_get("/search", _search)
+    app.router.add_get("/broken/search", _broken_search)
+    return app
+
+
+async def _search(request: web.Request) -> web.Response:
+    await asyncio.sleep(SEARCH_DELAY_S)
+    words = set(re.findall(r"\w{4,}", request.query.get("q", "").lower()))
+    # The address guard refuses to read this page, since it is on loopback.
+    intranet = ("Intranet", str(request.url.origin() / "intranet"), "The intranet has the lunch menu.")
+    results = [
+        {"title": title, "url": url, "content": content}
+        for title, url, content in [*PAGES, intranet]
+        if words & set(title.lower().split())
+    ]
+    return web.json_response({"results": results})
+
+
+async def _broken_search(request: web.Request) -> web.Response:
+    return web.json_response({"error": "search error"}, status=500)
+
+
+async def _models(request: web.Request) -> web.Response:
+    models = [{"id": name, "object": "model", "owned_by": "demo"} for name in (MODEL, MODEL_WITHOUT_TOOLS)]
+    return web.json_response({"object": "list", "data": models})
+
+
+async def _complete(request: web.Request) -> web.StreamResponse:
+    try:
+        body = as_dict(jsonio.loads(await request.read()))
+    except ValueError:
+        return _error(400, "the body is not JSON")
+    messages = as_dicts(body.get("messages"))
+    asked = [index for index, message in enumerate(messages) if message.get("role") == "user"]
+    if not asked:
+        return _error(400, "there is no user message")
+    question, *results = (_text(m) for m in messages[asked[-1] :] if m.get("role") in ("user", "tool"))
+    tools = [as_str(as_dict(tool.get("function")).get("name")) for tool in as_dicts(body.get("tools"))]
+    if tools and body.get("model") == MODEL_WITHOUT_TOOLS:
+        return _error(400, f"{MODEL_WITHOUT_TOOLS} does not support tools")
+    if "overload" in question.lower():
+        return _error(503, "the stand-in model pretends to be overloaded")
+    return await _send(request, body, _reply(question, results, tools))
+
+
+def _text(message: Json) -> str:
+    content = message.get("content")
+    return as_str(content) or " ".join(as_str(part.get("text")) for part in as_dicts(content))
+
+
+def _reply(question: str, results: list[str], tools: list[str]) -> Json:
+    """The whole of the stand-in's mind: a few words in the question choose what it does."""
+    asked = question.lower()
+    seen = "\n".join([question, *results])  # results may also come as text in the question
+    if re.match(r"(hello|hi|thanks)\b", asked):
+        return {
+            "content": "Hello! I am a scripted stand-in. Ask me about Zorblax or the Tarn Valley marathon."
+        }
+    if "web_search" in tools and not results:
+        topics = [f" part {part}" for part in range(1, 6)] if "everything" in asked else [""]
+        return _calls("web_search", [{"query": question.strip("?. ")[:200] + topic} for topic in topics])
+    intranet = re.search(r"http://127\.0\.0\.1:\d+/intranet", "".join(results))
+    if "web_fetch" in tools and len(results) == 1 and intranet:
+        return _calls("web_fetch", [{"url": intranet[0], "question": question}])
+    facts = [f"{fact} ({url})" for _, url, fact in PAGES if url in seen and fact in seen]
+    if "invent" in asked:
+        facts.append("There is more at https://made-up.example/story")
+    return {"content": " ".join(facts) or "I found nothing on that. I only know of Zorblax and a marathon."}
+
+
+def _calls(name: str, arguments: list[Json]) -> Json:
+    functions = ({"name": name, "arguments": jsonio.dumps(one).decode()} for one in arguments)
+    calls = [
+        {"index": index, "id": uuid.uuid4().hex[:9], "type": "function", "function": function}
+        for index, function in enumerate(functions)
+    ]
+    return {"content": None, "tool_calls": calls}
+
+
+async def _send(request: web.Request, body: Json, message: Json) -> web.StreamResponse:
+    words = re.findall(r"\S+\s*", message["content"] or "")
+    deltas = [{"content": word} for word in words] or [message]
+    finish = "stop" if words else "tool_calls"
+    prompt = len(await request.read()) // 4
+    usage = {"prompt_tokens": prompt, "completion_tokens": len(deltas), "total_tokens": prompt + len(deltas)}
+    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": body.get("model")}
+    if not body.get("stream"):
+        await asyncio.sleep(WORD_DELAY_S * len(deltas))
+        choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
+        return web.json_response({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+
+    def frame(delta: Json, finish: str | None = None, **more: Json) -> bytes:
+        choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+        chunk = {**head, "object": "chat.completion.chunk", "choices": choices, **more}
+        return b"data: " + jsonio.dumps(chunk) + b"\n\n"
+
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    with suppress(ConnectionError):  # the client may leave
+        for delta in [{"role": "assistant"}, *deltas]:
+            await asyncio.sleep(WORD_DELAY_S)
+            await response.write(frame(delta))
+        await response.write(frame({}, finish, usage=usage) + b"data: [DONE]\n\n")
+    return response
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message, "type": "demo_error"}}, status=status)

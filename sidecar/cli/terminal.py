@@ -1,0 +1,28 @@
+"""The one way to the terminal, so that text from a model or the web cannot steer it."""
+
+import re
+from typing import Any
+
+import click
+
+# Controls but for tab and newline, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def say(text: str = "", *, nl: bool = True, **style: Any) -> None:
+    click.echo(click.style(printable(text), **style) if style else printable(text), nl=nl)
+
+
+class Failure(click.ClickException):
+    """Ends the command with a message and exit code 1."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
