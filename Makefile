@@ -20,7 +20,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 test-real: .venv/.test  ## real model servers, search engine and clients; installs them in .parts/
-	$(BIN)/pytest -s tests/real
+	$(BIN)/pytest -sv --timeout=1800 tests/real
 
 test-deploy: .venv/.test  ## deploy/ and grafana/, against real Prometheus and nginx
 	$(BIN)/pytest -q tests/deploy

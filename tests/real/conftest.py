@@ -1,0 +1,47 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.real import parts, servers
+
+
+@pytest.fixture(scope="session")
+def installed_sidecar():
+    return parts.sidecar()
+
+
+@pytest.fixture(scope="session")
+def node_project():
+    return parts.node_project()
+
+
+@pytest.fixture(scope="session")
+def searx_url(tmp_path_factory):
+    with servers.searx(tmp_path_factory.mktemp("searx")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def ollama_url():
+    with servers.ollama() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_url(ollama_url):
+    with servers.llama_cpp(servers.converted_model(ollama_url)) as url:
+        yield url
+
+
+@pytest.fixture(params=["llama_cpp", "ollama"])
+def model_server_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def sidecar_before(installed_sidecar, searx_url, tmp_path):
+    """Starts the installed sidecar before an upstream, searching the real searx, and gives its URL."""
+    with ExitStack() as stack:
+        yield lambda upstream: stack.enter_context(
+            servers.sidecar(installed_sidecar, upstream, searx_url, tmp_path / "data")
+        )
