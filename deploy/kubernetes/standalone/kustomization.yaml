@@ -12,3 +12,5 @@ images:
   - name: search-sidecar
     newName: registry.example.com/search-sidecar
     newTag: 0.1.0
+patches:
+  - path: needs-database.yaml
