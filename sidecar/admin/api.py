@@ -1,0 +1,120 @@
+"""The management API, under /api/v1."""
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field
+
+from sidecar.admin import audit
+from sidecar.admin.access import ADMIN
+from sidecar.admin.replies import Refusal, invalid, json_reply, read_object
+from sidecar.admin.settings_view import shown, without_echoes
+from sidecar.admin.status import needs
+from sidecar.admin.visitor import LINK, make_link
+from sidecar.config import Domain
+from sidecar.config_file import ConfigError
+from sidecar.jsonio import Json
+from sidecar.proxy.parts import PARTS, Parts
+from sidecar.store import InvalidEdit
+from sidecar.types import Findings, Query, TimeRange, Topic
+
+# The flat view's names for keys of the web_search section.
+_FLAT = {
+    f"web_search_{key}": key
+    for key in ("enabled", "tool", "max_results", "max_searches_per_request", "timeout_ms")
+}
+
+routes = web.RouteTableDef()
+
+
+class SearchRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    query: str = Field(min_length=1, max_length=2000)
+    domains: tuple[Domain, ...] | None = Field(default=None, max_length=10)
+    topic: Topic | None = None
+    time_range: TimeRange | None = None
+
+
+@routes.get("/api/v1/settings/boons")
+async def get_flat_settings(request: web.Request) -> web.Response:
+    section = request.app[PARTS].live.current.web_search
+    return json_reply({name: getattr(section, key) for name, key in _FLAT.items()})
+
+
+@routes.put("/api/v1/settings/boons")
+async def put_flat_settings(request: web.Request) -> web.Response:
+    body = await read_object(request)
+    if unknown := body.keys() - _FLAT.keys():
+        raise invalid(dict.fromkeys(sorted(unknown), "no such field"))
+    # Python's False equals 0, but only a number or null means "keep it".
+    edits = {_FLAT[name]: value for name, value in body.items() if value is False or value not in (0, None)}
+    try:
+        await request.app[PARTS].live.edit({"web_search": edits})
+    except InvalidEdit as error:
+        raise invalid({key.replace(".", "_"): text for key, text in error.problems.items()}) from None
+    return await get_flat_settings(request)
+
+
+@routes.get("/api/v1/settings")
+async def get_settings(request: web.Request) -> web.Response:
+    return json_reply(shown(request.app[PARTS].live.current))
+
+
+@routes.patch("/api/v1/settings")
+async def patch_settings(request: web.Request) -> web.Response:
+    live = request.app[PARTS].live
+    await live.edit(without_echoes(await read_object(request), live.current))
+    return await get_settings(request)
+
+
+@routes.get("/api/v1/status")
+async def get_status(request: web.Request) -> web.Response:
+    parts = request.app[PARTS]
+    needs_you = [need.text for need in await needs(parts)]
+    return json_reply({"needs_you": needs_you, "providers": parts.searcher.states(parts.live.current)})
+
+
+@routes.post("/api/v1/search")
+async def search(request: web.Request) -> web.Response:
+    parts = request.app[PARTS]
+    asked = SearchRequest.model_validate(await read_object(request))
+    query = Query(asked.query, asked.domains or (), asked.topic or "general", asked.time_range)
+    return json_reply(_as_json(await parts.searcher.search(query, ADMIN, parts.live.current)))
+
+
+@routes.post("/api/v1/providers/{name}/test")
+async def post_test(request: web.Request) -> web.Response:
+    return json_reply(_as_json(await try_provider(request.app[PARTS], request.match_info["name"])))
+
+
+@routes.get("/api/v1/audit")
+async def get_audit(request: web.Request) -> web.Response:
+    events, cursor = await audit.AuditFilter.of(request.query).read(request.app[PARTS].store)
+    return json_reply({"events": [audit.as_json(event) for event in events], "next": cursor})
+
+
+@routes.post("/api/v1/users/{user}/link")
+async def post_link(request: web.Request) -> web.Response:
+    path = await make_link(request, request.match_info["user"])
+    return json_reply({"path": path, "expires_in": LINK.max_age_s})
+
+
+@routes.post("/api/v1/reload")
+async def reload(request: web.Request) -> web.Response:
+    try:
+        await request.app[PARTS].reload()
+    except ConfigError as error:
+        raise Refusal(400, f"Nothing was changed: {'; '.join(error.problems)}") from None
+    return json_reply({"reloaded": True})
+
+
+async def try_provider(parts: Parts, name: str) -> Findings:
+    settings = parts.live.current
+    if name not in settings.providers:
+        raise Refusal(404, f"There is no provider named {name}.")
+    return await parts.searcher.test(name, ADMIN, settings)
+
+
+def _as_json(findings: Findings) -> Json:
+    return {
+        key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")
+    }

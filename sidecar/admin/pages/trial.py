@@ -1,0 +1,45 @@
+"""The Try it page: one question through the real loop, with all that a client never sees."""
+
+from collections.abc import Iterator
+
+from aiohttp import web
+
+from sidecar.admin.render import page
+from sidecar.admin.replies import read_form
+from sidecar.admin.status import upstream_models
+from sidecar.proxy.parts import PARTS
+from sidecar.proxy.trial import Trial, try_question
+from sidecar.tool.citations import find_urls
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/try")
+@routes.post("/try")
+async def try_it(request: web.Request) -> web.Response:
+    parts = request.app[PARTS]
+    form = await read_form(request)
+    model, question = form.get("model", "").strip(), form.get("question", "").strip()
+    trial = await try_question(parts, model, question) if question else None
+    models, trouble = await upstream_models(parts)
+    return page(
+        request,
+        "try",
+        models=models,
+        trouble=trouble,
+        model=model,
+        question=question,
+        trial=trial,
+        answer=list(_pieces(trial)) if trial else [],
+    )
+
+
+def _pieces(trial: Trial) -> Iterator[tuple[str, bool]]:
+    """The answer, cut so that each invented URL stands alone and is marked True."""
+    position = 0
+    for link in find_urls(trial.answer):
+        if link.url in trial.invented:
+            yield trial.answer[position : link.start], False
+            yield trial.answer[link.start : link.end], True
+            position = link.end
+    yield trial.answer[position:], False

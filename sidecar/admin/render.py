@@ -1,0 +1,51 @@
+"""Templates, static files, and the headers that keep a page to itself."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from aiohttp import web
+
+CSRF = web.RequestKey("csrf", str)  # what this caller's forms must send back
+
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HERE = Path(__file__).parent
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_HERE / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+_templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))
+
+
+def page(request: web.Request, template: str, *, status: int = 200, **values: Any) -> web.Response:
+    html = _templates.get_template(f"{template}.html").render(
+        path=request.path,
+        saved="saved" in request.query and request.method == "GET",
+        csrf=request.get(CSRF, ""),
+        static=request.app.router["static"].canonical,
+        **values,
+    )
+    # Web text may hold half a surrogate pair.
+    body = html.encode(errors="replace")
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+
+
+def add_assets(app: web.Application) -> None:
+    app.router.add_static("/static", _HERE / "static", name="static")
+    app.on_response_prepare.append(_protect)
+
+
+async def _protect(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Content-Security-Policy"] = _POLICY
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Referrer-Policy"] = "same-origin"
+    response.headers["Cache-Control"] = "no-cache" if isinstance(response, web.FileResponse) else "no-store"

@@ -1,0 +1,79 @@
+"""Reading a request's input, and saying what is wrong with it: as JSON to a program, as a page to a person."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import ValidationError
+
+from sidecar import jsonio
+from sidecar.admin.render import page
+from sidecar.store import InvalidEdit, StoreDown
+from sidecar.types import LookupFailed
+
+_LOOKUP_STATUS = {"bad_call": 400, "not_allowed": 403, "limit": 429, "rate_limit": 429, "timeout": 504}
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, fields: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.fields = dict(fields or {})
+
+
+def invalid(fields: Mapping[str, str]) -> Refusal:
+    return Refusal(400, "; ".join(f"{name}: {problem}" for name, problem in fields.items()), fields)
+
+
+def json_reply(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=jsonio.dumps(value), status=status, content_type="application/json")
+
+
+async def read_object(request: web.Request) -> jsonio.Json:
+    try:
+        body = jsonio.loads(await request.read())
+    except ValueError as error:
+        raise Refusal(400, f"The body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise Refusal(400, "The body must be a JSON object.")
+    return body
+
+
+async def read_form(request: web.Request) -> dict[str, str]:
+    """The text fields. Of a repeated name the last counts, so a ticked box beats the hidden "off" before it."""
+    try:
+        form = await request.post()
+    except (ValueError, LookupError):
+        raise Refusal(400, "The form could not be read.") from None
+    return {name: value.replace("\r\n", "\n") for name, value in form.items() if isinstance(value, str)}
+
+
+def wants_page(request: web.Request) -> bool:
+    return request.method in ("GET", "HEAD", "POST") and not request.path.startswith("/api/")
+
+
+@web.middleware
+async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as error:
+        refusal = error
+    except InvalidEdit as error:
+        refusal = invalid(error.problems)
+    except ValidationError as error:
+        refusal = invalid({".".join(map(str, item["loc"])): item["msg"] for item in error.errors()})
+    except LookupFailed as error:
+        refusal = Refusal(_LOOKUP_STATUS.get(error.trouble, 502), str(error))
+    except StoreDown:
+        refusal = Refusal(503, "The store is unavailable, so nothing was read or changed. Try again shortly.")
+    except web.HTTPClientError as error:
+        refusal = Refusal(error.status, error.text or error.reason)
+
+    if wants_page(request):
+        response = page(request, "error", status=refusal.status, message=str(refusal))
+    else:
+        response = json_reply({"error": {"message": str(refusal), "fields": refusal.fields}}, refusal.status)
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,85 @@
+"""The "Needs you" list: what keeps search from working, each with its fix."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sidecar.config import Settings
+from sidecar.proxy.parts import Parts
+from sidecar.upstream import UpstreamError
+
+UPSTREAM_WAIT_S = 3  # a page must open even while the model server hangs
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    text: str
+    page: str = ""  # where it can be mended
+
+
+async def needs(parts: Parts) -> list[Need]:
+    settings = parts.live.current
+    found = [*_provider_needs(parts, settings), *await _upstream_needs(parts, settings)]
+    if parts.store.problem:
+        found.insert(0, Need(f"The store has a problem: {parts.store.problem}"))
+    if settings.users.allow_user_keys and settings.users.identify_by == "none":
+        found.append(Need("Personal keys are allowed, but users are not identified. Choose how.", "/users"))
+    for model in parts.upstream.refusing_models():
+        if settings.grant(model).web_search:
+            text = (
+                f"The model {model} refuses tools, so it answers without searching. Turn on tool calling "
+                "in the model server, or switch off its function calling."
+            )
+            found.append(Need(text, "/models"))
+    return found
+
+
+async def upstream_models(parts: Parts) -> tuple[list[str], str]:
+    """The upstream's models, or why there are none."""
+    try:
+        async with asyncio.timeout(UPSTREAM_WAIT_S):
+            return await parts.upstream.models(), ""
+    except (UpstreamError, TimeoutError) as error:
+        return [], _upstream_trouble(error)
+
+
+def _provider_needs(parts: Parts, settings: Settings) -> Iterator[Need]:
+    if not settings.web_search.enabled:
+        yield Need("Web search is switched off.", "/web-search")
+        return
+    pinned = settings.web_search.tool
+    if not any(provider.enabled for provider in settings.providers.values()):
+        yield Need("No search provider is picked. Add one, or switch one on.", "/providers")
+    elif pinned and not settings.providers[pinned].enabled:
+        yield Need(f"The search tool is {pinned}, but that provider is switched off.", "/providers")
+    for state in parts.searcher.states(settings):
+        provider = settings.providers[state.name]
+        if not provider.enabled or pinned not in ("", state.name):
+            continue
+        if not provider.in_rotation:
+            yield Need(f"The provider {state.name} has no key. Set one, or switch it off.", "/providers")
+        elif state.reason:
+            yield Need(f"The provider {state.name} is out of rotation: {state.reason}", "/providers")
+
+
+async def _upstream_needs(parts: Parts, settings: Settings) -> list[Need]:
+    try:
+        async with asyncio.timeout(UPSTREAM_WAIT_S):
+            checks_keys = await parts.upstream.checks_keys()
+    except (UpstreamError, TimeoutError) as error:
+        return [Need(_upstream_trouble(error))]
+    if settings.users.identify_by == "api_key" and not checks_keys:
+        text = (
+            "The upstream accepts any API key, so a key identifies nobody and all callers count as one user. "
+            "Give the model server its own keys, or identify users by header."
+        )
+        return [Need(text, "/users")]
+    return []
+
+
+def _upstream_trouble(error: UpstreamError | TimeoutError) -> str:
+    if isinstance(error, TimeoutError):
+        return f"The upstream did not answer within {UPSTREAM_WAIT_S} seconds."
+    if error.status in (401, 403):
+        return "The upstream wants an API key. Set upstream_api_key."
+    return f"The upstream cannot be used: {error}"

@@ -1,0 +1,77 @@
+"""Who is at the user's page. A name alone is never enough: the upstream must have accepted its owner."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from aiohttp import web
+from yarl import URL
+
+from sidecar.admin.replies import Refusal
+from sidecar.admin.session import Session, Ticket
+from sidecar.admin.status import UPSTREAM_WAIT_S
+from sidecar.proxy.identity import client_key, identify, user_for_key
+from sidecar.proxy.parts import PARTS, Parts
+from sidecar.upstream import UpstreamError
+
+PREFIX = "/_sidecar"
+PAGE = f"{PREFIX}/settings"
+LINK = Ticket("link", 24 * 3600)
+SESSION = Session("sidecar_user", 3600, PREFIX)
+
+
+async def visitor(request: web.Request) -> str:
+    """The user whom a sign-in, a link or this request's own headers prove."""
+    named = await _named_user(request)
+    signed_in = SESSION.read(request)
+    # On a shared browser, the front end's word on who is there now beats an earlier sign-in.
+    if signed_in and named in ("", signed_in):
+        return signed_in
+    return await key_holder(request, client_key(request))
+
+
+async def key_holder(request: web.Request, key: str) -> str:
+    parts = request.app[PARTS]
+    user = await _named_user(request)
+    if not user and parts.live.current.users.identify_by == "header":
+        raise Refusal(403, "Open this page through your chat front end, or ask the administrator for a link.")
+    if not user and not await _ask(parts.upstream.checks_keys()):
+        raise Refusal(403, "The model server accepts any API key, so a key cannot tell who you are.")
+    if not key.isprintable() or not await _ask(parts.upstream.accepts(key)):
+        raise Refusal(
+            401, "The model server does not accept that API key." if key else "An API key is needed."
+        )
+    return user or user_for_key(key)
+
+
+async def make_link(request: web.Request, user: str) -> str:
+    """A link's holder shows no API key, so the proof is that the upstream has let a search of theirs run."""
+    parts = request.app[PARTS]
+    _require_users(parts)
+    if not user:
+        raise Refusal(400, "Name the user.")
+    events, _ = await parts.store.audit(limit=1, user=user)
+    if not events and await _ask(parts.upstream.checks_keys()):
+        raise Refusal(
+            404, f"The audit log has no search by {user}. Check the name, or have them search once first."
+        )
+    return str(URL(PAGE).with_query(link=LINK.issue(request, user)))
+
+
+async def _named_user(request: web.Request) -> str:
+    parts = request.app[PARTS]
+    _require_users(parts)
+    return (await identify(request, parts.live.current, parts.upstream)).user
+
+
+def _require_users(parts: Parts) -> None:
+    if parts.live.current.users.identify_by == "none":
+        raise Refusal(403, "This server does not identify users, so there are no personal settings.")
+
+
+async def _ask(question: Awaitable[bool]) -> bool:
+    try:
+        return await asyncio.wait_for(question, UPSTREAM_WAIT_S)
+    except (UpstreamError, TimeoutError):
+        raise Refusal(
+            502, "The model server cannot be reached to check the user. Try again shortly."
+        ) from None
