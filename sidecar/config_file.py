@@ -162,6 +162,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or ""
     if "\\t" in problem:
         fix = "a tab; use spaces"
+    elif re.match("[^\n]*\u00a0", text[at:]):
+        fix = "a no-break space, as pasted from a web page; use plain spaces"
+    elif text.startswith("```", at):
+        fix = "a Markdown fence; remove this line"
     elif text[: at + 1].endswith("${"):
         fix = 'inside { } or [ ], put a variable in quotes: "${NAME}"'
     elif text[at] in "*&@`%!|>":

@@ -26,8 +26,8 @@ from sidecar.upstream import Upstream, UpstreamError
 MAX_MODELS = 10  # each check may load a model, or cost money
 
 
-async def examine(setup: Setup, listening: Listening, models: Sequence[str], timeout: float) -> bool:
-    report = Report(timeout)
+async def examine(setup: Setup, listening: Listening, models: Sequence[str], patience: float) -> bool:
+    report = Report(patience)
     async with AsyncExitStack() as stack:
         checkup = _Checkup(setup, stack)
         configured = await report.check("settings", checkup.read_settings())
@@ -132,8 +132,8 @@ def _upstream_fix(error: UpstreamError, address: str) -> str:
         return "it may not speak TLS: write http:// in place of https://"
     if error.status is None:
         return (
-            f"check that the model server runs at {address}. It is dialled directly, never through HTTPS_PROXY; "
-            "in a container, 127.0.0.1 is the container itself"
+            f"check that the model server runs at {address}. It is dialled directly, "
+            "never through HTTPS_PROXY; in a container, 127.0.0.1 is the container itself"
         )
     if error.status >= 500:
         return "the server may still be loading its model; look in its log"

@@ -1,7 +1,8 @@
 """`sidecar search`: one search, by the same road as a model's."""
 
+import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from textwrap import shorten
@@ -14,7 +15,7 @@ from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.search.service import Searcher
-from sidecar.store import LiveSettings, Store, StoreError
+from sidecar.store import LiveSettings, Store, StoreDown, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
 
 OPERATOR = Caller(project="command line")
@@ -48,12 +49,17 @@ async def open_searcher(
     configured: Settings, data_dir: Path | None
 ) -> AsyncIterator[tuple[Searcher, Store, Settings]]:
     """The server's own store, so that quotas count and the admin pages' edits apply."""
+    # This command may not have been given the server's `audit_days`, so it must expire nothing.
+    keeping = configured.store.model_copy(update={"audit_days": sys.maxsize})
+    configured = configured.model_copy(update={"store": keeping})
     metrics = Metrics()
     async with (
         Store(configured.store, data_dir or default_data_dir(), metrics) as store,
-        LiveSettings(configured, store) as live,
         Searcher(store, metrics) as searcher,
     ):
+        live = LiveSettings(configured, store)
+        with suppress(StoreDown):  # `store.problem` tells of it
+            await live.load()
         yield searcher, store, live.current
 
 

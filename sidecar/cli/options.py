@@ -42,7 +42,7 @@ class Listening:
 
 
 def drop_service_links(environ: MutableMapping[str, str]) -> None:
-    """Kubernetes sets SIDECAR_PORT=tcp://10.0.0.1:80 in every pod that is beside a Service named `sidecar`."""
+    """Kubernetes sets SIDECAR_PORT=tcp://10.0.0.1:80 in every pod beside a Service named `sidecar`."""
     for name, value in list(environ.items()):
         if name.startswith("SIDECAR_") and value.startswith("tcp://"):
             del environ[name]

@@ -25,7 +25,7 @@ class Report:
         self.faults = 0
 
     async def check(self, subject: str, check: Awaitable[str]) -> bool:
-        """The subject is printed first, so a slow check shows what it waits for. True unless it is a fault."""
+        """Prints the subject first, so a slow check shows what it waits for. False for a fault."""
         say(f"{one_line(subject):<28} ", nl=False)
         started = time.monotonic()
         fault = None
