@@ -1,0 +1,43 @@
+"""Searches on a user's own keys. They share nothing with others: no cache, no bench and no quota."""
+
+from contextlib import suppress
+
+from pydantic import SecretStr
+
+from sidecar.config import Settings
+from sidecar.search.job import Job
+from sidecar.search.limits import spend_allowance
+from sidecar.search.member import Member
+from sidecar.search.pool import Pool
+from sidecar.store import Store, StoreError
+from sidecar.types import Findings
+
+
+async def search_with_own_keys(
+    pool: Pool, store: Store, job: Job, user: str, settings: Settings
+) -> Findings | None:
+    """None where the user has no key to use. Raises SearchFailed."""
+    try:
+        keys = await store.user_keys(user)
+    except StoreError:
+        return None
+    members = [
+        Member(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
+        for name, provider in settings.providers.items()
+        if name in keys and provider.enabled and provider.hosted and settings.web_search.tool in ("", name)
+    ]
+    if not members:
+        return None
+    await spend_allowance(store, f"own-key:{user}", settings.users.own_key_rate_limit)
+    answered = ""
+    try:
+        findings = await pool.search(job, members, settings.integrations.search)
+        answered = findings.provider
+        return findings
+    finally:
+        # The owner's page shows each key's last failure, until the key works again.
+        for member in members:
+            failure = member.error.reason if member.error else ""
+            if (failure or member.name == answered) and failure != keys[member.name].failure:
+                with suppress(StoreError):
+                    await store.note_key_failure(user, member.name, failure)

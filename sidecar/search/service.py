@@ -1,0 +1,169 @@
+"""The way in for every search: redact, the user's limit, the cache, the pool, then audit and metrics."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Self
+
+import structlog
+
+from sidecar.config import Settings
+from sidecar.metrics import Metrics
+from sidecar.search.cache import Cache
+from sidecar.search.client import ProviderClient
+from sidecar.search.job import Job, SearchFailed, prepare
+from sidecar.search.limits import spend_allowance
+from sidecar.search.member import ProviderState
+from sidecar.search.personal import search_with_own_keys
+from sidecar.search.pool import TIMED_OUT, Pool
+from sidecar.search.redact import redact, redact_for_audit
+from sidecar.search.roster import Roster
+from sidecar.search.text import clip, one_line
+from sidecar.store import AuditEvent, Store
+from sidecar.types import Caller, Findings, LookupFailed, Query
+
+__all__ = ["ProviderState", "Searcher"]
+
+log = structlog.get_logger()
+
+TEST_QUERY = "latest AI research"
+MAX_QUERY_CHARS = 2000
+_BACKSTOP_S = 0.02  # the pool's deadline comes this much before the last one, to name the slow provider
+_SHORTEST_KEY = 12  # a shorter "key" may be a word
+
+
+class Searcher:
+    def __init__(self, store: Store, metrics: Metrics) -> None:
+        self._store = store
+        self._metrics = metrics
+        self._roster = Roster(metrics)
+        self._cache = Cache()
+
+    async def __aenter__(self) -> Self:
+        self._client = ProviderClient()
+        self._pool = Pool(self._client, self._store, self._metrics)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def search(self, query: Query, caller: Caller, settings: Settings) -> Findings:
+        """Raises only LookupFailed, and ends within `timeout_ms`."""
+        return await self._audited(
+            query, caller, settings, lambda job, sent: self._find(job, sent, caller, settings)
+        )
+
+    async def test(self, name: str, caller: Caller, settings: Settings) -> Findings:
+        """One real call to one provider, even if it is benched or off. A failure's message names the fix."""
+
+        async def call(job: Job, _: Query) -> Findings:
+            self._roster.follow(settings)
+            member = self._roster.members.get(name)
+            if member is None:
+                raise SearchFailed("failed", "no provider has this name", name)
+            if member.provider.hosted and not (member.provider.key or member.provider.keyless):
+                raise SearchFailed("failed", "it has no key: set one", name)
+            return await self._pool.race(job, [member])
+
+        try:
+            return await self._audited(Query(TEST_QUERY), caller, settings, call)
+        except SearchFailed as error:
+            raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
+
+    def states(self, settings: Settings) -> list[ProviderState]:
+        """Also brings the provider gauges in step with `settings`."""
+        self._roster.follow(settings)
+        return [member.state() for member in self._roster.members.values()]
+
+    def clear_bench(self) -> None:
+        for member in self._roster.members.values():
+            member.clear_bench()
+
+    async def _audited(
+        self,
+        query: Query,
+        caller: Caller,
+        settings: Settings,
+        find: Callable[[Job, Query], Awaitable[Findings]],
+    ) -> Findings:
+        """Redacts, keeps the deadline, and writes one audit event however the search ends."""
+        started = time.perf_counter()
+        timeout_s = settings.web_search.timeout_ms / 1000
+        deadline = asyncio.get_running_loop().time() + timeout_s
+        text, patterns = one_line(clip(query.text, MAX_QUERY_CHARS)), _secret_patterns(settings)
+        sent = replace(query, text=redact(text, patterns))
+        status, provider, result_count = "error", "", 0
+        try:
+            async with asyncio.timeout_at(deadline):
+                job = prepare(sent, settings.web_search, deadline - min(_BACKSTOP_S, timeout_s / 10))
+                findings = await find(job, sent)
+            status, provider, result_count = "success", findings.provider, len(findings.results)
+            return replace(findings, response_time=round(time.perf_counter() - started, 3))
+        except SearchFailed as error:
+            provider = error.provider
+            if error.trouble in ("rate_limit", "not_allowed", "bad_call"):
+                status = "blocked"
+            if status == "blocked" or not provider:  # the pool has counted the calls that were made
+                self._pool.count(provider or "none", status, time.perf_counter() - started)
+            raise
+        except TimeoutError:
+            raise SearchFailed("timeout", TIMED_OUT) from None
+        except Exception as error:  # a fault of ours must not cost the client its answer
+            log.error("search_crashed", error=type(error).__name__)  # its text may hold the query
+            raise SearchFailed("failed", "Web search failed") from error
+        finally:
+            self._store.record(
+                AuditEvent(
+                    time=time.time(),
+                    query=redact_for_audit(text, patterns),
+                    status=status,
+                    provider=provider,
+                    result_count=result_count,
+                    duration_ms=round((time.perf_counter() - started) * 1000),
+                    user=caller.user,
+                    project=caller.project,
+                    conversation=caller.conversation,
+                )
+            )
+
+    async def _find(self, job: Job, query: Query, caller: Caller, settings: Settings) -> Findings:
+        if not settings.web_search.enabled:
+            raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
+        self._roster.follow(settings)
+        members, edition = self._roster.in_rotation, self._roster.edition
+        users, options = settings.users, settings.integrations.search
+        has_users = users.identify_by != "none"
+
+        if has_users and users.allow_user_keys and caller.user:
+            # A personal key that hangs leaves half of the time to the shared ones.
+            halfway = (asyncio.get_running_loop().time() + job.deadline) / 2
+            own_job = replace(job, deadline=halfway) if members else job
+            try:
+                if findings := await search_with_own_keys(
+                    self._pool, self._store, own_job, caller.user, settings
+                ):
+                    return findings
+            except SearchFailed:
+                if not members:
+                    raise
+        if not members:
+            raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
+        if has_users:
+            await spend_allowance(self._store, f"user:{caller.user}", users.rate_limit)
+
+        started = time.perf_counter()
+        findings, cached = await self._cache.get(
+            (edition, query), options.cache_ttl_s, lambda: self._pool.search(job, members, options)
+        )
+        if cached:
+            self._pool.count(findings.provider, "cached", time.perf_counter() - started)
+        return findings
+
+
+def _secret_patterns(settings: Settings) -> list[str]:
+    """The operator's patterns, and the sidecar's own keys, whatever they look like."""
+    secrets = [settings.upstream_api_key, *(provider.key for provider in settings.providers.values())]
+    keys = [re.escape(secret.get_secret_value()) for secret in secrets if len(secret) >= _SHORTEST_KEY]
+    return [*keys, *settings.web_search.redact]
