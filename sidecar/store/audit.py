@@ -1,4 +1,4 @@
-"""The audit log: written in batches, and paged by position, so that a deep page costs no more than the first."""
+"""The audit log: written in batches, and paged by position, so that any page costs the same."""
 
 import asyncio
 import re
@@ -83,7 +83,7 @@ class AuditLog:
         query = select(_columns.id, *(_columns[name] for name in _FIELDS))
         query = query.where(*(_columns[name] == value for name, value in matching.items() if value))
         if before:
-            query = query.where(tuple_(_columns.time, _columns.id) < _position(before))
+            query = query.where(tuple_(_columns.time, _columns.id) < parse_cursor(before))
         if since is not None:
             query = query.where(_columns.time >= since)
         if until is not None:
@@ -132,7 +132,7 @@ class AuditLog:
             self._dropped = 0
 
 
-def _position(cursor: str) -> tuple[float, int]:
+def parse_cursor(cursor: str) -> tuple[float, int]:
     if not (match := re.fullmatch(r"([0-9]{1,12}\.[0-9]{1,20})_([0-9]{1,18})", cursor)):
         raise ValueError("not a cursor that the audit log gave out")
     return float(match[1]), int(match[2])

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Row, Table
+from sqlalchemy import Connection, Executable, Table
 from sqlalchemy.dialects.sqlite import Insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine
@@ -26,7 +26,7 @@ MIGRATION_TIMEOUT_S = 3600.0
 
 T = TypeVar("T")
 Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
-Rows = Sequence[Row[Any]]
+Rows = Sequence[Any]
 
 
 class Lane:
@@ -100,7 +100,7 @@ class Database:
         return self._reader.problem or self._writer.problem
 
     def upsert(self, table: Table) -> Insert:
-        """An INSERT that can take ON CONFLICT. Both dialects spell it alike; only the one in use is loaded."""
+        """An INSERT that can take ON CONFLICT. Both dialects spell it alike."""
         statement: Insert = import_module(f"sqlalchemy.dialects.{self.dialect}").insert(table)
         return statement
 
@@ -115,7 +115,7 @@ class Database:
         return await self._writer.execute(statement, values, TIMEOUT_S)
 
     async def check(self, verify: Callable[[Connection], None], probe: Callable[[Connection], None]) -> None:
-        """Migrate if that is due, `verify` by reading, and `probe` by writing unless writes are known to work."""
+        """Migrate if that is due, then `verify`. Where writes are not known to work, `probe` tries one."""
         try:
             if await self._reader.attempt(migrations.is_due, TIMEOUT_S):
                 await self._writer.attempt(migrations.migrate, MIGRATION_TIMEOUT_S)
@@ -135,6 +135,4 @@ class Database:
 def _reason(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "it did not answer in time"
-    if isinstance(error, ValueError):  # its text may quote a piece of the password
-        return "store.url cannot be read; percent-encode any special characters in it"
     return str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]

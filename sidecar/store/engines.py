@@ -51,6 +51,9 @@ def postgres_engine(url: str) -> AsyncEngine:
     dsn, matched = re.subn(r"^postgres(ql)?(\+asyncpg)?://", "postgresql://", url)
     if not matched:
         raise StoreError("store.url: write postgresql://user:password@host/database, or nothing for SQLite")
+    # An unescaped character would make the driver take a piece of the password for a host, and quote it.
+    if not re.fullmatch(r"postgresql://([^/?#@]*@)?[^/?#@]*([/?][^#@]*)?", dsn):
+        raise StoreError("store.url: percent-encode each / ? # and @ in the user name and the password")
     try:
         # asyncpg reads the URL itself, so that libpq's options, such as sslmode, work.
         return create_async_engine(

@@ -1,7 +1,6 @@
 """What a JSON merge patch may do to the settings. No I/O."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import SecretStr, ValidationError
 
@@ -74,12 +73,9 @@ def _moved_keys(wanted: Settings, patch: Json, *earlier: Settings) -> Iterator[s
             yield name
 
 
-def _problems(error: ValidationError) -> dict[str, Any]:
-    problems: dict[str, str] = {}
-    for item in error.errors():
-        path = tuple(map(str, item["loc"])) or ("web_search", "tool")
-        ends = [size + 1 for size in range(len(path)) if is_entry(path[:size])]
-        problems.setdefault(
-            ".".join(path[: min(ends, default=None)]), item["msg"].removeprefix("Value error, ")
-        )
-    return problems
+def _problems(error: ValidationError) -> dict[str, str]:
+    def key(location: tuple[int | str, ...]) -> str:
+        # Only the check of the pinned provider spans sections, and so has no location.
+        return ".".join(str(part) for part in location if part != "[key]") or "web_search.tool"
+
+    return {key(item["loc"]): item["msg"].removeprefix("Value error, ") for item in error.errors()}
