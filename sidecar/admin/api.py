@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sidecar.admin import audit
 from sidecar.admin.access import ADMIN
 from sidecar.admin.replies import Refusal, invalid, json_reply, read_object
-from sidecar.admin.settings_view import shown, without_echoes
+from sidecar.admin.settings_view import shown, without_masks
 from sidecar.admin.status import needs
 from sidecar.admin.visitor import LINK, make_link
 from sidecar.config import Domain
@@ -62,7 +62,7 @@ async def get_settings(request: web.Request) -> web.Response:
 @routes.patch("/api/v1/settings")
 async def patch_settings(request: web.Request) -> web.Response:
     live = request.app[PARTS].live
-    await live.edit(without_echoes(await read_object(request), live.current))
+    await live.edit(without_masks(await read_object(request), shown(live.current)))
     return await get_settings(request)
 
 

@@ -4,28 +4,19 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from sidecar.admin.replies import invalid
 from sidecar.jsonio import Json
 from sidecar.store import AuditEvent, Store
 
 MAX_LIMIT = 1000
-COLUMNS = (
-    "time",
-    "query",
-    "status",
-    "provider",
-    "result_count",
-    "duration_ms",
-    "user",
-    "project",
-    "conversation",
-)
-# Where a spreadsheet may see a formula start. Some locales split cells at semicolons, whatever the quotes say.
+COLUMNS = [field.name for field in fields(AuditEvent)]
+# Where a spreadsheet may see a formula start. Some locales split cells at semicolons, even in quotes.
 _FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=(?:[^\S\t\r\n]|")*+[=+\-@\uff1d\uff0b\uff0d\uff20])')
 
 
@@ -51,7 +42,10 @@ class AuditFilter(BaseModel):
         filters = self.model_dump(exclude_none=True)
         for name in {"since", "until"} & filters.keys():
             filters[name] = filters[name].replace(tzinfo=filters[name].tzinfo or UTC).timestamp()
-        return await store.audit(**filters)
+        try:
+            return await store.audit(**filters)
+        except ValueError as error:
+            raise invalid({"before": str(error)}) from None
 
 
 def as_json(event: AuditEvent) -> Json:

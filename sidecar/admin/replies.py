@@ -1,4 +1,4 @@
-"""Reading a request's input, and saying what is wrong with it: as JSON to a program, as a page to a person."""
+"""Reading input, and saying what is wrong with it: as JSON to a program, as a page to a person."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ async def read_object(request: web.Request) -> jsonio.Json:
 
 
 async def read_form(request: web.Request) -> dict[str, str]:
-    """The text fields. Of a repeated name the last counts, so a ticked box beats the hidden "off" before it."""
+    """Of a repeated name the last value counts, so a ticked box beats the hidden "off" before it."""
     try:
         form = await request.post()
     except (ValueError, LookupError):

@@ -1,15 +1,12 @@
 """The settings as they may be shown: in the file's shape, with a mask in the place of each secret."""
 
 import re
-from typing import Any
 
 from sidecar.config import Settings
-from sidecar.jsonio import Json, as_dict
-
-MASK = "**********"  # as pydantic writes a secret
+from sidecar.jsonio import Json, as_dict, as_str
+from sidecar.store.patch import MASK
 
 _URL_CREDENTIALS = re.compile(r"^(https?://)[^/]*@", re.IGNORECASE)
-_FIXED = ("upstream", "store")
 
 
 def mask_url(url: str) -> str:
@@ -24,20 +21,10 @@ def shown(settings: Settings) -> Json:
     return view
 
 
-def without_echoes(patch: Json, settings: Settings) -> Json:
-    """Lets a client send back all that it read: a mask, or a fixed setting left as it was, is no edit."""
-    view = shown(settings)
-    edits = {key: value for key, value in patch.items() if key not in _FIXED or value != view[key]}
-    return _without_masks(edits, view)
-
-
-def _without_masks(patch: Json, view: Json) -> Json:
+def without_masks(patch: Json, view: Json) -> Json:
+    """Lets a client send back all that it read: a masked value, left as it was shown, is no edit."""
     return {
-        key: _without_masks(value, as_dict(view.get(key))) if isinstance(value, dict) else value
+        key: without_masks(value, as_dict(view[key])) if isinstance(value, dict) and key in view else value
         for key, value in patch.items()
-        if not _is_echoed_mask(value, view.get(key))
+        if not (MASK in as_str(value) and value == view.get(key))
     }
-
-
-def _is_echoed_mask(value: Any, shown_value: Any) -> bool:
-    return isinstance(value, str) and MASK in value and value in (MASK, shown_value)

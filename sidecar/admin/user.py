@@ -6,10 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from sidecar.admin.render import page
 from sidecar.admin.replies import Refusal, json_reply, read_form, read_object
 from sidecar.admin.session import guard_forms, refuse_other_sites
-from sidecar.admin.settings_view import MASK
 from sidecar.admin.visitor import LINK, PAGE, SESSION, key_holder, visitor
 from sidecar.config import Settings
 from sidecar.proxy.parts import PARTS, Parts
+from sidecar.store.patch import MASK
 
 routes = web.RouteTableDef()
 

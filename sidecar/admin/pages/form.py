@@ -2,7 +2,7 @@
 
 A field's name is its setting's path, such as `/web_search/max_results`. A hidden twin, `was` plus that name,
 holds the text that the page first showed. Only fields that differ from their twin are saved, so a page left
-open does not undo what someone else changed meanwhile.
+open does not undo what someone else changed meanwhile. `reset` plus a name undoes that setting's edit.
 """
 
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 
 from sidecar.admin.replies import read_form
-from sidecar.admin.settings_view import MASK, shown
+from sidecar.admin.settings_view import shown
 from sidecar.jsonio import Json, as_dict
 from sidecar.proxy.parts import PARTS
 from sidecar.store import InvalidEdit, LiveSettings, StoreDown
+from sidecar.store.patch import MASK
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +52,16 @@ class Form:
     def changes(self) -> Json:
         patch: Json = {}
         for name, text in self.sent.items():
-            if name.startswith("/") and text != self.sent.get(f"was{name}"):
-                *sections, key = path = [unquote(step) for step in name[1:].split("/")]
+            kind, *steps = name.split("/")
+            if steps and (kind == "reset" or (not kind and text != self.sent.get(f"was{name}"))):
+                *sections, key = path = [unquote(step) for step in steps]
                 if MASK in text:
                     self.refuse(".".join(path), "type it again in full, without the stars")
                 section = patch
                 for step in sections:
                     section[step] = as_dict(section.get(step))
                     section = section[step]
-                section[key] = _from_text(text, like=self._value(path))
+                section[key] = None if kind else _from_text(text, like=self._value(path))
         return patch
 
     def refuse(self, key: str, problem: str, status: int = 400) -> None:
@@ -67,7 +69,7 @@ class Form:
         self.status = status
 
     async def save(self, patch: Json, then: str) -> None:
-        """Redirects on success. Otherwise the page is to be shown again, with its problems and what was typed."""
+        """Redirects on success. Otherwise the page is shown again, with what was typed."""
         if self.problems:
             return
         try:
