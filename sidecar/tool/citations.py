@@ -12,7 +12,7 @@ from sidecar.tool.sources import Source, Sources
 _PLAIN = r"""[^\s<>"`()\[\]\u2014\u201c\u201d\u2026\u3001-\u3003\u3008-\u3011\uff01-\uff0f\uff1a-\uff1f]"""
 # Brackets belong to a URL only in pairs, and a `[1]` at its end is a citation of its own.
 _URL = rf"""
-    (?i:https?):// (?:
+    (?i:https?):// (?=[\w\[]) (?:
         {_PLAIN}++
       | \( (?: {_PLAIN}++ | \( {_PLAIN}*+ \) )*+ \)
       | (?! (?:\[\d+\]){{1,9}}+ (?![\w=/&]) ) \[ {_PLAIN}*+ \] (?!\()
@@ -21,7 +21,7 @@ _URL = rf"""
 _LABEL = r"\[ (?: [^\[\]\n]++ | \[ [^\[\]\n]*+ \] )*+ \]"
 _LINK = rf"""{_LABEL} \( \ ?<? (?P<target>{_URL}) >? (?:\ "[^"\n]{{0,300}}+")? \ ?\) | (?P<bare>{_URL})"""
 _CODE = r"(?s: ```.*?(?:```|\Z) | ~~~.*?(?:~~~|\Z) ) | ``.{1,300}?`` | `[^`\n]++`"
-_SUBSCRIPT = r"(?<=[A-Za-z_]) (?:\[\d++\])++"
+_SUBSCRIPT = r"(?<=[A-Za-z_]) (?P<subscript> (?:\[\d{1,4}\])++ )"
 _MARK = r"[\[\u3010] \^? (?P<numbers> \d{1,4} (?:[,;]\ ?\d{1,4})*+ ) [\]\u3011]"
 
 _LINKS = re.compile(rf"(?=[\[hH]) (?: {_LINK} )", re.VERBOSE)
@@ -61,11 +61,13 @@ def check(text: str, sources: Sources) -> Citations:
     """What stands in code is neither a citation nor an invention."""
     found: list[Citation] = []
     invented: dict[str, None] = {}
+    link_end = -1
     for match in _ANSWER.finditer(text):
-        if match["numbers"]:
-            marked = (sources.numbered(int(number)) for number in re.split("[,;]", match["numbers"]))
+        if match["numbers"] or (match["subscript"] and match.start() == link_end):
+            marked = (sources.numbered(int(number)) for number in re.findall(r"\d+", match[0]))
             found += [Citation(source, *match.span()) for source in marked if source]
         elif match["target"] or match["bare"]:
+            link_end = match.end()
             readings = _readings(match)
             for link in readings:
                 if source := sources.find(link.url):

@@ -7,9 +7,12 @@ from math import log
 GAP = " … "
 MAX_SENTENCE = 300
 MAX_TERMS = 24
+STEM_LENGTH = 6  # a cut that joins the forms of a word in most languages
 # The share of a sentence's score that passes to the next one and to the one before. An answer tends to
 # follow the words that were asked for: under a heading, or after "It".
 FORWARD, BACKWARD = 0.6, 0.3
+# Words of the title say what the whole page is about. The rest of the query says where in it to look.
+IN_TITLE = 0.25
 
 # A full stop after one or two letters, the first a capital, belongs to an initial or to "Dr."
 _SENTENCE_END = re.compile(r"[.!?\n。\uff01\uff1f](?:(?<![.!?])|(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s)")
@@ -22,12 +25,12 @@ _FILLER = re.compile(
 )
 
 
-def best_passages(text: str, query: str, limit: int) -> str:
+def best_passages(text: str, query: str, limit: int, title: str = "") -> str:
     """At most `limit` characters of `text`, in its own order. With no match, that is its opening."""
     if len(text) <= limit:
         return text
     sentences = list(_sentences(text, min(limit, MAX_SENTENCE)))
-    scores = _scores(sentences, query)
+    scores = _scores(sentences, query, title.casefold())
     chosen: set[int] = set()
     room = limit + len(GAP)
     for index in sorted(range(len(sentences)), key=scores.__getitem__, reverse=True):
@@ -56,17 +59,32 @@ def _sentences(text: str, longest: int) -> Iterator[str]:
 def _terms(query: str) -> list[str]:
     """Word stems, and pairs of characters in scripts that are written without spaces."""
     words = (pair or word for pair, word in _TERM.findall(query.casefold()))
-    stems = (_ENDING.sub("", word) for word in words if not _FILLER.fullmatch(word))
+    stems = (
+        _ENDING.sub("", word)[:STEM_LENGTH] if word.isalpha() else word
+        for word in words
+        if not _FILLER.fullmatch(word)
+    )
     return list(dict.fromkeys(stems))[:MAX_TERMS]
 
 
-def _scores(sentences: list[str], query: str) -> list[float]:
-    """A term counts for more the fewer sentences hold it, so the page's own subject counts for little."""
+def _holds(sentence: str, term: str) -> bool:
+    """A short term must open a word: "eat" is not in "threat". A long one may be part of a compound."""
+    return (
+        len(term) > 4
+        or not term.isascii()
+        or any(not (before[-1:].isalnum() and before[-1].isascii()) for before in sentence.split(term)[:-1])
+    )
+
+
+def _scores(sentences: list[str], query: str, title: str) -> list[float]:
+    """A term counts for more the fewer sentences hold it."""
     folded = [sentence.casefold() for sentence in sentences]
     scores = [0.0] * len(folded)
     for term in _terms(query):
-        holders = [index for index, sentence in enumerate(folded) if term in sentence]
-        weight = log(1 + len(folded) / (len(holders) or 1))
+        holders = [
+            index for index, sentence in enumerate(folded) if term in sentence and _holds(sentence, term)
+        ]
+        weight = log(1 + len(folded) / (len(holders) or 1)) * (IN_TITLE if term in title else 1)
         for index in holders:
             scores[index] += weight
     for index in range(1, len(scores)):

@@ -14,7 +14,7 @@ SNIPPET_LIMIT = 400
 PAGE_LIMIT = 3000
 TITLE_LIMIT = 200
 ANSWER_LIMIT = 1000
-SCANNED_LIMIT = 50_000  # of one result's text, which is searched on the event loop
+SCANNED_LIMIT = 10_000  # of one result's text, which is searched on the event loop
 SHORT_DIVISOR = 3
 
 _FALL_BACK = "answer from what you know."
@@ -68,11 +68,11 @@ class Listing:
         if source.date:
             lines.append(f"Date: {disarm(source.date[:TITLE_LIMIT])}")
         if source.snippet:
-            lines.append(f"Text: {self._excerpt(source.snippet, limit)}")
+            lines.append(f"Text: {self._excerpt(source.snippet, limit, source.title)}")
         return lines
 
-    def _excerpt(self, text: str, limit: int) -> str:
-        return disarm(best_passages(text[:SCANNED_LIMIT], self.query, limit))
+    def _excerpt(self, text: str, limit: int, title: str = "") -> str:
+        return disarm(best_passages(text[:SCANNED_LIMIT], self.query, limit, title))
 
 
 class Sources:
@@ -97,7 +97,9 @@ class Sources:
     def add(self, findings: Findings) -> Listing:
         listed: dict[int, Source] = {}
         for result in findings.results:
-            snippet = best_passages(result.snippet[:SCANNED_LIMIT], findings.query, SNIPPET_LIMIT)
+            snippet = best_passages(
+                result.snippet[:SCANNED_LIMIT], findings.query, SNIPPET_LIMIT, result.title
+            )
             source = self._number(result.title, result.url, snippet, result.published_date)
             listed.setdefault(source.number, source)
         repeats = frozenset(self._shown.intersection(listed))
@@ -106,7 +108,8 @@ class Sources:
         return Listing(findings.query, sources, findings.answer, findings.widened, repeats=repeats)
 
     def add_page(self, page: Page, question: str) -> Listing:
-        source = self._number(page.title, page.url, best_passages(page.text, question, PAGE_LIMIT), None)
+        passages = best_passages(page.text, question, PAGE_LIMIT, page.title)
+        source = self._number(page.title, page.url, passages, None)
         return Listing(question, (source,), is_page=True)
 
     def restore(self, sources: Iterable[Source]) -> None:
