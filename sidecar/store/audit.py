@@ -9,11 +9,11 @@ from dataclasses import dataclass, fields
 from itertools import islice
 
 import structlog
-from sqlalchemy import func, literal_column, select, tuple_
+from sqlalchemy import ColumnElement, func, literal_column, select, tuple_
 
 from sidecar.store.database import Database
 from sidecar.store.errors import StoreDown
-from sidecar.store.schema import audit_events
+from sidecar.store.schema import AUDIT_FILTERS, audit_events
 
 BATCH = 500
 BATCH_WAIT_S = 0.25
@@ -81,7 +81,7 @@ class AuditLog:
         matching: dict[str, str | None],
     ) -> tuple[list[AuditEvent], str | None]:
         query = select(_columns.id, *(_columns[name] for name in _FIELDS))
-        query = query.where(*(_columns[name] == value for name, value in matching.items() if value))
+        query = query.where(*_conditions(matching))
         if before:
             query = query.where(tuple_(_columns.time, _columns.id) < parse_cursor(before))
         if since is not None:
@@ -130,6 +130,12 @@ class AuditLog:
         if self._dropped:
             log.error("audit events were lost while the store was down", count=self._dropped)
             self._dropped = 0
+
+
+def _conditions(matching: dict[str, str | None]) -> list[ColumnElement[bool]]:
+    """Only the narrowest filter may use its index, or SQLite would pick any. `|| ''` hides the others."""
+    names = sorted((name for name in matching if matching[name]), key=AUDIT_FILTERS.index)
+    return [(_columns[name] if name == names[0] else _columns[name] + "") == matching[name] for name in names]
 
 
 def parse_cursor(cursor: str) -> tuple[float, int]:

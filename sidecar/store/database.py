@@ -5,7 +5,7 @@ readable. A lane that has failed refuses work at once, until `check` finds it we
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -14,10 +14,9 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Executable, Table
 from sqlalchemy.dialects.sqlite import Insert
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import AsyncEngine
 
 from sidecar.store import migrations
-from sidecar.store.engines import postgres_engine, sqlite_engine
+from sidecar.store.engines import Postgres, Sqlite, Work, open_engine
 from sidecar.store.errors import StoreDown, StoreError
 
 TIMEOUT_S = 3.0
@@ -30,7 +29,7 @@ Rows = Sequence[Any]
 
 
 class Lane:
-    def __init__(self, engine: AsyncEngine, width: int) -> None:
+    def __init__(self, engine: Sqlite | Postgres, width: int) -> None:
         self.problem = "The store is not open"
         self._engine = engine
         self._slots = asyncio.Semaphore(width)
@@ -47,9 +46,9 @@ class Lane:
                 raise StoreDown(self.problem)
             return await self.attempt(fetch, timeout_s)
 
-    async def attempt(self, work: Callable[[Connection], T], timeout_s: float) -> T:
+    async def attempt(self, work: Work[T], timeout_s: float) -> T:
         try:
-            return await self._detach(self._connected(work), timeout_s)
+            return await self._detach(self._engine.run(work), timeout_s)
         except StoreError:
             raise
         except Exception as error:  # the drivers share no base class
@@ -61,14 +60,7 @@ class Lane:
         if self._running:
             await asyncio.wait(self._running, timeout=TIMEOUT_S)
         with suppress(TimeoutError):
-            await self._detach(self._engine.dispose(), TIMEOUT_S)
-
-    async def _connected(self, work: Callable[[Connection], T]) -> T:
-        connection = await self._engine.connect()
-        try:
-            return await connection.run_sync(work)
-        finally:
-            await connection.close()
+            await self._detach(self._engine.close(), TIMEOUT_S)
 
     async def _detach(self, work: Awaitable[T], timeout_s: float) -> T:
         """A caller who leaves breaks no connection, and none waits while a dead one is cleared away."""
@@ -88,12 +80,9 @@ class Lane:
 
 class Database:
     def __init__(self, url: str, data_dir: Path) -> None:
-        def engine() -> AsyncEngine:
-            return postgres_engine(url) if url else sqlite_engine(data_dir)
-
         self.dialect = "postgresql" if url else "sqlite"
-        self._reader = Lane(engine(), 4)
-        self._writer = Lane(engine(), 4 if url else 1)  # SQLite has one writer, and makes the others poll
+        self._reader = Lane(open_engine(url, data_dir), 4)
+        self._writer = Lane(open_engine(url, data_dir), 4 if url else 1)  # SQLite has one writer
 
     @property
     def problem(self) -> str:
@@ -114,7 +103,7 @@ class Database:
     async def write(self, statement: Executable, values: Values = None) -> Rows:
         return await self._writer.execute(statement, values, TIMEOUT_S)
 
-    async def check(self, verify: Callable[[Connection], None], probe: Callable[[Connection], None]) -> None:
+    async def check(self, verify: Work[None], probe: Work[None]) -> None:
         """Migrate if that is due, then `verify`. Where writes are not known to work, `probe` tries one."""
         try:
             if await self._reader.attempt(migrations.is_due, TIMEOUT_S):

@@ -1,19 +1,24 @@
-"""How SQLite and PostgreSQL are opened."""
+"""SQLite and PostgreSQL behind one interface: run a function on a connection without blocking."""
 
+import asyncio
 import re
 import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import URL, event
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy import URL, Connection, create_engine
 
 from sidecar.store.errors import StoreError
 from sidecar.store.files import create_once
 
 SQLITE_FILE = "sidecar.db"
 SQLITE_BUSY_S = 2.5
+
+T = TypeVar("T")
+Work = Callable[[Connection], T]
 
 # Each change is one statement, so none pays for BEGIN and COMMIT. The caller bounds the connections.
 _OPTIONS: dict[str, Any] = {
@@ -24,22 +29,57 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def sqlite_engine(data_dir: Path) -> AsyncEngine:
-    path = data_dir / SQLITE_FILE
-    url = URL.create("sqlite+aiosqlite", database=str(path))
-    engine = create_async_engine(url, connect_args={"timeout": SQLITE_BUSY_S}, **_OPTIONS)
+class Sqlite:
+    """The standard library's driver on threads. SQLAlchemy's asyncio layer would load its whole ORM."""
 
-    @event.listens_for(engine.sync_engine, "do_connect")
-    def create_file(*_: object) -> None:
+    def __init__(self, data_dir: Path) -> None:
+        self._path = data_dir / SQLITE_FILE
+        url = URL.create("sqlite", database=str(self._path))
+        self._engine = create_engine(url, creator=self._connect, **_OPTIONS)
+        self._threads = ThreadPoolExecutor(4, "store")
+
+    async def run(self, work: Work[T]) -> T:
+        def connected() -> T:
+            with self._engine.connect() as connection:
+                return work(connection)
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, connected)
+
+    async def close(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._threads, self._engine.dispose)
+        self._threads.shutdown(wait=False)
+
+    def _connect(self) -> sqlite3.Connection:
         # Switching to WAL does not wait for other processes, so it is done before they can see the file.
-        create_once(path, _switch_to_wal)
-
-    @event.listens_for(engine.sync_engine, "connect")
-    def skip_flushes(connection: Any, _: object) -> None:
+        create_once(self._path, _switch_to_wal)
+        connection = sqlite3.connect(self._path, timeout=SQLITE_BUSY_S, check_same_thread=False)
         # With WAL, a commit survives the death of the process without waiting for the disk.
-        connection.cursor().execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA synchronous = NORMAL")
+        return connection
 
-    return engine
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        try:
+            from sqlalchemy.ext.asyncio import create_async_engine
+
+            # asyncpg reads the URL itself, so that libpq's options, such as sslmode, work.
+            self._engine = create_async_engine(
+                "postgresql+asyncpg://", connect_args={"dsn": _dsn(url)}, pool_pre_ping=True, **_OPTIONS
+            )
+        except ImportError:
+            raise StoreError("PostgreSQL needs an extra: pip install 'search-sidecar[postgres]'") from None
+
+    async def run(self, work: Work[T]) -> T:
+        async with self._engine.connect() as connection:
+            return await connection.run_sync(work)
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+
+def open_engine(url: str, data_dir: Path) -> Sqlite | Postgres:
+    return Postgres(url) if url else Sqlite(data_dir)
 
 
 def _switch_to_wal(path: Path) -> None:
@@ -47,17 +87,11 @@ def _switch_to_wal(path: Path) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
 
 
-def postgres_engine(url: str) -> AsyncEngine:
+def _dsn(url: str) -> str:
     dsn, matched = re.subn(r"^postgres(ql)?(\+asyncpg)?://", "postgresql://", url)
     if not matched:
         raise StoreError("store.url: write postgresql://user:password@host/database, or nothing for SQLite")
     # An unescaped character would make the driver take a piece of the password for a host, and quote it.
     if not re.fullmatch(r"postgresql://([^/?#@]*@)?[^/?#@]*([/?][^#@]*)?", dsn):
         raise StoreError("store.url: percent-encode each / ? # and @ in the user name and the password")
-    try:
-        # asyncpg reads the URL itself, so that libpq's options, such as sslmode, work.
-        return create_async_engine(
-            "postgresql+asyncpg://", connect_args={"dsn": dsn}, pool_pre_ping=True, **_OPTIONS
-        )
-    except ImportError:
-        raise StoreError("PostgreSQL needs an extra: pip install 'search-sidecar[postgres]'") from None
+    return dsn

@@ -16,7 +16,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-AUDIT_FILTERS = ("user", "project", "conversation", "provider", "status")
+AUDIT_FILTERS = ("conversation", "user", "project", "status", "provider")  # the narrowest first
 
 
 class Clipped(TypeDecorator[str]):

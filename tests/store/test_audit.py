@@ -39,7 +39,7 @@ async def test_filters(store):
 
     odd = "a\0\udc80🔎'" + "é" * 9000
     store.record(replace(EVENT, query=odd, user=odd))
-    (event,) = await found(user=odd)
+    (event,) = await found(user=odd, conversation="chat-1")
     assert (event.query[:6], len(event.query), len(event.user)) == ("a??🔎'é", 2000, 256)
 
 
@@ -85,9 +85,7 @@ async def test_what_is_old_expires(place, monkeypatch):
 
 
 @settings(derandomize=True, max_examples=50)
-@given(
-    st.floats(1, 1e11), st.integers(1, 10**17), st.text(min_size=1).filter(lambda text: not text.isdigit())
-)
+@given(st.floats(1, 1e11), st.integers(1, 10**17), st.text("_.-e \0\n٣", min_size=1))
 def test_only_a_real_cursor_is_read(moment, number, junk):
     assert parse_cursor(f"{moment!r}_{number}") == (moment, number)
     with pytest.raises(ValueError, match="not a cursor"):

@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 
 from sidecar.config import Rate
 from sidecar.store import AuditEvent, LiveSettings, StoreDown, StoreError, UserKey, migrations, schema
-from sidecar.store.engines import postgres_engine, sqlite_engine
+from sidecar.store.engines import open_engine
 from tests.store.conftest import until
 from tests.store.test_edits import BRAVE, brave
 
@@ -35,7 +35,7 @@ async def main():
     print(flush=True)
     input()
     async with store:
-        print(store.problem or "open", "alembic" in sys.modules)
+        print(store.problem or "open", "alembic" in sys.modules or "sqlalchemy.orm" in sys.modules)
 
 asyncio.run(main())
 """
@@ -46,10 +46,9 @@ async def test_the_migrations_build_the_schema(place):
         migrations.upgrade(connection)
         return compare_metadata(MigrationContext.configure(connection), schema.metadata)
 
-    engine = postgres_engine(place.url) if place.url else sqlite_engine(place.data_dir)
-    async with engine.connect() as connection:
-        assert await connection.run_sync(differences) == []
-    await engine.dispose()
+    engine = open_engine(place.url, place.data_dir)
+    assert await engine.run(differences) == []
+    await engine.close()
     assert await place.sql("SELECT * FROM alembic_version") == [(migrations.REVISIONS[-1],)]
 
 
@@ -72,7 +71,7 @@ async def test_replicas_start_at_once_and_a_migration_runs_whole_and_once(place,
     assert await place.sql("SELECT * FROM added") == [(1,)]
 
 
-async def test_processes_make_one_sqlite_file_at_once_without_loading_alembic(tmp_path):
+async def test_processes_make_one_sqlite_file_at_once_and_load_neither_alembic_nor_the_orm(tmp_path):
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
     command = [sys.executable, "-c", OPEN_WHEN_TOLD, tmp_path]
     processes = [await asyncio.create_subprocess_exec(*command, **pipes) for _ in range(2)]

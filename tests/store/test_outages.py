@@ -65,8 +65,12 @@ async def test_a_store_that_cannot_be_written_can_be_read_and_queues_within_boun
     monkeypatch.setattr("sidecar.store.engines.SQLITE_BUSY_S", 0.01)
     monkeypatch.setattr("sidecar.store.audit.MAX_QUEUED", 3)
     async with sqlite.store() as store:
-        with closing(sqlite3.connect(sqlite.data_dir / "sidecar.db", timeout=0)) as other:
-            await store.sweep()
+        await store.sweep()
+        with closing(
+            sqlite3.connect(
+                sqlite.data_dir / "sidecar.db",
+            )
+        ) as other:
             other.execute("BEGIN IMMEDIATE")
             with pytest.raises(StoreDown, match="locked"):
                 await store.spend("ann", RATE)
