@@ -43,12 +43,25 @@ tests:
         eval_time: 30m
         exp_alerts:
           - exp_labels: {severity: critical, job: a}
-            exp_annotations: {summary: Every search provider is benched.}
+            exp_annotations: {summary: No search provider works.}
       - alertname: SidecarProviderBenched
         eval_time: 35m
         exp_alerts:
           - exp_labels: {severity: warning, job: a, provider: brave}
             exp_annotations: {summary: brave has been benched for half an hour.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sidecar_provider_up{job="retrying", provider="searxng"}', values: 1 0 0 1 0 0 1 0 0 1 0}
+      - {series: 'sidecar_searches_total{job="retrying", status="timeout"}', values: 0+1x10}
+      - {series: 'sidecar_searches_total{job="failing-over", status="error"}', values: 0+1x10}
+      - {series: 'sidecar_searches_total{job="failing-over", status="success"}', values: 0+1x10}
+    alert_rule_test:
+      - alertname: SidecarSearchDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: retrying}
+            exp_annotations: {summary: No search provider works.}
 
   - interval: 1m
     input_series:
@@ -68,6 +81,7 @@ tests:
     input_series:
       - {series: 'sidecar_provider_quota_remaining{job="a", instance="1", provider="brave"}', values: 1000 80x10}
       - {series: 'sidecar_provider_quota_remaining{job="a", instance="2", provider="brave"}', values: 1000 80x10}
+      - {series: 'sidecar_provider_quota_remaining{job="a", instance="new", provider="brave"}', values: NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN}
       - {series: 'sidecar_provider_quota_remaining{job="a", instance="1", provider="exa"}', values: 100 80x10}
       - {series: 'sidecar_provider_quota_remaining{job="a", instance="1", provider="kagi"}', values: 0x11}
     alert_rule_test:

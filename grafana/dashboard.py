@@ -12,7 +12,8 @@ Panel = stat.Panel | timeseries.Panel | statetimeline.Panel
 Queries = dict[str, str]  # legend: PromQL
 
 SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
-CALLED = 'status=~"success|error"'  # not a cache hit, and not blocked
+FAILED = 'status=~"error|timeout"'
+CALLED = 'status=~"success|error|timeout"'  # not cached, blocked, or cancelled as the loser of a race
 SEARCHED = {"with search": 'searched="true"', "without search": 'searched="false"'}
 
 
@@ -26,7 +27,7 @@ def rate(metric: str, *where: str, by: str = "", over: str = "$__rate_interval")
     return f"sum{grouping}(rate({series(metric, *where)}[{over}]))"
 
 
-def per_minute(metric: str, *where: str, by: str) -> str:
+def per_minute(metric: str, *where: str, by: str = "") -> str:
     return f"60 * {rate(metric, *where, by=by)}"
 
 
@@ -125,7 +126,7 @@ def health() -> list[Panel]:
         ),
         figure(
             "Providers up",
-            "Search providers that no replica has benched.",
+            "Search providers that have quota left and that no replica has benched.",
             "percentunit",
             f"avg(min by (provider) ({series('provider_up')}))",
             steps("red", (0.01, "orange"), (1, "green")),
@@ -134,7 +135,7 @@ def health() -> list[Panel]:
             "Failed searches",
             "Provider calls that failed, over the last 5 minutes. Another provider may have stepped in.",
             "percentunit",
-            share("searches_total", 'status="error"', CALLED, over="5m"),
+            share("searches_total", FAILED, CALLED, over="5m"),
             steps("green", (0.05, "orange"), (0.25, "red")),
         ),
         figure(
@@ -206,7 +207,7 @@ def latency() -> list[Panel]:
 
 def search() -> list[Panel]:
     bench = statetimeline.Panel().title("Bench").unit("none").span(8).height(8).mappings(up_or("benched"))
-    bench.description("A provider that fails is rested. It shows as benched if any replica has benched it.")
+    bench.description("A provider rests after a failure, or while out of quota. One replica's bench shows.")
     ask(bench, {"{{provider}}": f"min by (provider) ({series('provider_up')})"})
     return [
         graph(
@@ -217,9 +218,9 @@ def search() -> list[Panel]:
         ),
         graph(
             "Provider errors",
-            "The share of each provider's calls that failed.",
+            "The share of each provider's calls that failed or timed out.",
             "percentunit",
-            {"{{provider}}": share("searches_total", 'status="error"', CALLED, by="provider")},
+            {"{{provider}}": share("searches_total", FAILED, CALLED, by="provider")},
         ).max(1),
         bench,
         graph(
@@ -230,16 +231,16 @@ def search() -> list[Panel]:
         ).max(1),
         graph(
             "Quota left",
-            "Calls left in each provider's window. Replicas share one quota, so this is not a sum.",
+            "Calls left in each provider's window, known from its first call on. Replicas share one quota.",
             "short",
-            {"{{provider}}": f"min by (provider) ({series('provider_quota_remaining')})"},
-        ).no_value("No provider has a quota"),
+            {"{{provider}}": f"min by (provider) ({series('provider_quota_remaining')} >= 0)"},
+        ).no_value("No provider with a quota has been called"),
         graph(
             "Blocked searches",
-            "Searches that a limit stopped, of all that were asked for. The audit log says whose.",
-            "percentunit",
-            {"blocked": share("searches_total", 'status="blocked"')},
-        ).max(1),
+            "Searches a minute that a limit, a quota or a domain list stopped. The audit log says whose.",
+            "cpm",
+            {"blocked": per_minute("searches_total", 'status="blocked"')},
+        ).no_value("None blocked"),
     ]
 
 
