@@ -38,7 +38,10 @@ class Metrics:
             "tokens", "Tokens, where the upstream reports usage.", ["model", "kind", "searched"]
         )
         self.citations = self._counter("citations", "Cited URLs: found in the results, or not.", ["verdict"])
-        self.active_requests = self._gauge("active_requests", "Requests under way on the model APIs.", [])
+        self.active = 0
+        self._gauge("active_requests", "Requests under way on the model APIs.", []).set_function(
+            lambda: self.active
+        )
 
         search = ["provider", "status"]
         self.searches = self._counter("searches", "Provider calls, cache hits and blocked searches.", search)

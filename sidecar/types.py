@@ -7,7 +7,7 @@ Topic = Literal["general", "news"]
 TimeRange = Literal["day", "week", "month", "year"]
 
 # Why a search or a page could not be had.
-Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "bad_call"]
+Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "bad_call"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,123 @@
+"""What chat completions and Ollama's own API share: the same messages and tools, and markers as reasoning."""
+
+from abc import abstractmethod
+from typing import Any
+
+from sidecar.apis.exchange import Exchange, Lookup, Terms, scope_of
+from sidecar.apis.shape import Text
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
+from sidecar.tool import markers
+from sidecar.tool.definition import FETCH, NAMES, SEARCH, Tool
+
+_REPLAYED_FIELDS = ("reasoning_content", "reasoning", "thinking", "content")
+
+
+class ChatLikeExchange(Exchange):
+    def __init__(self, raw: bytes, body: Json) -> None:
+        super().__init__(raw, body)
+        self.reasoning = Text()  # the latest that the client has seen, which a marker must not run into
+        asked = self._take_search_fields()
+        for message in self.history:
+            if type(message) is dict and message.get("role") == "assistant":
+                self._strip_markers(message)
+        for tool in as_dicts(body.get("tools")):
+            self.client_tools.add(
+                as_str(as_dict(tool.get("function") or tool.get("custom") or tool).get("name"))
+            )
+        self.client_tools.discard("")
+
+        last = as_dict(self.history[-1]) if self.history else {}
+        self.wish.json_only = self.wants_json()
+        if (
+            not last
+            or last.get("role") == "assistant"  # a prefill
+            or body.get("continue_final_message")
+            or body.get("n") not in (None, 1)
+            or body.get("tool_choice") not in (None, "auto", "required")
+            or body.get("functions")
+            or not isinstance(body.get("tools") or [], list)
+        ):
+            self.wish.search = "never"
+        else:
+            self.wish.search = "asked" if asked else "if_granted"
+        self.wish.only_if_asked = self.wish.json_only or bool(body.get("logprobs"))
+
+    @abstractmethod
+    def wants_json(self) -> bool: ...
+
+    @abstractmethod
+    def send_marker(self, line: str) -> None: ...
+
+    @property
+    def takes_note(self) -> bool:
+        return not self.body.get("tools")
+
+    def declare(self, tool: Tool) -> Json:
+        function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        return {"type": "function", "function": function}
+
+    def lookup_started(self, lookup: Lookup) -> None:
+        if lookup.call.name in NAMES and not lookup.error:
+            self._mark(markers.started(lookup.call.name, lookup.subject))
+
+    def lookup_ended(self, lookup: Lookup) -> None:
+        if lookup.call.name in NAMES and lookup.error:
+            self._mark(markers.failed(lookup.call.name, str(lookup.error)))
+
+    def _mark(self, line: str) -> None:
+        mid_line = self.reasoning and not self.reasoning.escaped.endswith(b"\\n")
+        self.reasoning = Text()
+        self.send_marker(f"\n{line}" if mid_line else line)
+
+    def _take_search_fields(self) -> bool:
+        """Removes each way of asking for search, and says whether the request used one."""
+        body, size = self.body, len(self.body)
+        asked = body.pop("web_search_options", None) is not None
+        if self.model.endswith(":online"):
+            body["model"], self.raw, asked = self.model.removesuffix(":online"), None, True
+        for options in (
+            *self._take("plugins", "id", "web"),
+            *self._take("tools", "type", "openrouter:web_search"),
+        ):
+            asked = asked or options.get("enabled") is not False
+            options = as_dict(options.get("parameters")) or options
+            self.wish.tools = dict.fromkeys(
+                (SEARCH, FETCH), Terms(scope_of(options), as_int(options.get("max_uses")))
+            )
+            self.wish.max_results = as_int(options.get("max_results"))
+        if len(body) != size:
+            self.raw = None
+        return asked
+
+    def _take(self, key: str, field: str, value: str) -> list[Json]:
+        entries = as_list(self.body.get(key))
+        ours = [entry for entry in entries if as_dict(entry).get(field) == value]
+        if ours:
+            self.raw = None
+            self.body[key] = [entry for entry in entries if entry not in ours]
+            if not self.body[key]:
+                for emptied in ("tools", "tool_choice", "parallel_tool_calls") if key == "tools" else (key,):
+                    self.body.pop(emptied, None)
+        return ours
+
+    def _strip_markers(self, message: Json) -> None:
+        for key in _REPLAYED_FIELDS:
+            value = message.get(key)
+            if not value:
+                continue
+            stripped = _without_markers(value)
+            if stripped is not value and stripped != value:
+                self.raw = None
+                if key == "content" or str(stripped).strip():
+                    message[key] = stripped
+                else:
+                    del message[key]
+
+
+def _without_markers(value: Any) -> Any:
+    if isinstance(value, list):
+        return [
+            {**part, "text": markers.strip(part["text"])} if as_str(as_dict(part).get("text")) else part
+            for part in value
+        ]
+    return markers.strip(value) if isinstance(value, str) else value

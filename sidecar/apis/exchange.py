@@ -1,0 +1,317 @@
+"""What the loop needs from an API.
+
+An *exchange* is one client request and its one answer. A *round* is one request to the model server on its
+behalf. A *lookup* is one search or page that the model asked for, and a *turn* is a round's lookups together with
+what the model said beside them. A dialect subclasses `Exchange` and `Round`, and does no I/O.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from sidecar.apis.calls import Call
+from sidecar.apis.opening import Passes
+from sidecar.apis.round import Round
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.tool import citations
+from sidecar.tool.definition import FETCH, SEARCH, Tool
+from sidecar.tool.sources import Listing, Sources, failure_text
+from sidecar.types import LookupFailed, PageQuery, Query, Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The client's conditions for one of our tools. They apply within the operator's."""
+
+    scope: Scope = field(default_factory=Scope)
+    max_uses: int | None = None
+
+
+@dataclass(slots=True)
+class Wish:
+    """What the request says about search."""
+
+    search: Literal["never", "if_granted", "asked"] = "never"
+    tools: dict[str, Terms] = field(default_factory=lambda: {SEARCH: Terms(), FETCH: Terms()})
+    named: frozenset[str] = frozenset()  # declared by the client, so offered even where they can only fail
+    only_if_asked: bool = False  # search would change what the client measures or parses
+    max_lookups: int | None = None
+    max_results: int | None = None
+    forced: bool = False  # the first round must search
+    json_only: bool = False  # the answer's text must be JSON and nothing else
+
+
+@dataclass(slots=True, eq=False)
+class Lookup:
+    call: Call
+    query: Query | PageQuery | None = None
+    listing: Listing | None = None
+    error: LookupFailed | None = None
+
+    @property
+    def subject(self) -> str:
+        return "" if not self.query else self.query.text if isinstance(self.query, Query) else self.query.url
+
+    def text(self, short: bool) -> str:
+        """What the model is told."""
+        if self.listing:
+            return self.listing.text(short)
+        return failure_text(self.error) if self.error else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    said: Any  # the model's text and reasoning, in the dialect's own form
+    lookups: Sequence[Lookup]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How to put the next round to the model. With no tools, the turns' results go in as plain text."""
+
+    tools: Sequence[Tool] = ()
+    note: str = ""
+    turns: Sequence[Turn] = ()
+    short: bool = False
+    force: bool = False
+
+
+class Exchange(ABC):
+    api: ClassVar[str]
+    stream_type: ClassVar[str] = "text/event-stream"
+    history_key: ClassVar[str] = "messages"
+    text_part: ClassVar[str] = "text"
+    limit_keys: ClassVar[tuple[str, ...]]
+
+    def __init__(self, raw: bytes, body: Json) -> None:
+        """A subclass goes on to take all that is ours out of `body`, and sets `raw` to None if it found any."""
+        self.raw: bytes | None = raw
+        self.body = body
+        self.stream = body.get("stream") is True
+        self.wish = Wish()
+        self.client_tools: set[str] = set()
+        self.sources = Sources()
+        self.replayed: set[int] = set()  # the sources that the client brought, which prove nothing
+        self.used_ids: set[str] = set()
+        self.restored: dict[
+            int, Sequence[Turn]
+        ] = {}  # earlier requests' turns, by their place in the history
+        self.rounds: list[Round] = []  # those that are part of the answer
+        self.searched = False
+        self.cited = self.invented = 0
+        self.out: list[bytes] = []
+        self.opened = False
+
+    @property
+    def model(self) -> str:
+        return as_str(self.body.get("model"))
+
+    @property
+    def history(self) -> list[Any]:
+        return as_list(self.body.get(self.history_key))
+
+    @property
+    def variant(self) -> str:
+        """The parameters on which a server's refusal of tools may depend."""
+        return f"{self.api} {self.body.get('reasoning_effort')!s:.20} {self.wish.json_only}"
+
+    @property
+    def takes_note(self) -> bool:
+        return False
+
+    @property
+    def has_system_message(self) -> bool:
+        return bool(self.history) and as_dict(self.history[0]).get("role") in ("system", "developer")
+
+    # Requests to the model server
+
+    def plain(self) -> bytes:
+        """The client's own bytes, less what is ours."""
+        body = self._within_budget(self.body)
+        return self.raw if self.raw is not None and body is self.body else dumps(body)
+
+    def request(self, plan: Plan) -> bytes:
+        body = dict(self._within_budget(self.body))
+        history = list(self.history)
+        turns = {**self.restored, len(history): plan.turns}
+        if plan.tools:
+            body["tools"] = [*as_list(body.get("tools")), *map(self.declare, plan.tools)]
+            for place in sorted(turns, reverse=True):
+                history[place:place] = [
+                    item for turn in turns[place] for item in self.replay(turn, plan.short)
+                ]
+            if plan.force:
+                body["tool_choice"] = self.forcing()
+        else:
+            lookups = [lookup for place in sorted(turns) for turn in turns[place] for lookup in turn.lookups]
+            self._flatten(history, "\n\n".join(dict.fromkeys(lookup.text(plan.short) for lookup in lookups)))
+        if plan.note and self.has_system_message:
+            history[0] = self._extended(history[0], plan.note)
+        elif plan.note:
+            history.insert(0, {"role": "system", "content": plan.note})
+        body[self.history_key] = history
+        return dumps(body)
+
+    def _flatten(self, history: list[Any], results: str) -> None:
+        users = [place for place, item in enumerate(history) if as_dict(item).get("role") == "user"]
+        if users:
+            history[users[-1]] = self._extended(history[users[-1]], results)
+        else:
+            history.append({"role": "user", "content": results})
+
+    def _extended(self, message: Json, text: str) -> Json:
+        content = message.get("content")
+        if isinstance(content, list):
+            return {**message, "content": [*content, {"type": self.text_part, "text": text}]}
+        return {**message, "content": f"{content}\n\n{text}" if content else text}
+
+    @property
+    def tokens_left(self) -> int | None:
+        """What remains of the client's token limit."""
+        limits = self._limits(self.limits_in(self.body))
+        return min(limits.values()) - self._spent() if limits else None
+
+    def limits_in(self, body: Json) -> Json:
+        return body
+
+    def with_limits(self, body: Json, limits: Json) -> Json:
+        return {**body, **limits}
+
+    def _limits(self, holder: Json) -> dict[str, int]:
+        return {key: limit for key in self.limit_keys if (limit := as_int(holder.get(key)) or 0) > 0}
+
+    def _spent(self) -> int:
+        return sum(past.tokens()[1] or past.frames for past in self.rounds)
+
+    def _within_budget(self, body: Json) -> Json:
+        limits = self._limits(self.limits_in(body)) if self.rounds else {}
+        return (
+            self.with_limits(body, {key: n - self._spent() for key, n in limits.items()}) if limits else body
+        )
+
+    def texts(self, *roles: str) -> Iterator[tuple[int, str]]:
+        """The place and text of each message of these roles. Tool results are no part of it."""
+        for place, item in enumerate(self.history):
+            if as_dict(item).get("role") in roles:
+                content = item.get("content")
+                parts = [part for part in as_dicts(content) if part.get("type") == self.text_part]
+                yield place, as_str(content) or "\n".join(as_str(part.get("text")) for part in parts)
+
+    def question(self) -> str:
+        """The user's last words, less the sentence that Claude Code wraps a query in."""
+        last = next((text for _, text in reversed(list(self.texts("user"))) if text), "")
+        return last.rpartition("Perform a web search for the query:")[2].strip()[:400]
+
+    @abstractmethod
+    def declare(self, tool: Tool) -> Json: ...
+
+    @abstractmethod
+    def replay(self, turn: Turn, short: bool) -> list[Json]:
+        """A turn as history: the model's calls, then their results."""
+
+    def forcing(self) -> Json:
+        """The `tool_choice` that demands a search."""
+        return {"type": "function", "name": SEARCH}
+
+    def calls_in_history(self) -> Iterator[tuple[int, str]]:
+        """The place and key of each call of a client's tool, where the history loses our results."""
+        return iter(())
+
+    def call_key(self, last: Round) -> str:
+        """The key under which a round's first call of a client's tool will come back."""
+        return last.calls.clients[0].id
+
+    # State on the server. Only an API whose requests can point at an earlier answer has any.
+
+    def refers_to(self) -> str | None:
+        """The name under which `leaves` stored something that this request needs."""
+        return None
+
+    def resume(self, stored: str) -> None:  # noqa: B027
+        """Takes what `refers_to` named."""
+
+    def leaves(self) -> tuple[str, str] | None:
+        """A name and a value to store before the answer ends: ids, never text."""
+        return None
+
+    # The answer. Each of these gives bytes for the client.
+
+    @abstractmethod
+    def read(self, passes: Passes) -> Round:
+        """A reader for the next round."""
+
+    @abstractmethod
+    def said(self, last: Round) -> Any:
+        """What `replay` needs of a round that made calls."""
+
+    def discard(self, failed: Round) -> None:  # noqa: B027
+        """Forgets a round that will be asked again."""
+
+    @abstractmethod
+    def lookup_started(self, lookup: Lookup) -> None: ...
+
+    @abstractmethod
+    def lookup_ended(self, lookup: Lookup) -> None: ...
+
+    @abstractmethod
+    def keep_alive(self) -> None: ...
+
+    @abstractmethod
+    def finish(self, out_of_tokens: bool) -> bytes:
+        """The end of the stream, or the whole body."""
+
+    @abstractmethod
+    def error_event(self, message: str) -> bytes:
+        """The end of a stream that failed."""
+
+    @staticmethod
+    def error_body(status: int, message: str) -> Json:
+        kind, code = ("server_error", "upstream_error") if status >= 500 else ("invalid_request_error", None)
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+    def drain(self) -> bytes:
+        frames = b"".join(self.out)
+        self.out.clear()
+        return frames
+
+    def cite(self, text: Any) -> list[citations.Citation]:
+        """The checked citations in a text, which is decoded only if there was anything to cite."""
+        if not (self.searched or len(self.sources)):
+            return []
+        checked = citations.check(str(text), self.sources)
+        self.cited += len(checked.found)
+        self.invented += len(checked.invented)
+        return list(checked.found)
+
+    def total_usage(self) -> Json:
+        total: Json = {}
+        for past in self.rounds:
+            total = _added(total, past.usage)
+        return total
+
+
+def _added(first: Mapping[str, Any], second: Mapping[str, Any]) -> Json:
+    total = dict(first)
+    for key, value in second.items():
+        before = total.get(key)
+        if isinstance(value, dict):
+            total[key] = _added(as_dict(before), value)
+        elif type(value) in (int, float) and type(before) in (int, float):
+            total[key] = before + value
+        elif value is not None or key not in total:
+            total[key] = value
+    return total
+
+
+def scope_of(options: Json) -> Scope:
+    """The domain lists of a hosted tool."""
+    allowed, blocked = (
+        tuple(domain for entry in as_list(options.get(key)) if (domain := _bare(as_str(entry))))
+        for key in ("allowed_domains", "blocked_domains")
+    )
+    return Scope(allowed, blocked)
+
+
+def _bare(entry: str) -> str:
+    return entry.strip().lower().split("://")[-1].removeprefix("*.").rstrip("/*")

@@ -1,0 +1,78 @@
+"""Wires the parts together."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from aiohttp import web
+
+from sidecar import admin
+from sidecar.config import Settings
+from sidecar.metrics import Metrics
+from sidecar.proxy.middleware import search_middleware
+from sidecar.proxy.parts import PARTS, Parts
+from sidecar.proxy.relay import relay
+from sidecar.search.pages import PageReader
+from sidecar.search.service import Searcher
+from sidecar.store import LiveSettings, Store
+from sidecar.upstream import Upstream
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("SIDECAR_DATA_DIR") or platformdirs.user_data_path("search-sidecar"))
+
+
+def create_app(
+    settings: Settings, *, data_dir: Path | None = None, reread: Callable[[], Settings] | None = None
+) -> web.Application:
+    """The proxy port's application. `reread` gives the settings anew on a reload."""
+    app = web.Application(handler_args={"handler_cancellation": True, "auto_decompress": False})
+    _install(app, settings, data_dir, reread or (lambda: settings), standalone=True)
+    app.router.add_route("*", r"/{path:[\s\S]*}", relay)
+    return app
+
+
+def setup(
+    app: web.Application, settings: Settings | Mapping[str, Any], *, data_dir: Path | None = None
+) -> None:
+    """Adds web search to an application of your own, after the middlewares that it already has."""
+    valid = Settings.model_validate(settings)
+    _install(app, valid, data_dir, lambda: valid, standalone=False)
+
+
+def create_admin_app(app: web.Application) -> web.Application:
+    """The management port for an application from `create_app` or `setup`. It works while that one runs."""
+    return admin.create_admin(app[PARTS])
+
+
+def _install(
+    app: web.Application,
+    settings: Settings,
+    data_dir: Path | None,
+    reread: Callable[[], Settings],
+    standalone: bool,
+) -> None:
+    data_dir = Path(data_dir or default_data_dir())
+    metrics = Metrics()
+    store = Store(settings.store, data_dir, metrics)
+    parts = app[PARTS] = Parts(
+        live=LiveSettings(settings, store),
+        store=store,
+        searcher=Searcher(store, metrics),
+        pages=PageReader(store, metrics),
+        upstream=Upstream(settings.upstream, settings.upstream_api_key.get_secret_value()),
+        metrics=metrics,
+        data_dir=data_dir,
+        reread=reread,
+        standalone=standalone,
+    )
+
+    async def running(_: web.Application) -> AsyncIterator[None]:
+        async with parts.store, parts.live, parts.searcher, parts.pages, parts.upstream:
+            yield
+
+    app.cleanup_ctx.append(running)
+    app.middlewares.append(search_middleware)
+    admin.add_user_routes(app, parts)

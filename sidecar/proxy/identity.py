@@ -1,0 +1,64 @@
+"""Who is calling."""
+
+import hashlib
+
+from aiohttp import web
+
+from sidecar.config import Settings
+from sidecar.types import Caller
+from sidecar.upstream import Upstream, UpstreamError
+
+USER = web.RequestKey("sidecar_user", str)
+"""An application's own sign-in sets `request[USER]` to name the caller."""
+
+_MAX_CHARS = 200
+_PROJECT = ("x-sidecar-project", "OpenAI-Project")
+_CONVERSATION = ("x-sidecar-conversation", "X-OpenWebUI-Chat-Id")
+
+
+def client_key(request: web.Request) -> str:
+    authorization = request.headers.get("Authorization", "")
+    return authorization.split(" ", 1)[-1].strip() or request.headers.get("x-api-key", "")
+
+
+def user_for_key(key: str) -> str:
+    return "key-" + hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
+
+
+async def identify(request: web.Request, settings: Settings, upstream: Upstream) -> Caller:
+    user = request.get(USER, "")
+    if not user and settings.users.identify_by == "header":
+        user = request.headers.get(settings.users.header, "")
+    elif not user and settings.users.identify_by == "api_key":
+        user = await _key_holder(request, upstream)
+    return Caller(_tidy(str(user)), _first(request, _PROJECT), _first(request, _CONVERSATION))
+
+
+def memory_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
+    """All that tells one caller and conversation from another, whatever the settings make of it."""
+    claimed = (
+        request.headers.get(name, "") for name in ("Authorization", "x-api-key", settings.users.header)
+    )
+    return (str(request.get(USER, "")), *claimed, _first(request, _CONVERSATION))
+
+
+async def _key_holder(request: web.Request, upstream: Upstream) -> str:
+    """Nobody, unless the upstream has checked this very key: else each made-up key would get a fresh limit."""
+    key = client_key(request)
+    try:
+        if not key or not await upstream.checks_keys():
+            return ""
+        # Of two different keys, the upstream may have checked the other.
+        if request.headers.get("x-api-key", key) != key and not await upstream.accepts(key):
+            key = request.headers["x-api-key"]
+    except UpstreamError:
+        return ""
+    return user_for_key(key)
+
+
+def _first(request: web.Request, names: tuple[str, ...]) -> str:
+    return _tidy(next((request.headers[name] for name in names if name in request.headers), ""))
+
+
+def _tidy(text: str) -> str:
+    return "".join(filter(str.isprintable, text[:_MAX_CHARS])).strip()

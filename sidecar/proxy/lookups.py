@@ -1,0 +1,128 @@
+"""One request's searches and page reads: what may run, and running it at once."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+import structlog
+
+from sidecar.apis.calls import Call
+from sidecar.apis.exchange import Exchange, Lookup
+from sidecar.config import Settings
+from sidecar.proxy.parts import Parts
+from sidecar.tool.arguments import read_page_query, read_query
+from sidecar.tool.citations import find_urls
+from sidecar.tool.definition import FETCH, FETCH_TOOL, SEARCH, Tool, search_tool
+from sidecar.types import Caller, Findings, LookupFailed, Page, PageQuery, Query
+
+MAX_PAGES = 3
+log = structlog.get_logger()
+
+
+class Lookups:
+    def __init__(
+        self, parts: Parts, settings: Settings, exchange: Exchange, identify: Callable[[], Awaitable[Caller]]
+    ) -> None:
+        self.uses: Counter[str] = Counter()
+        self._parts = parts
+        self._settings = settings
+        self._exchange = exchange
+        self._identify = identify
+        self._caller: Caller | None = None
+        self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | Page | LookupFailed]] = {}
+        self._reads_pages = settings.web_search.read_pages and parts.pages.available
+
+        wish = exchange.wish
+        self.tools: list[Tool] = []
+        if SEARCH in wish.tools:
+            self.tools.append(search_tool(settings.web_search.tool_description))
+        if (
+            FETCH in wish.tools
+            and FETCH not in exchange.client_tools
+            and (self._reads_pages or FETCH in wish.named)
+        ):
+            self.tools.append(FETCH_TOOL)
+
+    def start(self, call: Call) -> Lookup:
+        lookup = Lookup(call)
+        try:
+            lookup.query = query = self._read(call)
+            if query not in self._tasks:  # a repeated query gets the first one's results
+                self._admit(call.name, query)
+                self.uses[call.name] += 1
+                self._tasks[query] = asyncio.create_task(self._run(query))
+        except LookupFailed as error:
+            lookup.error = error
+        return lookup
+
+    async def finish(self, lookups: Sequence[Lookup]) -> None:
+        """Waits for them in the order of the calls, which is the order of the sources' numbers."""
+        sources = self._exchange.sources
+        for lookup in lookups:
+            if lookup.query and not lookup.error:
+                found = await self._tasks[lookup.query]
+                if isinstance(found, LookupFailed):
+                    lookup.error = found
+                elif isinstance(found, Findings):
+                    lookup.listing = sources.add(replace(found, results=found.results[: self._max_results()]))
+                elif isinstance(lookup.query, PageQuery):
+                    lookup.listing = sources.add_page(found, lookup.query.question)
+
+    def cancel(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+
+    def _max_results(self) -> int | None:
+        wanted = self._exchange.wish.max_results
+        return wanted if wanted and wanted > 0 else None
+
+    def _read(self, call: Call) -> Query | PageQuery:
+        if all(tool.name != call.name for tool in self.tools):
+            raise LookupFailed("bad_call", "There is no tool of that name")
+        read = read_query if call.name == SEARCH else read_page_query
+        return read(call.arguments, self._exchange.wish.tools[call.name].scope)
+
+    def _admit(self, tool: str, query: Query | PageQuery) -> None:
+        wish = self._exchange.wish
+        most = self._settings.web_search.max_searches_per_request if tool == SEARCH else MAX_PAGES
+        if (wanted := wish.tools[tool].max_uses) is not None:
+            most = min(most, wanted)
+        if self.uses[tool] >= most or (
+            wish.max_lookups is not None and self.uses.total() >= wish.max_lookups
+        ):
+            raise LookupFailed(
+                "limit",
+                f"The limit of {'searches' if tool == SEARCH else 'pages'} for this request was reached",
+            )
+        if isinstance(query, PageQuery):
+            if not self._reads_pages:
+                raise LookupFailed("failed", "Page reading is switched off")
+            if not self._was_given(query.url):
+                raise LookupFailed(
+                    "not_given", "Only a URL from the search results or from the user can be opened"
+                )
+
+    def _was_given(self, url: str) -> bool:
+        """To the letter: whatever the model could add to a URL is data that a page could make it send out."""
+        source = self._exchange.sources.find(url)
+        if source and source.url == url and source.number not in self._exchange.replayed:
+            return True
+        return any(
+            link.url == url
+            for _, text in self._exchange.texts("user")
+            if url in text
+            for link in find_urls(text)
+        )
+
+    async def _run(self, query: Query | PageQuery) -> Findings | Page | LookupFailed:
+        try:
+            self._caller = self._caller or await self._identify()
+            if isinstance(query, Query):
+                return await self._parts.searcher.search(query, self._caller, self._settings)
+            return await self._parts.pages.read(query, self._caller, self._settings)
+        except LookupFailed as error:
+            return error
+        except Exception:  # not even a bug in a search may break the request
+            log.exception("lookup_crashed")
+            return LookupFailed("failed", "The search failed")

@@ -1,0 +1,40 @@
+"""The long-lived parts that requests share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+
+from sidecar.config import Settings
+from sidecar.metrics import Metrics
+from sidecar.proxy.memory import Memory
+from sidecar.search.pages import PageReader
+from sidecar.search.service import Searcher
+from sidecar.store import LiveSettings, Store
+from sidecar.upstream import Upstream
+
+
+@dataclass(slots=True)
+class Parts:
+    live: LiveSettings
+    store: Store
+    searcher: Searcher
+    pages: PageReader
+    upstream: Upstream
+    metrics: Metrics
+    data_dir: Path
+    reread: Callable[[], Settings]
+    standalone: bool  # False inside someone else's application
+    memory: Memory = field(default_factory=Memory)
+    loopback_listener: bool = True
+    draining: bool = False
+    active: int = 0
+
+    async def reload(self) -> None:
+        """Raises, and changes nothing, if the settings cannot be read."""
+        await self.live.reconfigure(self.reread())
+        self.searcher.clear_bench()
+
+
+PARTS = web.AppKey("sidecar", Parts)

@@ -1,0 +1,187 @@
+"""The client for the model server, and what is known of it."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import AsyncIterable, Mapping
+from contextvars import ContextVar
+from ipaddress import ip_address
+from typing import Any, Self
+
+import aiohttp
+from cachetools import TTLCache
+from yarl import URL
+
+from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
+
+REFUSAL_MEMORY_S = 300
+FACT_MEMORY_S = 60
+_OWN_CALL = aiohttp.ClientTimeout(total=5)
+# The sockets opened for the request in hand. None opened means that it went out on a pooled connection.
+_dialled: ContextVar[list[object] | None] = ContextVar("dialled", default=None)
+
+
+class UpstreamError(Exception):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _dial(address: Any) -> socket.socket:
+    if (dialled := _dialled.get()) is not None:
+        dialled.append(address)
+    return socket.socket(*address[:3])
+
+
+def _session(**pooling: Any) -> aiohttp.ClientSession:
+    """A session that adds, stores, follows and limits nothing."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, socket_factory=_dial, **pooling),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+        skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
+    )
+
+
+class Refusals:
+    """Which models refuse tools, or a system message. Two strikes count for a while."""
+
+    def __init__(self) -> None:
+        self._strikes: TTLCache[tuple[str, ...], int] = TTLCache(1000, REFUSAL_MEMORY_S)
+
+    def __contains__(self, key: tuple[str, ...]) -> bool:
+        return self._strikes.get(key, 0) >= 2
+
+    def refused(self, key: tuple[str, ...], clearly: bool) -> None:
+        self._strikes[key] = self._strikes.get(key, 0) + (2 if clearly else 1)
+
+    def accepted(self, key: tuple[str, ...]) -> None:
+        """Earns the benefit of the doubt, so that one odd request does not end search for everyone."""
+        if self._strikes.get(key) != -2:
+            self._strikes[key] = -2
+
+    def models(self) -> list[str]:
+        return sorted({key[0] for key in list(self._strikes) if key in self})
+
+
+class Upstream:
+    def __init__(self, url: str, api_key: str) -> None:
+        self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
+        self.on_loopback = is_loopback(URL(url).host or "")
+        self.tool_refusals = Refusals()
+        self.note_refusals = Refusals()
+        self.own_key = _bearer(api_key)  # for the sidecar's own calls, never a client's
+        self._own_prompts: TTLCache[str, asyncio.Task[bool]] = TTLCache(256, FACT_MEMORY_S)
+        self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S)
+
+    async def __aenter__(self) -> Self:
+        self.session = _session(keepalive_timeout=4)  # uvicorn and llama.cpp hang up after 5 s
+        self._unpooled = _session(force_close=True)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for probe in list(self._own_prompts.values()):
+            probe.cancel()
+        await self.session.close()
+        await self._unpooled.close()
+
+    def url(self, path: str) -> URL:
+        return URL(self.root + path, encoded=True)
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes | AsyncIterable[bytes] | None,
+        decompress: bool = False,
+    ) -> aiohttp.ClientResponse:
+        """Raises UpstreamError when no reply comes."""
+        options: dict[str, Any] = {"headers": headers, "data": body, "auto_decompress": decompress}
+        url = self.url(path)
+        try:
+            # An upload cannot be sent twice, so it never risks a pooled connection.
+            if body is None or isinstance(body, bytes):
+                dialled: list[object] = []
+                _dialled.set(dialled)
+                try:
+                    return await self.session.request(method, url, allow_redirects=False, **options)
+                except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
+                    if dialled:
+                        raise
+            return await self._unpooled.request(method, url, allow_redirects=False, **options)
+        except (aiohttp.ClientError, OSError) as error:
+            raise _unreachable(error) from error
+
+    async def has_own_prompt(self, model: str, headers: Mapping[str, str]) -> bool:
+        """Whether a system message of ours could displace one that is set on the server, as Ollama's is."""
+        probe = self._own_prompts.get(model)
+        if probe is None:
+            probe = self._own_prompts[model] = asyncio.create_task(self._ask_for_prompt(model, headers))
+        return probe.result() if probe.done() else await asyncio.shield(probe)
+
+    async def _ask_for_prompt(self, model: str, headers: Mapping[str, str]) -> bool:
+        try:
+            status, reply = await self._call("POST", "/api/show", headers, {"model": model})
+        except UpstreamError:
+            status, reply = 503, None
+        if status in (401, 403, 429, 500, 502, 503, 504):
+            return True  # unknown, and the tool's description is enough without the note
+        return bool(as_dict(reply).get("system"))
+
+    async def models(self) -> list[str]:
+        status, reply = await self._call("GET", "/v1/models", self.own_key)
+        if status != 200 or not isinstance(reply, dict):
+            raise UpstreamError(
+                f"The model server answered /v1/models with status {status} and no list.", status
+            )
+        return [name for model in as_dicts(reply.get("data")) if (name := as_str(model.get("id")))]
+
+    async def accepts(self, key: str) -> bool:
+        """Asks with an empty completion request: llama.cpp lists its models to anyone."""
+        status, _ = await self._call("POST", "/v1/chat/completions", _bearer(key), {})
+        if status in (429, 502, 503, 504):
+            raise UpstreamError(f"The model server could not check the key (status {status}).", status)
+        return status not in (401, 403)
+
+    async def checks_keys(self) -> bool:
+        checks = self._checks_keys.get(None)
+        if checks is None:
+            checks = self._checks_keys[None] = not await self.accepts(f"sk-{secrets.token_hex(16)}")
+        return checks
+
+    def refusing_models(self) -> list[str]:
+        return self.tool_refusals.models()
+
+    async def _call(
+        self, method: str, path: str, headers: Mapping[str, str], body: Any = None
+    ) -> tuple[int, Any]:
+        data = None if body is None else dumps(body)
+        headers = {**headers, "Content-Type": "application/json"}
+        try:
+            async with self._unpooled.request(
+                method, self.url(path), headers=headers, data=data, timeout=_OWN_CALL, allow_redirects=False
+            ) as response:
+                content = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise _unreachable(error) from error
+        try:
+            return response.status, loads(content)
+        except ValueError:
+            return response.status, None
+
+
+def _bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def _unreachable(error: Exception) -> UpstreamError:
+    """Names the cause but not the address, which is none of a client's business."""
+    return UpstreamError(f"The model server cannot be reached ({type(error).__name__}).")
