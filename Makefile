@@ -22,7 +22,7 @@ lint: .venv/.lint
 test-real: .venv/.test  ## real model servers, search engine and clients; installs them in .parts/
 	$(BIN)/pytest -sv --timeout=1800 tests/real
 
-test-deploy: .venv/.test  ## deploy/ and grafana/, against real Prometheus and nginx
+test-deploy: .venv/.test .venv/.deploy  ## deploy/ and grafana/, against real Prometheus and nginx
 	$(BIN)/pytest -q tests/deploy
 
 soak: .venv/.test
@@ -39,6 +39,6 @@ eval: .venv/.test  ## UPSTREAM=… MODEL=… adds the figures that need a model
 	$(BIN)/pip install -q -e .
 	@touch $@
 
-.venv/.test .venv/.lint: .venv/.%: .venv/.run
+.venv/.test .venv/.lint .venv/.deploy: .venv/.%: .venv/.run
 	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@

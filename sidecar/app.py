@@ -34,9 +34,7 @@ def create_app(
     return app
 
 
-def setup(
-    app: web.Application, settings: Settings | Mapping[str, Any], *, data_dir: Path | None = None
-) -> None:
+def setup(app: web.Application, settings: Settings | Mapping[str, Any], *, data_dir: Path | None = None) -> None:
     """Adds web search to an application of your own, after the middlewares that it already has."""
     valid = Settings.model_validate(settings)
     _install(app, valid, data_dir, lambda: valid, standalone=False)
@@ -57,12 +55,13 @@ def _install(
     data_dir = Path(data_dir or default_data_dir())
     metrics = Metrics()
     store = Store(settings.store, data_dir, metrics)
+    live = LiveSettings(settings, store)
     parts = app[PARTS] = Parts(
-        live=LiveSettings(settings, store),
+        live=live,
         store=store,
         searcher=Searcher(store, metrics),
         pages=PageReader(store, metrics),
-        upstream=Upstream(settings.upstream, settings.upstream_api_key.get_secret_value()),
+        upstream=Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value()),
         metrics=metrics,
         data_dir=data_dir,
         reread=reread,

@@ -1,8 +1,10 @@
 """The one list of metrics. Labels never hold a user or a query."""
 
+from typing import get_args
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from sidecar.types import Outcome
+from sidecar.types import Fallback, Outcome
 
 MAX_MODEL_LABELS = 100
 # OpenTelemetry's buckets for GenAI durations: 10 ms, doubling to 81.92 s, and two more for slow local models.
@@ -39,9 +41,13 @@ class Metrics:
         )
         self.citations = self._counter("citations", "Cited URLs: found in the results, or not.", ["verdict"])
         self.active = 0
-        self._gauge("active_requests", "Requests under way on the model APIs.", []).set_function(
-            lambda: self.active
-        )
+        self._gauge("active_requests", "Requests under way on the model APIs.", []).set_function(lambda: self.active)
+
+        # A rate cannot see a series' first increment, so the rare ones start at zero.
+        for reason in get_args(Fallback):
+            self.fallbacks.labels(reason)
+        for verdict in ("found", "invented"):
+            self.citations.labels(verdict)
 
         search = ["provider", "status"]
         self.searches = self._counter("searches", "Provider calls, cache hits and blocked searches.", search)
@@ -60,9 +66,7 @@ class Metrics:
     def _gauge(self, name: str, text: str, labels: list[str]) -> Gauge:
         return Gauge(f"sidecar_{name}", text, labels, registry=self.registry)
 
-    def _histogram(
-        self, name: str, text: str, labels: list[str], buckets: list[float] = DURATIONS
-    ) -> Histogram:
+    def _histogram(self, name: str, text: str, labels: list[str], buckets: list[float] = DURATIONS) -> Histogram:
         return Histogram(f"sidecar_{name}_seconds", text, labels, registry=self.registry, buckets=buckets)
 
     def record(self, outcome: Outcome) -> None:

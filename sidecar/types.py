@@ -8,6 +8,8 @@ TimeRange = Literal["day", "week", "month", "year"]
 
 # Why a search or a page could not be had.
 Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "bad_call"]
+# Why a request got less than the whole tool loop.
+Fallback = Literal["no_note", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +100,7 @@ class Outcome:
     first_answer: float | None = None
     rounds: tuple[float, ...] = ()
     overhead: float | None = None
-    fallbacks: tuple[str, ...] = ()
+    fallbacks: tuple[Fallback, ...] = ()
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cited: int = 0

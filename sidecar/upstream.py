@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import socket
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import AsyncIterable, Callable, Mapping
 from contextvars import ContextVar
 from ipaddress import ip_address
 from typing import Any, Self
@@ -72,12 +72,12 @@ class Refusals:
 
 
 class Upstream:
-    def __init__(self, url: str, api_key: str) -> None:
+    def __init__(self, url: str, api_key: Callable[[], str]) -> None:
         self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
         self.on_loopback = is_loopback(URL(url).host or "")
         self.tool_refusals = Refusals()
         self.note_refusals = Refusals()
-        self.own_key = _bearer(api_key)  # for the sidecar's own calls, never a client's
+        self._api_key = api_key  # for the sidecar's own calls, never a client's
         self._own_prompts: TTLCache[str, asyncio.Task[bool]] = TTLCache(256, FACT_MEMORY_S)
         self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S)
 
@@ -91,6 +91,10 @@ class Upstream:
             probe.cancel()
         await self.session.close()
         await self._unpooled.close()
+
+    @property
+    def own_key(self) -> dict[str, str]:
+        return _bearer(self._api_key())
 
     def url(self, path: str) -> URL:
         return URL(self.root + path, encoded=True)
@@ -139,9 +143,7 @@ class Upstream:
     async def models(self) -> list[str]:
         status, reply = await self._call("GET", "/v1/models", self.own_key)
         if status != 200 or not isinstance(reply, dict):
-            raise UpstreamError(
-                f"The model server answered /v1/models with status {status} and no list.", status
-            )
+            raise UpstreamError(f"The model server answered /v1/models with status {status} and no list.", status)
         return [name for model in as_dicts(reply.get("data")) if (name := as_str(model.get("id")))]
 
     async def accepts(self, key: str) -> bool:
@@ -160,9 +162,7 @@ class Upstream:
     def refusing_models(self) -> list[str]:
         return self.tool_refusals.models()
 
-    async def _call(
-        self, method: str, path: str, headers: Mapping[str, str], body: Any = None
-    ) -> tuple[int, Any]:
+    async def _call(self, method: str, path: str, headers: Mapping[str, str], body: Any = None) -> tuple[int, Any]:
         data = None if body is None else dumps(body)
         headers = {**headers, "Content-Type": "application/json"}
         try:

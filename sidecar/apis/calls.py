@@ -62,13 +62,7 @@ class CallReader:
 
     def add(self, index: object, call_id: str, name: str, arguments: Any, extra: Json) -> tuple[Draft, str]:
         """Takes one fragment. Gives the call that it belongs to, and its arguments as text."""
-        text = (
-            arguments
-            if isinstance(arguments, str)
-            else ""
-            if arguments is None
-            else dumps(arguments).decode()
-        )
+        text = arguments if isinstance(arguments, str) else "" if arguments is None else dumps(arguments).decode()
         draft = self._continued(index, call_id, name, text)
         if draft is None:
             if self.drafts:
@@ -95,9 +89,7 @@ class CallReader:
                 continue
             self._collect(draft, final=True)
             text = str(draft.arguments).strip()
-            if not draft.calls and (
-                out_of_tokens or (text.startswith("{") and text.count("{") > text.count("}"))
-            ):
+            if not draft.calls and (out_of_tokens or (text.startswith("{") and text.count("{") > text.count("}"))):
                 self.cut_off = True
             elif not draft.calls:
                 self._accept(draft, {})
@@ -114,7 +106,7 @@ class CallReader:
         same_id = [draft for draft in here or self.drafts if call_id and draft.id == call_id]
         if not here:
             # A new index opens a call, unless a nameless fragment can only be the rest of another.
-            latest = (same_id or self.drafts or [None])[-1]
+            latest = (same_id or self.drafts)[-1] if self.drafts else None
             opens = name or (text.startswith("{") and latest and latest.arguments)
             return None if opens or (call_id and not same_id and not text) else latest
         draft = (same_id or here)[-1]
@@ -132,8 +124,7 @@ class CallReader:
         """Some servers end a call by repeating its head, or send an entry with nothing in it."""
         earlier = self.drafts[: self.drafts.index(draft)]
         return not draft.arguments and (
-            not draft.name
-            or any(other.name == draft.name and draft.id in ("", other.id) for other in earlier)
+            not draft.name or any(other.name == draft.name and draft.id in ("", other.id) for other in earlier)
         )
 
     def _settle(self, draft: Draft) -> None:

@@ -136,11 +136,7 @@ class ChatRound(Round):
             self.details.append(dict(detail))
             return
         for key, value in detail.items():
-            last[key] = (
-                as_str(last.get(key)) + as_str(value)
-                if key in ("text", "summary")
-                else value or last.get(key)
-            )
+            last[key] = as_str(last.get(key)) + as_str(value) if key in ("text", "summary") else value or last.get(key)
 
     def _read_call(self, entry: Json, alone: bool) -> None:
         function = as_dict(entry.get("function")) or entry
@@ -182,9 +178,7 @@ class ChatRound(Round):
     def _send(self, delta: Json) -> None:
         if self.exchange.stream:
             self.exchange.send(self._chunk(delta))
-            self._choice = (
-                {**self._choice, "logprobs": None} if self._choice.get("logprobs") else self._choice
-            )
+            self._choice = {**self._choice, "logprobs": None} if self._choice.get("logprobs") else self._choice
 
     def _chunk(self, delta: Json) -> bytes:
         return self.exchange.chunk(delta, None, self._event, self._choice)
@@ -214,9 +208,7 @@ class ChatExchange(ChatLikeExchange):
             call = lookup.call
             function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
             calls.append({**call.extra, "id": call.id, "type": "function", "function": function})
-            results.append(
-                {"role": "tool", "tool_call_id": call.id, "name": call.name, "content": lookup.text(short)}
-            )
+            results.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": lookup.text(short)})
         return [{**turn.said, "tool_calls": calls}, *results]
 
     def calls_in_history(self) -> Iterator[tuple[int, str]]:
@@ -310,9 +302,7 @@ class ChatExchange(ChatLikeExchange):
         message.pop("tool_calls", None)
         if last.calls.clients:
             entries = [last.entry(draft, str(draft.arguments), first=True) for draft in last.calls.clients]
-            message["tool_calls"] = [
-                {key: v for key, v in entry.items() if key != "index"} for entry in entries
-            ]
+            message["tool_calls"] = [{key: v for key, v in entry.items() if key != "index"} for entry in entries]
             message["content"] = message["content"] or None
         if annotations := self._annotations(last, [last]):
             message["annotations"] = annotations

@@ -21,9 +21,7 @@ class ChatLikeExchange(Exchange):
             if type(message) is dict and message.get("role") == "assistant":
                 self._strip_markers(message)
         for tool in as_dicts(body.get("tools")):
-            self.client_tools.add(
-                as_str(as_dict(tool.get("function") or tool.get("custom") or tool).get("name"))
-            )
+            self.client_tools.add(as_str(as_dict(tool.get("function") or tool.get("custom") or tool).get("name")))
         self.client_tools.discard("")
 
         last = as_dict(self.history[-1]) if self.history else {}
@@ -81,9 +79,7 @@ class ChatLikeExchange(Exchange):
         ):
             asked = asked or options.get("enabled") is not False
             options = as_dict(options.get("parameters")) or options
-            self.wish.tools = dict.fromkeys(
-                (SEARCH, FETCH), Terms(scope_of(options), as_int(options.get("max_uses")))
-            )
+            self.wish.tools = dict.fromkeys((SEARCH, FETCH), Terms(scope_of(options), as_int(options.get("max_uses"))))
             self.wish.max_results = as_int(options.get("max_results"))
         if len(body) != size:
             self.raw = None

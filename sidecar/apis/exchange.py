@@ -92,11 +92,8 @@ class Exchange(ABC):
         self.wish = Wish()
         self.client_tools: set[str] = set()
         self.sources = Sources()
-        self.replayed: set[int] = set()  # the sources that the client brought, which prove nothing
         self.used_ids: set[str] = set()
-        self.restored: dict[
-            int, Sequence[Turn]
-        ] = {}  # earlier requests' turns, by their place in the history
+        self.restored: dict[int, Sequence[Turn]] = {}  # earlier requests' turns, by their place in the history
         self.rounds: list[Round] = []  # those that are part of the answer
         self.searched = False
         self.cited = self.invented = 0
@@ -138,9 +135,7 @@ class Exchange(ABC):
         if plan.tools:
             body["tools"] = [*as_list(body.get("tools")), *map(self.declare, plan.tools)]
             for place in sorted(turns, reverse=True):
-                history[place:place] = [
-                    item for turn in turns[place] for item in self.replay(turn, plan.short)
-                ]
+                history[place:place] = [item for turn in turns[place] for item in self.replay(turn, plan.short)]
             if plan.force:
                 body["tool_choice"] = self.forcing()
         else:
@@ -186,9 +181,7 @@ class Exchange(ABC):
 
     def _within_budget(self, body: Json) -> Json:
         limits = self._limits(self.limits_in(body)) if self.rounds else {}
-        return (
-            self.with_limits(body, {key: n - self._spent() for key, n in limits.items()}) if limits else body
-        )
+        return self.with_limits(body, {key: n - self._spent() for key, n in limits.items()}) if limits else body
 
     def texts(self, *roles: str) -> Iterator[tuple[int, str]]:
         """The place and text of each message of these roles. Tool results are no part of it."""

@@ -1,9 +1,9 @@
 """Holds back an answer's first bytes while they could be a call that the server left as text."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
-from sidecar.jsonio import Json, as_str
+from sidecar.jsonio import as_str
 from sidecar.tool.arguments import objects_in
 from sidecar.tool.definition import NAMES
 
@@ -80,7 +80,7 @@ class Opening:
         held, self._held, self._size = "".join(self._held), [], 0
         return held
 
-    def calls(self) -> list[tuple[str, Json]]:
+    def calls(self) -> list[tuple[str, Any]]:
         """The names and arguments of our calls in the held markup."""
         markup = "".join(self._held)[:MAX_MARKUP]
         name = _OURS.findall(markup)[0]

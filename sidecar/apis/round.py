@@ -87,9 +87,7 @@ class Round(ABC):
             self.calls.add(("default",), "", SEARCH, {"query": default_query}, {})
         self.calls.close(self.out_of_tokens, used_ids)
         if not self.error:
-            if not (self.opening.open or self.calls.ours or self.calls.cut_off) and (
-                held := self.opening.release()
-            ):
+            if not (self.opening.open or self.calls.ours or self.calls.cut_off) and (held := self.opening.release()):
                 self._say(held)
             self._announce()
         return self._drain()
@@ -171,9 +169,7 @@ class Round(ABC):
                 event = None
             if not isinstance(event, dict):
                 self.fail("The model server sent something that is not a JSON object.")
-            elif (
-                name == b"error" or event.get("error") or "error" in (event.get("object"), event.get("type"))
-            ):
+            elif name == b"error" or event.get("error") or "error" in (event.get("object"), event.get("type")):
                 self.refused = True
                 self.fail(event.get("error") or event)
             else:

@@ -36,9 +36,7 @@ async def identify(request: web.Request, settings: Settings, upstream: Upstream)
 
 def memory_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
     """All that tells one caller and conversation from another, whatever the settings make of it."""
-    claimed = (
-        request.headers.get(name, "") for name in ("Authorization", "x-api-key", settings.users.header)
-    )
+    claimed = (request.headers.get(name, "") for name in ("Authorization", "x-api-key", settings.users.header))
     return (str(request.get(USER, "")), *claimed, _first(request, _CONVERSATION))
 
 

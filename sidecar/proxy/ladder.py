@@ -10,6 +10,7 @@ from enum import IntEnum
 
 from sidecar.apis.exchange import Exchange, Plan, Turn
 from sidecar.tool.definition import Tool
+from sidecar.types import Fallback
 from sidecar.upstream import Upstream
 
 # Our rewrite cannot have caused these, and asking again would only add load.
@@ -38,13 +39,18 @@ class Failure:
     refusal: bool = False  # the server said no, as against a reply that was empty or cut
 
 
-_REASONS = {Rung.NO_NOTE: "no_note", Rung.SHORT: "short_results", Rung.FLAT: "flattened", Rung.PLAIN: "plain"}
+_REASONS: dict[Rung, Fallback] = {
+    Rung.NO_NOTE: "no_note",
+    Rung.SHORT: "short_results",
+    Rung.FLAT: "flattened",
+    Rung.PLAIN: "plain",
+}
 
 
 class Ladder:
     def __init__(self, exchange: Exchange, upstream: Upstream, tools: Sequence[Tool], note: str) -> None:
         self.rung = Rung.FULL
-        self.steps: list[str] = []  # the `reason` of each, for the metrics
+        self.steps: list[Fallback] = []
         self._exchange = exchange
         self._upstream = upstream
         self._tools = tools
@@ -72,9 +78,7 @@ class Ladder:
             self.rung = Rung(max(self.rung + 1, Rung.SHORT))
             # Text as short as possible helps where the context was full, and only there.
             self._short = (
-                self.rung is Rung.SHORT
-                or bool(_ABOUT_THIS_REQUEST.search(failure.message))
-                or not failure.refusal
+                self.rung is Rung.SHORT or bool(_ABOUT_THIS_REQUEST.search(failure.message)) or not failure.refusal
             )
         elif self.rung is Rung.FULL and (
             self._exchange.wish.forced or (self._note and _ABOUT_THE_NOTE.search(failure.message))
@@ -97,8 +101,6 @@ class Ladder:
         if self.rung < Rung.FLAT:
             self._upstream.tool_refusals.accepted(self._key)
         if refusal and not _ABOUT_THIS_REQUEST.search(refusal.message):
-            refusals = (
-                self._upstream.tool_refusals if self.rung is Rung.PLAIN else self._upstream.note_refusals
-            )
+            refusals = self._upstream.tool_refusals if self.rung is Rung.PLAIN else self._upstream.note_refusals
             clearly = 400 <= refusal.status < 500 or bool(_ABOUT_TOOLS.search(refusal.message))
             refusals.refused(self._key, clearly or self.rung is Rung.NO_NOTE)

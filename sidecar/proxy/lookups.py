@@ -31,17 +31,14 @@ class Lookups:
         self._identify = identify
         self._caller: Caller | None = None
         self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | Page | LookupFailed]] = {}
+        self._found: set[str] = set()  # by this request: a client can put any URL in a replayed result
         self._reads_pages = settings.web_search.read_pages and parts.pages.available
 
         wish = exchange.wish
         self.tools: list[Tool] = []
         if SEARCH in wish.tools:
             self.tools.append(search_tool(settings.web_search.tool_description))
-        if (
-            FETCH in wish.tools
-            and FETCH not in exchange.client_tools
-            and (self._reads_pages or FETCH in wish.named)
-        ):
+        if FETCH in wish.tools and FETCH not in exchange.client_tools and (self._reads_pages or FETCH in wish.named):
             self.tools.append(FETCH_TOOL)
 
     def start(self, call: Call) -> Lookup:
@@ -49,7 +46,7 @@ class Lookups:
         try:
             lookup.query = query = self._read(call)
             if query not in self._tasks:  # a repeated query gets the first one's results
-                self._admit(call.name, query)
+                self._admit(call.name)
                 self.uses[call.name] += 1
                 self._tasks[query] = asyncio.create_task(self._run(query))
         except LookupFailed as error:
@@ -65,6 +62,7 @@ class Lookups:
                 if isinstance(found, LookupFailed):
                     lookup.error = found
                 elif isinstance(found, Findings):
+                    self._found.update(result.url for result in found.results)
                     lookup.listing = sources.add(replace(found, results=found.results[: self._max_results()]))
                 elif isinstance(lookup.query, PageQuery):
                     lookup.listing = sources.add_page(found, lookup.query.question)
@@ -80,40 +78,33 @@ class Lookups:
     def _read(self, call: Call) -> Query | PageQuery:
         if all(tool.name != call.name for tool in self.tools):
             raise LookupFailed("bad_call", "There is no tool of that name")
-        read = read_query if call.name == SEARCH else read_page_query
-        return read(call.arguments, self._exchange.wish.tools[call.name].scope)
+        scope = self._exchange.wish.tools[call.name].scope
+        if call.name == SEARCH:
+            return read_query(call.arguments, scope)
+        if not self._reads_pages:
+            raise LookupFailed("failed", "Page reading is switched off")
+        query = read_page_query(call.arguments, scope)
+        return replace(query, url=self._given(query.url))
 
-    def _admit(self, tool: str, query: Query | PageQuery) -> None:
+    def _admit(self, tool: str) -> None:
         wish = self._exchange.wish
         most = self._settings.web_search.max_searches_per_request if tool == SEARCH else MAX_PAGES
         if (wanted := wish.tools[tool].max_uses) is not None:
             most = min(most, wanted)
-        if self.uses[tool] >= most or (
-            wish.max_lookups is not None and self.uses.total() >= wish.max_lookups
-        ):
+        if self.uses[tool] >= most or (wish.max_lookups is not None and self.uses.total() >= wish.max_lookups):
             raise LookupFailed(
                 "limit",
                 f"The limit of {'searches' if tool == SEARCH else 'pages'} for this request was reached",
             )
-        if isinstance(query, PageQuery):
-            if not self._reads_pages:
-                raise LookupFailed("failed", "Page reading is switched off")
-            if not self._was_given(query.url):
-                raise LookupFailed(
-                    "not_given", "Only a URL from the search results or from the user can be opened"
-                )
 
-    def _was_given(self, url: str) -> bool:
-        """To the letter: whatever the model could add to a URL is data that a page could make it send out."""
+    def _given(self, url: str) -> str:
+        """The URL as a result or the user spelt it. What the model adds to one is data that it could send out."""
         source = self._exchange.sources.find(url)
-        if source and source.url == url and source.number not in self._exchange.replayed:
-            return True
-        return any(
-            link.url == url
-            for _, text in self._exchange.texts("user")
-            if url in text
-            for link in find_urls(text)
-        )
+        if source and source.url in self._found:
+            return source.url
+        if any(link.url == url for _, text in self._exchange.texts("user") if url in text for link in find_urls(text)):
+            return url
+        raise LookupFailed("not_given", "Only a URL from the search results or from the user can be opened")
 
     async def _run(self, query: Query | PageQuery) -> Findings | Page | LookupFailed:
         try:

@@ -75,9 +75,7 @@ class Loop:
                 if not self._started:
                     return None
                 await self._complete_turn(outcome)
-                if outcome.calls.clients or (
-                    self._exchange.wish.json_only and self._has_left(outcome.answered)
-                ):
+                if outcome.calls.clients or (self._exchange.wish.json_only and self._has_left(outcome.answered)):
                     return None
                 if (left := self._exchange.tokens_left) is not None and left <= 0:
                     self.out_of_tokens = True
@@ -168,7 +166,12 @@ class Loop:
             if current.calls.clients or self._has_left(current.answered) or self._ladder.rung is Rung.PLAIN:
                 return current
             failure = Failure("The model's call was cut off.")
-        elif current.answered or current.filtered or self._ladder.rung is Rung.PLAIN or (current.reasoned and (current.out_of_tokens or not self.turns)):
+        elif (
+            current.answered
+            or current.filtered
+            or self._ladder.rung is Rung.PLAIN
+            or (current.reasoned and (current.out_of_tokens or not self.turns))
+        ):
             return current
         else:
             failure = Failure("The model's answer was empty.")

@@ -24,9 +24,7 @@ def _size(turns: Sequence[Turn]) -> int:
 class Memory:
     def __init__(self) -> None:
         self._turns: TTLCache[bytes, Sequence[Turn]] = TTLCache(MAX_CHARS, EXPIRY_S, getsizeof=_size)
-        self._calls: TTLCache[str, bool] = TTLCache(
-            MAX_CHARS // 1000, EXPIRY_S
-        )  # spares most requests the digest
+        self._calls: TTLCache[str, bool] = TTLCache(MAX_CHARS // 1000, EXPIRY_S)  # spares most requests the digest
 
     def keep(self, scope: Sequence[str], exchange: Exchange, call_key: str, turns: Sequence[Turn]) -> None:
         self._calls[call_key[:200]] = True
@@ -45,9 +43,7 @@ class Memory:
                     exchange.sources.restore(lookup.listing.sources if lookup.listing else ())
 
 
-def _digests(
-    scope: Sequence[str], exchange: Exchange, calls: Iterable[tuple[int, str]]
-) -> Iterator[tuple[int, bytes]]:
+def _digests(scope: Sequence[str], exchange: Exchange, calls: Iterable[tuple[int, str]]) -> Iterator[tuple[int, bytes]]:
     """Clients rewrite the model's messages, so only their own count as the conversation."""
     conversation = hashlib.sha256(dumps([exchange.api, exchange.model, *scope]))
     texts = exchange.texts("system", "developer", "user")

@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp import WSMsgType, web
 from multidict import CIMultiDict, CIMultiDictProxy
 
+from sidecar.apis.chat import ChatExchange
 from sidecar.apis.exchange import Exchange
 from sidecar.jsonio import dumps
 from sidecar.proxy.parts import PARTS, Parts
@@ -43,9 +44,7 @@ def upstream_headers(request: web.Request, parts: Parts, also_drop: Collection[s
 
 
 def refusal(dialect: type[Exchange], status: int, message: str) -> web.Response:
-    return web.Response(
-        status=status, body=dumps(dialect.error_body(status, message)), content_type="application/json"
-    )
+    return web.Response(status=status, body=dumps(dialect.error_body(status, message)), content_type="application/json")
 
 
 async def relay(request: web.Request) -> web.StreamResponse:
@@ -55,14 +54,12 @@ async def relay(request: web.Request) -> web.StreamResponse:
             return await _relay_websocket(request, parts)
         body: bytes | AsyncIterable[bytes] | None = None
         if request.body_exists:
-            small = (
-                request.content_length or _SMALL_BODY
-            ) < _SMALL_BODY and "Content-Encoding" not in request.headers
+            small = (request.content_length or _SMALL_BODY) < _SMALL_BODY and "Content-Encoding" not in request.headers
             body = await request.read() if small or not request.can_read_body else request.content.iter_any()
         headers = upstream_headers(request, parts)
         reply = await parts.upstream.send(request.method, request.rel_url.raw_path_qs, headers, body)
     except UpstreamError as error:
-        return refusal(Exchange, 502, str(error))
+        return refusal(ChatExchange, 502, str(error))
     return await relay_reply(request, reply)
 
 
@@ -80,9 +77,7 @@ async def relay_reply(
         response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
         try:
             if reply.content.is_eof() and request.method != "HEAD":  # all here: head and body go in one write
-                return web.Response(
-                    status=reply.status, reason=reply.reason, headers=headers, body=await reply.read()
-                )
+                return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=await reply.read())
             await response.prepare(request)
             read, write = reply.content.readany, request.writer.write
             while data := await read():
@@ -106,7 +101,7 @@ async def _relay_websocket(request: web.Request, parts: Parts) -> web.StreamResp
             max_msg_size=parts.live.current.max_body_mb * 2**20,
         )
     except aiohttp.WSServerHandshakeError as error:
-        return refusal(Exchange, error.status, "The model server refused the WebSocket.")
+        return refusal(ChatExchange, error.status, "The model server refused the WebSocket.")
     except (aiohttp.ClientError, OSError) as error:
         raise UpstreamError("The model server cannot be reached.") from error
     async with server:

@@ -48,13 +48,9 @@ async def try_question(parts: Parts, model: str, question: str) -> Trial:
             async with reply:
                 trial.error = f"The model server answered with status {reply.status}."
                 if reply.status == 200:
-                    trial.error = (
-                        "The model refused the tool or gave nothing with it, so it answered without search."
-                    )
+                    trial.error = "The model refused the tool or gave nothing with it, so it answered without search."
                     choices = as_dicts(as_dict(loads(await reply.read())).get("choices"))
-                    trial.answer = "".join(
-                        as_str(as_dict(choice.get("message")).get("content")) for choice in choices
-                    )
+                    trial.answer = "".join(as_str(as_dict(choice.get("message")).get("content")) for choice in choices)
         else:
             trial.answer = str(exchange.rounds[-1].text)
     except (UpstreamError, ValueError) as error:

@@ -23,7 +23,7 @@ from sidecar.proxy.relay import OF_THE_BYTES, passed_on, refusal, relay_reply, u
 from sidecar.proxy.stream import Stream
 from sidecar.store import StoreError
 from sidecar.tool.definition import SEARCH
-from sidecar.types import Outcome
+from sidecar.types import Fallback, Outcome
 from sidecar.upstream import UpstreamError
 
 log = structlog.get_logger()
@@ -40,7 +40,7 @@ class Visit:
         self._stream: Stream | None = None
         self._headers: CIMultiDict[str] = CIMultiDict()  # of our own answer
         self._clock = Clock()
-        self._fallbacks: list[str] = []
+        self._fallbacks: list[Fallback] = []
         self._searches = 0
         self._result: Literal["ok", "upstream_error", "refused", "cancelled"] | None = None
 
@@ -50,9 +50,7 @@ class Visit:
         try:
             response = await self._respond()
             status = response.status
-            self._result = self._result or (
-                "ok" if status < 400 else "refused" if status < 500 else "upstream_error"
-            )
+            self._result = self._result or ("ok" if status < 400 else "refused" if status < 500 else "upstream_error")
             return response
         except ConnectionError:
             return web.Response(status=status)

@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from sidecar import Settings, create_app
+from tests.standin import Engine, Model
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_data_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIDECAR_DATA_DIR", str(tmp_path / "data"))
+
+
+async def _serve(stand_in, aiohttp_server):
+    stand_in.server = await aiohttp_server(stand_in.app)
+    stand_in.url = str(stand_in.server.make_url(""))
+    return stand_in
+
+
+@pytest.fixture
+async def model(aiohttp_server):
+    return await _serve(Model(), aiohttp_server)
+
+
+@pytest.fixture
+async def engine(aiohttp_server):
+    return await _serve(Engine(), aiohttp_server)
+
+
+@pytest.fixture
+def settings_for(model, engine):
+    def build(**sections):
+        search = {"cache_ttl_s": 0, "providers": {"web": {"type": "searxng", "url": engine.url}}}
+        return Settings.model_validate({"upstream": model.url, "integrations": {"search": search}, **sections})
+
+    return build
+
+
+@pytest.fixture
+def start(aiohttp_client, settings_for):
+    """Starts a sidecar between `model` and `engine`, with these sections of the settings. Gives its client."""
+    return lambda **sections: aiohttp_client(create_app(settings_for(**sections)))
+
+
+@pytest.fixture
+async def sidecar(start):
+    return await start()
