@@ -28,9 +28,7 @@ def serve(setup: Setup, listening: Listening, grace_period: float, log_level: st
     from sidecar.cli import runtime, server
 
     settings = runtime.load(setup)
-    runtime.run(
-        server.serve(settings, listening, setup.data_dir, grace_period, reread=setup.settings), log_level
-    )
+    runtime.run(server.serve(settings, listening, setup.data_dir, grace_period, reread=setup.settings), log_level)
 
 
 @main.command()

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from ipaddress import ip_address
 
 from yarl import URL
 
@@ -10,14 +9,14 @@ from sidecar.cli.terminal import say
 from sidecar.config import Provider, Settings
 from sidecar.config_file import key_variable
 from sidecar.proxy.parts import Parts
-from sidecar.upstream import Upstream, UpstreamError
+from sidecar.upstream import Upstream, UpstreamError, is_loopback
 
 UPSTREAM_RETRY_S = 5
 
 
 def show(parts: Parts, url: URL, admin_url: URL, grace_period: float) -> None:
     settings = parts.live.current
-    token = "SIDECAR_ADMIN_TOKEN" if os.environ.get("SIDECAR_ADMIN_TOKEN") else parts.data_dir / "admin-token"
+    token = "SIDECAR_ADMIN_TOKEN" if os.environ.get("SIDECAR_ADMIN_TOKEN") else parts.data_dir / "admin_token"
     on = [describe(name, provider) for name, provider in settings.providers.items() if provider.in_rotation]
     _row("Clients", f"{url}/v1")
     _row("Admin", f"{admin_url}/ (the token is in {token})")
@@ -31,7 +30,7 @@ def show(parts: Parts, url: URL, admin_url: URL, grace_period: float) -> None:
 
 async def warn_if_open(upstream: Upstream, url: URL) -> None:
     """Runs beside the server, since the upstream may take minutes to load its model."""
-    if ip_address(url.host or "").is_loopback:
+    if is_loopback(url.host or ""):
         return
     risk = "anyone who can reach this port can use the model and spend your searches"
     waiting = False
@@ -42,9 +41,7 @@ async def warn_if_open(upstream: Upstream, url: URL) -> None:
             return
         except UpstreamError:
             if not waiting:
-                _row(
-                    "Warning", f"listening beyond loopback: unless the upstream checks keys, {risk}", "yellow"
-                )
+                _row("Warning", f"listening beyond loopback: unless the upstream checks keys, {risk}", "yellow")
             waiting = True
             await asyncio.sleep(UPSTREAM_RETRY_S)
 
@@ -80,9 +77,7 @@ def why_no_search(settings: Settings) -> str:
     elif settings.web_search.tool:
         fix = f"web_search.tool pins {settings.web_search.tool}, which is not in rotation"
     else:
-        fix = (
-            "no search provider is on; pass --search with a SearXNG's URL, or --search tavily (needs no key)"
-        )
+        fix = "no search provider is on; pass --search with a SearXNG's URL, or --search tavily (needs no key)"
     return f"{fix}. Until then, requests are only relayed."
 
 

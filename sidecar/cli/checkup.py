@@ -104,7 +104,7 @@ class _Checkup:
         try:
             findings = await self._searcher.test(name, OPERATOR, self._settings)
         except LookupFailed as error:
-            raise Fault(str(error)) from None
+            raise Fault(str(error).removeprefix(f"{name}: ")) from None
         if not findings.results:
             return "it answers, but with no results; look at its engines and at the domain lists"
         return summary(findings)
@@ -121,13 +121,11 @@ class _Checkup:
 
 
 def _upstream_fix(error: UpstreamError, address: str) -> str:
-    cause = error.__cause__ or error.__context__
+    cause = error.__cause__
     if error.status in (401, 403):
         return KEY_FIX
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
-        return (
-            "its certificate is not trusted: set SSL_CERT_FILE to its CA's file, and use the certified name"
-        )
+        return "its certificate is not trusted: set SSL_CERT_FILE to its CA's file, and use the certified name"
     if isinstance(cause, aiohttp.ClientSSLError):
         return "it may not speak TLS: write http:// in place of https://"
     if error.status is None:

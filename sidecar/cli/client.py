@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
-from aiohttp_sse_client.client import EventSource
+from aiohttp_sse_client.client import EventSource  # type: ignore[import-untyped]
 
 from sidecar import jsonio
 from sidecar.cli.terminal import Failure, one_line, say
@@ -133,9 +133,7 @@ class _Transcript:
         cited = {
             offset
             for citation in self._citations
-            for offset in range(
-                as_int(citation.get("start_index")) or 0, as_int(citation.get("end_index")) or 0
-            )
+            for offset in range(as_int(citation.get("start_index")) or 0, as_int(citation.get("end_index")) or 0)
         }
         links = find_urls("".join(self._answer))
         unchecked = (link.url for link in links if cited.isdisjoint(range(link.start, link.end)))

@@ -16,9 +16,7 @@ def configure(level: str) -> None:
     structlog.configure(
         processors=_readable() if terminal else [_json_line],
         logger_factory=(
-            structlog.WriteLoggerFactory(sys.stderr)
-            if terminal
-            else structlog.BytesLoggerFactory(sys.stderr.buffer)
+            structlog.WriteLoggerFactory(sys.stderr) if terminal else structlog.BytesLoggerFactory(sys.stderr.buffer)
         ),
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         cache_logger_on_first_use=True,
@@ -45,7 +43,7 @@ def _json_line(logger: WrappedLogger, level: str, event: EventDict) -> bytes:
     line = {"time": datetime.now(UTC).isoformat(), "level": level, **event}
     try:
         return jsonio.dumps(line)
-    except TypeError:
+    except (TypeError, ValueError):
         return jsonio.dumps({name: str(value) for name, value in line.items()})
 
 

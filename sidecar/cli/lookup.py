@@ -33,21 +33,15 @@ async def search(text: str, setup: Setup, as_json: bool) -> None:
     except StoreError as error:
         raise Failure(str(error)) from None
     except LookupFailed as error:
-        raise Failure(f"{error}\n`sidecar doctor` tests each provider and names the fix.") from None
+        raise Failure(f"{error}.\n`sidecar doctor` tests each provider and names the fix.") from None
     if as_json:
-        say(
-            jsonio.dumps(
-                {name: value for name, value in asdict(findings).items() if name != "widened"}
-            ).decode()
-        )
+        say(jsonio.dumps({name: value for name, value in asdict(findings).items() if name != "widened"}).decode())
     else:
         _show(findings)
 
 
 @asynccontextmanager
-async def open_searcher(
-    configured: Settings, data_dir: Path | None
-) -> AsyncIterator[tuple[Searcher, Store, Settings]]:
+async def open_searcher(configured: Settings, data_dir: Path | None) -> AsyncIterator[tuple[Searcher, Store, Settings]]:
     """The server's own store, so that quotas count and the admin pages' edits apply."""
     # This command may not have been given the server's `audit_days`, so it must expire nothing.
     keeping = configured.store.model_copy(update={"audit_days": sys.maxsize})

@@ -7,6 +7,7 @@ from collections.abc import Awaitable
 import aiohttp
 
 from sidecar.cli.terminal import one_line, say
+from sidecar.upstream import UpstreamError
 
 
 class Fault(Exception):
@@ -38,8 +39,8 @@ class Report:
             fault = found
         except TimeoutError:
             fault = Fault("no answer in time", "a model that is loading may need a longer --timeout")
-        except aiohttp.ClientError as error:
-            fault = Fault(f"the connection failed ({type(error).__name__})", "look in that server's log")
+        except (UpstreamError, aiohttp.ClientError):
+            fault = Fault("the model server dropped the connection", "look in its log; it may be out of memory")
         if fault:
             self.faults += 1
             verdict, colour, detail = "FAIL", "red", str(fault)

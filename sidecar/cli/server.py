@@ -23,6 +23,7 @@ from sidecar.config import Settings
 from sidecar.config_file import ConfigError
 from sidecar.proxy.parts import PARTS, Parts
 from sidecar.store import StoreError
+from sidecar.upstream import is_loopback
 
 BACKLOG = 8192  # the kernel lowers it to its own limit
 log = structlog.get_logger()
@@ -68,6 +69,7 @@ async def start(
     async with AsyncExitStack() as stack:
         try:
             app = create_app(settings, data_dir=data_dir, reread=reread)
+            app[PARTS].loopback_listener = is_loopback(listening.host)
             app.on_response_prepare.append(_close_when_draining)
             site, url = await stack.enter_async_context(listen(app, listening.host, listening.port))
         except StoreError as error:
@@ -98,9 +100,7 @@ async def listen(
 
 def cannot_listen(host: str, port: int, flag_prefix: str, error: OSError) -> str:
     if error.errno == errno.EADDRINUSE:
-        return (
-            f"port {port} on {host} is in use; stop what holds it, or choose another with {flag_prefix}port"
-        )
+        return f"port {port} on {host} is in use; stop what holds it, or choose another with {flag_prefix}port"
     reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
     return f"cannot listen on {host} port {port} ({reason}); check {flag_prefix}host and {flag_prefix}port"
 
@@ -156,6 +156,4 @@ def _raise_open_files_limit() -> None:
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         # macOS reports no hard limit, yet refuses an unlimited soft one.
         with suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (10240 if hard == resource.RLIM_INFINITY else hard, hard)
-            )
+            resource.setrlimit(resource.RLIMIT_NOFILE, (10240 if hard == resource.RLIM_INFINITY else hard, hard))

@@ -32,7 +32,7 @@ TRAFFIC = [
     (MODEL, "Pretend to be overloaded"),
     (MODEL_WITHOUT_TOOLS, QUESTION),
 ]
-TRAFFIC_PAUSE_S = 0.25
+TRAFFIC_PAUSE_S = 1
 
 
 async def answer_once() -> None:
@@ -47,24 +47,20 @@ async def stay_up(listening: Listening, data_dir: Path | None, grace_period: flo
     async with _sidecar(listening, data_dir, with_trouble=True) as running:
         say(f'Try: sidecar ask --url {running.url} "{QUESTION}"')
         say("The provider `broken` fails on purpose, and `metered` soon runs out of quota.\n")
-        async with asyncio.TaskGroup() as tasks:
-            if traffic:
-                tasks.create_task(_send_traffic(running))
-            await server.run_until_stopped(running, signals, grace_period)
+        sending = asyncio.create_task(_send_traffic(running.url)) if traffic else None
+        await server.run_until_stopped(running, signals, grace_period)
+        if sending:
+            sending.cancel()
 
 
 @asynccontextmanager
-async def _sidecar(
-    listening: Listening, data_dir: Path | None, *, with_trouble: bool
-) -> AsyncIterator[server.Running]:
+async def _sidecar(listening: Listening, data_dir: Path | None, *, with_trouble: bool) -> AsyncIterator[server.Running]:
     say("Demo: the sidecar is real. The model and the search are stand-ins, and their facts are invented.\n")
     os.environ["no_proxy"] = LOOPBACK  # an outbound proxy could not reach the stand-ins
     with TemporaryDirectory(prefix="sidecar-demo-") as scratch:
         async with server.listen(create_standins(), LOOPBACK, 0) as (_, url):
             settings = _settings(url, with_trouble)
-            async with server.start(
-                settings, listening, data_dir or Path(scratch), lambda: settings
-            ) as running:
+            async with server.start(settings, listening, data_dir or Path(scratch), lambda: settings) as running:
                 yield running
 
 
@@ -83,14 +79,14 @@ def _settings(url: URL, with_trouble: bool) -> Settings:
     )
 
 
-async def _send_traffic(running: server.Running) -> None:
-    async with aiohttp.ClientSession(running.url) as session:
-        for number, (model, question) in enumerate(itertools.cycle(TRAFFIC)):
-            if running.parts.draining:
-                return
-            messages = [{"role": "user", "content": question.format(number // len(TRAFFIC) + 1)}]
-            body = {"model": model, "messages": messages, "stream": number % 4 != 3}
-            with suppress(aiohttp.ClientError):
-                async with session.post("/v1/chat/completions", json=body) as response:
-                    await response.read()
-            await asyncio.sleep(TRAFFIC_PAUSE_S)
+async def _send_traffic(url: URL) -> None:
+    async def send(model: str, question: str, stream: bool) -> None:
+        body = {"model": model, "messages": [{"role": "user", "content": question}], "stream": stream}
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.request("POST", url / "v1/chat/completions", json=body) as response:
+                await response.read()
+
+    for number in itertools.count(1):
+        stream = number % 4 != 0
+        await asyncio.gather(*(send(model, question.format(number), stream) for model, question in TRAFFIC))
+        await asyncio.sleep(TRAFFIC_PAUSE_S)

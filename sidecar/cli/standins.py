@@ -19,6 +19,7 @@ PAGES = [
     ("Zorblax 7.3 released", "https://zorblax.example/releases/7.3", "The latest Zorblax release is 7.3."),
     ("Zorblax changelog", "https://zorblax.example/changelog", "Zorblax 7.3 starts twice as fast as 7.2."),
     ("Tarn Valley marathon", "https://tarn.example/results", "Team Kestrel won the Tarn Valley marathon."),
+    ("AI research digest", "https://digest.example/ai", "This week's papers are about otters."),
 ]
 
 
@@ -81,9 +82,7 @@ def _reply(question: str, results: list[str], tools: list[str]) -> Json:
     asked = question.lower()
     seen = "\n".join([question, *results])  # results may also come as text in the question
     if re.match(r"(hello|hi|thanks)\b", asked):
-        return {
-            "content": "Hello! I am a scripted stand-in. Ask me about Zorblax or the Tarn Valley marathon."
-        }
+        return {"content": "Hello! I am a scripted stand-in. Ask me about Zorblax or the Tarn Valley marathon."}
     if "web_search" in tools and not results:
         topics = [f" part {part}" for part in range(1, 6)] if "everything" in asked else [""]
         return _calls("web_search", [{"query": question.strip("?. ")[:200] + topic} for topic in topics])

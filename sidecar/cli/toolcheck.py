@@ -31,9 +31,7 @@ async def check_tool_calling(upstream: Upstream, settings: Settings, model: str)
         _, plain_refusal = await _complete(upstream, settings, plain | {"max_tokens": 1})
         raise _explain_refusal(model, refusal, plain_refusal)
     message = as_dict(choice.get("message"))
-    if any(
-        as_dict(call.get("function")).get("name") == tool.name for call in as_dicts(message.get("tool_calls"))
-    ):
+    if any(as_dict(call.get("function")).get("name") == tool.name for call in as_dicts(message.get("tool_calls"))):
         return "calls the search tool"
     if tool.name in (text := as_str(message.get("content"))) and "query" in text:
         raise Fault(
@@ -59,17 +57,14 @@ def _explain_refusal(model: str, refusal: str, plain_refusal: str) -> Exception:
         return Fault(plain_refusal, KEY_FIX)
     if "embed" in model.lower() or "support chat" in plain_refusal:
         return Skipped("not a chat model")
-    return Fault(
-        f"it fails without tools too ({plain_refusal})", "check the model's name and the server's log"
-    )
+    return Fault(f"it fails without tools too ({plain_refusal})", "check the model's name and the server's log")
 
 
 async def _complete(upstream: Upstream, settings: Settings, body: Json) -> tuple[Json, str]:
     """The first choice, or else why there is none."""
     key = settings.upstream_api_key.get_secret_value()
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    url = f"{upstream.root}/v1/chat/completions"
-    async with upstream.session.post(url, data=jsonio.dumps(body), headers=headers) as response:
+    headers = {"Content-Type": "application/json", **upstream.own_key}
+    async with await upstream.send("POST", "/v1/chat/completions", headers, jsonio.dumps(body)) as response:
         reply = await response.read()
     try:
         return as_dicts(as_dict(jsonio.loads(reply)).get("choices"))[0], ""

@@ -1,0 +1,94 @@
+import re
+
+import pytest
+from aiohttp import web
+from structlog.testing import capture_logs
+
+from sidecar.cli import server
+from sidecar.cli.checkup import examine
+from sidecar.cli.options import Listening, Setup
+from sidecar.config import Settings
+from tests.cli.conftest import replying
+
+MODELS = replying({"data": [{"id": "m"}]})
+VLLM = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
+
+
+@pytest.fixture
+def doctor(standin, tmp_path, capsys):
+    async def doctor(config="", upstream=standin, search=(standin,), models=("demo",), ports=(0, 0)):
+        (tmp_path / "s.yaml").write_text(config)
+        setup = Setup(upstream, search, tmp_path / "s.yaml", tmp_path)
+        with capture_logs():
+            well = await examine(setup, Listening("127.0.0.1", ports[0], "127.0.0.1", ports[1]), models, 10)
+        printed = capsys.readouterr().out
+        assert well is ("FAIL" not in printed)
+        return printed
+
+    return doctor
+
+
+def model_that(answer, status=200):
+    async def chat(request):
+        if "tools" in await request.json():
+            return web.json_response(answer, status=status)
+        return web.json_response({"choices": [{"message": {"content": "Hi"}}]})
+
+    return {"/v1/models": MODELS, "/v1/chat/completions": chat}
+
+
+async def test_a_sound_setup_passes_with_a_time_for_each_check(doctor):
+    printed = await doctor("models: {demo-no-tools: {function_calling: false}}", models=())
+    passed = re.findall(r"^(.+?) +ok +\d+\.\d\d s", printed, re.MULTILINE)
+    assert passed == ["settings", "ports", "store", "search", "provider searxng", "upstream", "model demo"]
+    assert printed.endswith("All is well.\n")
+
+
+@pytest.mark.parametrize(
+    ("handlers", "fix"),
+    [
+        ({}, "point --upstream"),
+        ({"/v1/models": replying({}, 401)}, "set upstream_api_key"),
+        ({"/v1/models": MODELS, "/v1/chat/completions": replying({}, 401)}, "set upstream_api_key"),
+        (model_that({"object": "error", "message": VLLM}, 400), "start vLLM with --enable-auto-tool-choice"),
+        (model_that({"error": {"message": "tools param requires --jinja flag"}}, 500), "start llama-server"),
+        (model_that({"error": {"message": "m does not support tools"}}, 400), "use a model that can call"),
+        (model_that({"choices": [{"message": {"content": "It is 2."}}]}), "its chat template may drop tools"),
+        (model_that({"choices": [{"message": {"content": '<c>web_search {"query"'}}]}), "match the server's"),
+    ],
+)
+async def test_an_upstream_fault_names_its_fix(doctor, server_of, handlers, fix):
+    assert f"fix: {fix}" in await doctor(upstream=await server_of(handlers), models=())
+
+
+async def test_an_upstream_that_is_down_or_speaks_no_tls(doctor, closed_url, standin):
+    assert "fix: check that the model server runs" in await doctor(upstream=closed_url, models=())
+    assert "write http://" in await doctor(upstream=standin.replace("http", "https"), models=())
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "fix"), [("searxng", 403, "json"), ("searxng", 429, "limiter"), ("tavily", 401, "key")]
+)
+async def test_a_provider_fault_names_its_fix(doctor, server_of, kind, status, fix):
+    url = await server_of({"/search": replying("no", status)})
+    config = f"integrations: {{search: {{providers: {{p: {{type: {kind}, url: '{url}', key: sk9Zq}}}}}}}}"
+    printed = await doctor(config, search=())
+    assert re.search(f"provider p +FAIL.*{fix}", printed, re.IGNORECASE)
+    assert "sk9Zq" not in printed
+
+
+async def test_bad_settings_and_a_port_in_use_are_both_told(doctor, busy_port):
+    printed = await doctor("web_serch: {}", ports=(busy_port, 0))
+    assert "did you mean web_search?" in printed and f"port {busy_port} on 127.0.0.1 is in use" in printed
+
+
+async def test_ports_held_by_a_running_sidecar_are_no_fault(doctor, standin, tmp_path):
+    listening = Listening("127.0.0.1", 0, "127.0.0.1", 0)
+    async with server.start(Settings(upstream=standin), listening, tmp_path) as running:
+        printed = await doctor(ports=(running.url.port, running.admin_url.port))
+    assert "a sidecar is running already" in printed and "All is well" in printed
+
+
+async def test_a_bad_store_does_not_hide_the_other_checks(doctor):
+    printed = await doctor("store: {url: nonsense}")
+    assert re.search("store +FAIL", printed) and re.search("provider searxng +ok", printed)
