@@ -66,8 +66,7 @@ class _Checkup:
             await report.check(f"provider {name}", self._check_provider(name))
 
     async def check_models(self, report: Report, chosen: Sequence[str]) -> None:
-        key = self._settings.upstream_api_key.get_secret_value()
-        async with Upstream(self._settings.upstream, key) as upstream:
+        async with Upstream(self._settings.upstream, self._settings.upstream_api_key.get_secret_value) as upstream:
             listed = await report.check("upstream", self._check_upstream(upstream))
             for model in chosen or (self._listed[:MAX_MODELS] if listed else []):
                 await report.check(f"model {model}", check_tool_calling(upstream, self._settings, model))

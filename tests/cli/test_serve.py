@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
-from sidecar.upstream import Upstream
 from yarl import URL
 
 from sidecar.cli import banner, server
@@ -13,6 +12,7 @@ from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
 from sidecar.config_file import load_settings
+from sidecar.upstream import Upstream
 from tests.cli.conftest import announced, replying
 
 FREE = Listening("127.0.0.1", 0, "127.0.0.1", 0)
@@ -109,13 +109,13 @@ async def test_a_store_error_is_a_message(closed_url, tmp_path):
     ("host", "status", "warned"), [("0.0.0.0", 200, True), ("0.0.0.0", 401, False), ("127.0.0.1", 200, False)]
 )
 async def test_an_open_port_before_a_keyless_upstream_is_said(server_of, capsys, host, status, warned):
-    async with Upstream(await server_of({"/{any:.*}": replying({"data": []}, status)}), "") as upstream:
+    async with Upstream(await server_of({"/{any:.*}": replying({"data": []}, status)}), lambda: "") as upstream:
         await banner.warn_if_open(upstream, URL(f"http://{host}"))
     assert ("the upstream checks no key" in capsys.readouterr().out) is warned
 
 
 async def test_the_warning_does_not_wait_for_an_upstream_that_is_down(closed_url, capsys):
-    async with Upstream(closed_url, "") as upstream:
+    async with Upstream(closed_url, lambda: "") as upstream:
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(banner.warn_if_open(upstream, URL("http://0.0.0.0")), 0.2)
     assert "unless the upstream checks keys" in capsys.readouterr().out
