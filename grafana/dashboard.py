@@ -14,6 +14,7 @@ Queries = dict[str, str]  # legend: PromQL
 SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 FAILED = 'status=~"error|timeout"'
 CALLED = 'status=~"success|error|timeout"'  # not cached, blocked, or cancelled as the loser of a race
+LOOKUPS = {"searches": "searches_total", "pages": "page_reads_total"}
 SEARCHED = {"with search": 'searched="true"', "without search": 'searched="false"'}
 
 
@@ -157,8 +158,7 @@ def health() -> list[Panel]:
 def latency() -> list[Panel]:
     requests = f"({rate('request_duration_seconds_count')} > 0)"
     whole, in_model, in_sidecar = (
-        rate(f"{metric}_seconds_sum")
-        for metric in ("request_duration", "upstream_round_duration", "overhead")
+        rate(f"{metric}_seconds_sum") for metric in ("request_duration", "upstream_round_duration", "overhead")
     )
     return [
         stack(
@@ -174,7 +174,7 @@ def latency() -> list[Panel]:
         ),
         graph(
             "Time to first token",
-            "From a request's arrival to the first token or search marker.",
+            "From arrival to the first token or search marker. Requests that were only relayed are left out.",
             "s",
             with_and_without_search("time_to_first_token"),
         ),
@@ -237,9 +237,10 @@ def search() -> list[Panel]:
         ).no_value("No provider with a quota has been called"),
         graph(
             "Blocked searches",
-            "Searches a minute that a limit, a quota or a domain list stopped. The audit log says whose.",
+            "Searches and page reads a minute that a user's limit, a quota, a domain list or a guard "
+            "stopped. The audit log says whose.",
             "cpm",
-            {"blocked": per_minute("searches_total", 'status="blocked"')},
+            {name: per_minute(metric, 'status="blocked"') for name, metric in LOOKUPS.items()},
         ).no_value("None blocked"),
     ]
 
@@ -267,10 +268,10 @@ def traffic() -> list[Panel]:
         ).max(1),
         stack(
             "Fallbacks by reason",
-            "Times a minute that a rewritten request did not work, and a plainer one was sent.",
+            "Times a minute that a plainer request had to be sent. docs/monitoring.md explains each reason.",
             "cpm",
             {"{{reason}}": per_minute("fallbacks_total", by="reason")},
-        ).no_value("No fallbacks"),
+        ),
         stack(
             "Tokens",
             "Tokens a minute over all rounds, where the model server reports usage.",

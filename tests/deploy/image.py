@@ -46,9 +46,7 @@ class Image:
     def command(self, mounts, environment):
         """What starts a program as `docker run --read-only` would. `mounts` maps inner to outer paths."""
         volumes = [word for inner, outer in mounts.items() for word in ("--bind", outer, inner)]
-        variables = [
-            word for pair in (self.environment | environment).items() for word in ("--setenv", *pair)
-        ]
+        variables = [word for pair in (self.environment | environment).items() for word in ("--setenv", *pair)]
         command = self._sandbox(["--ro-bind", self.root, "/", *volumes], self.group, self.last["WORKDIR"])
         return [*command, "--clearenv", *variables]
 

@@ -32,9 +32,7 @@ def test_only_localhost_is_published_and_every_mounted_file_exists(overlays):
 
 
 def test_bind_opens_the_proxy_port_alone():
-    ports = [
-        port for one in services(REQUIRED | {"BIND": "0.0.0.0"}).values() for port in one.get("ports", [])
-    ]
+    ports = [port for one in services(REQUIRED | {"BIND": "0.0.0.0"}).values() for port in one.get("ports", [])]
     assert [port["target"] for port in ports if port["host_ip"] != "127.0.0.1"] == [8180]
 
 
@@ -65,9 +63,7 @@ async def test_a_recipe_searches_for_a_chat_and_not_for_its_title(
     overlay, connections, user, image, standins, searches, audit, tmp_path
 ):
     stack = services(TEAM | {"UPSTREAM": standins, "SEARCH": standins}, overlay)
-    environment = {
-        name: value for name, value in stack["sidecar"]["environment"].items() if value is not None
-    }
+    environment = {name: value for name, value in stack["sidecar"]["environment"].items() if value is not None}
     templates = json.loads(stack["open-webui"]["environment"][connections])["0"]["headers"]
 
     def from_open_webui(task):

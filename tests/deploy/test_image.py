@@ -10,9 +10,7 @@ def healthy(image, admin_port):
     return subprocess.run([*image.command({}, environment), *probe], capture_output=True).returncode == 0
 
 
-async def test_it_answers_on_a_read_only_root_and_is_healthy_only_while_it_runs(
-    image, standins, searches, tmp_path
-):
+async def test_it_answers_on_a_read_only_root_and_is_healthy_only_while_it_runs(image, standins, searches, tmp_path):
     environment = {"SIDECAR_UPSTREAM": standins, "SIDECAR_SEARCH": standins}
     with image.serving(tmp_path / "data", tmp_path, environment) as (port, admin_port):
         assert await searches(port)

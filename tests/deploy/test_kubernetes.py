@@ -55,9 +55,7 @@ def container_setup(overlay, standins, folder):
     (folder / "sidecar.yaml").write_text(yaml.safe_dump(config))
     container = pod(resources)["spec"]["containers"][-1]
     secret = {"SIDECAR_ADMIN_TOKEN": "token", "SIDECAR_SECRET_KEY": "key"}
-    return secret | {
-        variable["name"]: variable["value"] for variable in container["env"] if "value" in variable
-    }
+    return secret | {variable["name"]: variable["value"] for variable in container["env"] if "value" in variable}
 
 
 async def test_standalone_replicas_share_postgresql(image, standins, searches, audit, postgres_url, tmp_path):
@@ -75,9 +73,7 @@ async def test_vllm_is_held_until_the_sidecar_has_gone(image, standins, searches
     assert vllm["name"] == "vllm"
     environment = container_setup("vllm-example", standins, tmp_path)
     with image.serving(tmp_path / "data", tmp_path, environment) as (port, admin_port):
-        command = [
-            word.replace("9180", str(admin_port)) for word in vllm["lifecycle"]["preStop"]["exec"]["command"]
-        ]
+        command = [word.replace("9180", str(admin_port)) for word in vllm["lifecycle"]["preStop"]["exec"]["command"]]
         hook = await asyncio.create_subprocess_exec(*command)
         assert await searches(port)
         with pytest.raises(TimeoutError):

@@ -4,6 +4,7 @@ import json
 import re
 import time
 from contextlib import ExitStack
+from typing import get_args
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
@@ -11,6 +12,7 @@ import pytest
 import yaml
 
 from sidecar.metrics import Metrics
+from sidecar.types import Fallback
 from tests.deploy.programs import GRAFANA, PROJECT, program, run
 from tests.real.servers import free_port, running
 
@@ -25,24 +27,31 @@ def get(url):
         return reply.read().decode()
 
 
+def ask_only_a_secret(port):
+    """Nothing is left of this query after redaction, so its search is blocked."""
+    body = {"model": "demo", "messages": [{"role": "user", "content": "sk-" + "a1B2" * 12}]}
+    urlopen(f"http://127.0.0.1:{port}/v1/chat/completions", json.dumps(body).encode()).close()
+
+
 @pytest.fixture(scope="module")
 def replicas():
-    """Their admin addresses."""
-    addresses = []
+    """Each one's admin address, with its proxy port."""
+    addresses = {}
     with ExitStack() as stack:
         for _ in range(2):
-            port = free_port()
-            command = [program("sidecar"), "demo", "--serve", "--traffic", "--port", 0, "--admin-port", port]
-            stack.enter_context(running("demo", command, f"http://127.0.0.1:{port}/readyz"))
-            addresses.append(f"127.0.0.1:{port}")
+            port, admin_port = free_port(), free_port()
+            command = [program("sidecar"), "demo", "--serve", "--traffic"]
+            command += ["--port", port, "--admin-port", admin_port]
+            stack.enter_context(running("demo", command, f"http://127.0.0.1:{admin_port}/readyz"))
+            addresses[f"127.0.0.1:{admin_port}"] = port
         yield addresses
 
 
 @pytest.fixture(scope="module")
 def query(replicas, tmp_path_factory):
-    """Runs PromQL, with Grafana's variables filled in, once two rounds of the traffic have been scraped."""
+    """Runs PromQL, with Grafana's variables filled in, once a few rounds of the traffic have been scraped."""
     folder = tmp_path_factory.mktemp("prometheus")
-    job = {"job_name": "search-sidecar", "scrape_interval": "1s", "static_configs": [{"targets": replicas}]}
+    job = {"job_name": "search-sidecar", "scrape_interval": "1s", "static_configs": [{"targets": [*replicas]}]}
     (folder / "prometheus.yml").write_text(yaml.safe_dump({"scrape_configs": [job]}))
     address = f"127.0.0.1:{free_port()}"
 
@@ -55,8 +64,10 @@ def query(replicas, tmp_path_factory):
     command = [program("prometheus"), f"--config.file={folder}/prometheus.yml"]
     command += [f"--storage.tsdb.path={folder}/data", f"--web.listen-address={address}"]
     with running("prometheus", command, f"http://{address}/-/ready"):
-        while len(query("sum by (instance) (increase(sidecar_requests_total[5m])) > 18")) < len(replicas):
-            time.sleep(0.5)
+        while len(query("sum by (instance) (increase(sidecar_requests_total[5m])) > 30")) < len(replicas):
+            for port in replicas.values():
+                ask_only_a_secret(port)
+            time.sleep(2)
         yield query
 
 
@@ -89,6 +100,11 @@ def test_a_share_moves_when_its_event_happens(title, query):
     assert 0 < share < 1
 
 
+@pytest.mark.parametrize("title", ["Blocked searches", "Fallbacks by reason", "Tokens"])
+def test_a_rate_moves_when_its_event_happens(title, query):
+    assert all(sum(value for _, value in query(expr)) > 0 for expr in expressions(title))
+
+
 @pytest.mark.parametrize(("title", "combine"), [("Replicas", sum), ("Requests", sum), ("Quota left", min)])
 def test_replicas_add_up(title, combine, query, replicas):
     at = time.time() - 1
@@ -107,7 +123,8 @@ def test_the_shares_of_the_time_make_the_whole(query):
 
 
 def test_promtool_finds_no_fault_in_the_metrics(query, replicas):
-    assert run("promtool", "check", "metrics", input=get(f"http://{replicas[0]}/metrics")) == ""
+    for address in replicas:
+        assert run("promtool", "check", "metrics", input=get(f"http://{address}/metrics")) == ""
 
 
 def test_the_alerts_pass_their_tests():
@@ -123,6 +140,7 @@ def test_an_alert_reads_real_series_and_has_a_test_and_a_paragraph(rule, query):
     assert f"**{rule['alert']}**" in MANUAL
 
 
-def test_the_manual_lists_every_metric():
+def test_the_manual_lists_every_metric_and_fallback():
     names = [family.name for family in Metrics().registry.collect() if family.name.startswith("sidecar_")]
     assert [name for name in names if f"`{name.removeprefix('sidecar_')}" not in MANUAL] == []
+    assert [reason for reason in get_args(Fallback) if f"`{reason}`" not in MANUAL] == []

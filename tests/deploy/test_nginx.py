@@ -47,9 +47,7 @@ async def upstream(aiohttp_server, seen):
         return socket
 
     app = web.Application(client_max_size=2**24)
-    app.add_routes(
-        [web.post("/v1/chat/completions", chat), web.post("/upload", upload), web.get("/ws", echo)]
-    )
+    app.add_routes([web.post("/v1/chat/completions", chat), web.post("/upload", upload), web.get("/ws", echo)])
     return str((await aiohttp_server(app)).make_url(""))
 
 
@@ -77,9 +75,7 @@ async def test_a_stream_stays_live(boons, nginx, http, seen):
 
 
 async def test_uploads_and_websockets_pass_and_a_claimed_user_does_not(nginx, http):
-    reply = await http.post(
-        f"{nginx}/upload", data=io.BytesIO(bytes(2**22)), headers={"x-sidecar-user": "ada"}
-    )
+    reply = await http.post(f"{nginx}/upload", data=io.BytesIO(bytes(2**22)), headers={"x-sidecar-user": "ada"})
     assert await reply.json() == [2**22, None]
     async with http.ws_connect(f"{nginx}/ws") as socket:
         await socket.send_str("hello")

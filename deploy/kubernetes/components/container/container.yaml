@@ -32,7 +32,7 @@
         exec: {command: [sleep, "5"]}
     # No CPU limit: one process cannot use much more than a core, and throttling makes streams stutter.
     resources:
-      requests: {cpu: 250m, memory: 192Mi}
+      requests: {cpu: 250m, memory: 128Mi}
       limits: {memory: 1Gi}
     securityContext:
       runAsNonRoot: true
