@@ -30,7 +30,7 @@ class _Flight:
 
 class Cache:
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
-        self._entries = TLRUCache[Key, _Entry](
+        self._entries: TLRUCache[Key, _Entry] = TLRUCache(
             max_bytes, ttu=lambda _key, entry, now: now + entry.ttl_s, getsizeof=lambda entry: entry.size
         )
         self._flights: dict[Key, _Flight] = {}

@@ -1,5 +1,6 @@
 """Carries an adapter's call over HTTP. Whatever goes wrong comes back as a ProviderError."""
 
+from functools import lru_cache
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -21,7 +22,7 @@ class ProviderClient:
             timeout=aiohttp.ClientTimeout(total=None),  # the pool keeps the deadline
             headers={"User-Agent": "search-sidecar", "Accept": "application/json"},
         )
-        self._proxies: dict[str, str | None] = {}
+        self._proxy_for = lru_cache(_proxy_for)
 
     async def close(self) -> None:
         await self._session.close()
@@ -33,23 +34,21 @@ class ProviderClient:
             raise ProviderError(Fault.SETUP, "its key holds a character that no key has: paste it again")
         call = adapter.request(ask, key)
         origin = provider.url.removesuffix(call.path) or adapter.origin
-        if origin not in self._proxies:
-            self._proxies[origin] = _proxy_for(URL(origin))
-        proxy = self._proxies[origin]
+        payload = call.body and aiohttp.BytesPayload(jsonio.dumps(call.body), content_type="application/json")
+        proxy = None
         try:
+            proxy = self._proxy_for(origin)
             async with self._session.request(
                 "POST" if call.body else "GET",
                 origin + call.path,
                 params=call.params,
-                data=aiohttp.BytesPayload(jsonio.dumps(call.body), content_type="application/json")
-                if call.body
-                else None,
+                data=payload,
                 headers=call.headers,
                 proxy=proxy,
                 allow_redirects=False,  # a redirect would carry the key to another host
             ) as response:
                 body = await _read_object(response)
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ProviderError(Fault.BLIP, _explain(error, proxied=proxy is not None)) from None
         if response.status != 200:
             raise adapter.classify(Refusal(response.status, response.headers, body))
@@ -58,10 +57,11 @@ class ProviderClient:
         return adapter.read(body, ask)
 
 
-def _proxy_for(origin: URL) -> str | None:
+def _proxy_for(origin: str) -> str | None:
     """aiohttp's `trust_env` would do this on a thread for every call, and add passwords from ~/.netrc."""
-    proxy = getproxies().get(origin.scheme)
-    if not proxy or proxy_bypass(f"{origin.host}:{origin.port}"):
+    url = URL(origin)
+    proxy = getproxies().get(url.scheme)
+    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
@@ -90,4 +90,6 @@ def _explain(error: Exception, *, proxied: bool) -> str:
         return "its host name was not found: check its url and DNS, or set HTTPS_PROXY"
     if isinstance(error, aiohttp.ClientConnectorError):
         return "it could not be reached: check its url and that it is running"
+    if isinstance(error, ValueError):
+        return "no request can be made to its url: check it"
     return "its reply broke off or was not HTTP"

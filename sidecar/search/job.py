@@ -31,9 +31,7 @@ class Job:
 def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
     """Joins the model's, the client's and the operator's domain lists. `query` is already redacted."""
     if not query.text:
-        raise SearchFailed(
-            "bad_call", "Web search was not run: the query is empty once secrets are taken out"
-        )
+        raise SearchFailed("bad_call", "Web search was not run: the query is empty once secrets are taken out")
     fence = Fence(Scope(query.domains), query.scope, Scope(options.allowed_domains, options.blocked_domains))
     places = fence.open_places()
     if places == []:

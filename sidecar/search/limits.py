@@ -1,21 +1,31 @@
-"""Each user's allowance of searches."""
+"""Users' allowances and providers' quotas. What the store cannot count is refused."""
+
+import math
+import time
 
 from sidecar.config import Rate
 from sidecar.search.job import SearchFailed
-from sidecar.search.member import clock_time
-from sidecar.search.pool import STORE_DOWN
-from sidecar.store import Store, StoreError
+from sidecar.store import Spend, Store, StoreError
+
+STORE_DOWN = "Web search is unavailable: its limits cannot be checked right now"
+
+
+async def spend(store: Store, counter: str, rate: Rate) -> Spend:
+    try:
+        return await store.spend(counter, rate)
+    except StoreError as error:
+        raise SearchFailed("failed", STORE_DOWN, reason=f"its quota cannot be checked: {error}") from None
 
 
 async def spend_allowance(store: Store, counter: str, limit: str) -> None:
-    """Raises SearchFailed when `limit` is used up, and when the store cannot tell."""
+    """Raises SearchFailed when a user's `limit` is used up."""
     rate = Rate.parse(limit)
-    if rate is None:
-        return
-    try:
-        spend = await store.spend(counter, rate)
-    except StoreError:
-        raise SearchFailed("failed", STORE_DOWN) from None
-    if not spend.allowed:
-        message = f"Web search rate limit exceeded; it resets at {clock_time(spend.resets_at)}"
+    if rate and not (spent := await spend(store, counter, rate)).allowed:
+        message = f"Web search rate limit exceeded; it resets at {clock_time(spent.resets_at)}"
         raise SearchFailed("rate_limit", message)
+
+
+def clock_time(moment: float) -> str:
+    """Such as `14:05 UTC`, with the date where that is a day or more away. Rounded up, so never early."""
+    layout = "%H:%M UTC" if moment - time.time() < 86400 - 60 else "%H:%M UTC on %Y-%m-%d"
+    return time.strftime(layout, time.gmtime(math.ceil(moment / 60) * 60))

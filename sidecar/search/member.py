@@ -2,10 +2,10 @@
 
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal
 
 from sidecar.config import Provider
+from sidecar.search.limits import clock_time
 from sidecar.search.providers.base import Fault, ProviderError
 
 PROBE_S = 300  # how often a provider with a bad key or no credit gets another chance
@@ -107,9 +107,3 @@ class Member:
     @property
     def quota_reason(self) -> str:
         return f"its quota is used up until {clock_time(self._quota_resets_at)}: wait, or raise its quota"
-
-
-def clock_time(moment: float) -> str:
-    """Such as `14:05 UTC`, with the date where that is a day or more away. Rounded up, so never early."""
-    layout = "%H:%M UTC" if moment - time.time() < 86400 - 60 else "%H:%M UTC on %Y-%m-%d"
-    return datetime.fromtimestamp(-(-moment // 60) * 60, UTC).strftime(layout)

@@ -5,22 +5,20 @@ from contextlib import suppress
 from pydantic import SecretStr
 
 from sidecar.config import Settings
-from sidecar.search.job import Job
-from sidecar.search.limits import spend_allowance
+from sidecar.search.job import Job, SearchFailed
+from sidecar.search.limits import STORE_DOWN, spend_allowance
 from sidecar.search.member import Member
 from sidecar.search.pool import Pool
 from sidecar.store import Store, StoreError
 from sidecar.types import Findings
 
 
-async def search_with_own_keys(
-    pool: Pool, store: Store, job: Job, user: str, settings: Settings
-) -> Findings | None:
+async def search_with_own_keys(pool: Pool, store: Store, job: Job, user: str, settings: Settings) -> Findings | None:
     """None where the user has no key to use. Raises SearchFailed."""
     try:
-        keys = await store.user_keys(user)
+        keys = await store.user_keys(user, settings)
     except StoreError:
-        return None
+        raise SearchFailed("failed", STORE_DOWN) from None
     members = [
         Member(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
         for name, provider in settings.providers.items()

@@ -1,9 +1,11 @@
 """Gets one answer out of several providers: in turn on failure, and in a race when one is slow."""
 
 import asyncio
+import math
 import random
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 
@@ -13,16 +15,16 @@ from sidecar.config import Search
 from sidecar.metrics import Metrics
 from sidecar.search.client import ProviderClient
 from sidecar.search.job import Job, SearchFailed
+from sidecar.search.limits import spend
 from sidecar.search.member import Member
 from sidecar.search.providers.base import Fault, ProviderError
 from sidecar.search.results import sift
-from sidecar.store import Store, StoreError
+from sidecar.store import Store
 from sidecar.types import Findings
 
 log = structlog.get_logger()
 
 TIMED_OUT = "Web search timed out"
-STORE_DOWN = "Web search is unavailable: its limits cannot be checked right now"
 _FAILED = "Web search failed: no search provider could answer"
 _TOO_SLOW = ProviderError(Fault.BLIP, "it did not answer in time: check it, or raise timeout_ms and hedge_ms")
 
@@ -54,44 +56,43 @@ class Pool:
         return members[first:] + members[:first]
 
     async def race(self, job: Job, members: list[Member], hedge_ms: int = 0) -> Findings:
-        """Starts the next member whenever one fails or `hedge_ms` passes. The first answer wins."""
+        """Starts the next member when the newest call fails or outlasts `hedge_ms`. The first answer wins."""
         loop = asyncio.get_running_loop()
-        waiting = deque(members)
-        retried: set[Member] = set()
-        running: dict[asyncio.Task[Findings], Member] = {}  # in the order of their start
-        failure = SearchFailed("failed", "Web search is unavailable: every search provider is paused")
         # A short timeout still leaves the second provider half of it.
-        hedge_s = min(hedge_ms / 1000, (job.deadline - loop.time()) / 2)
+        hedge_s = min(hedge_ms / 1000, (job.deadline - loop.time()) / 2) if hedge_ms else math.inf
+        waiting, second_try = deque(members), set(members)
+        running: dict[asyncio.Task[Findings], Member] = {}  # oldest first
+        failure = SearchFailed("failed", "Web search is unavailable: every search provider is paused")
+        next_start = 0.0
         try:
-            while (waiting or running) and (left := job.deadline - loop.time()) > 0:
-                if waiting:
+            while waiting or running:
+                now = loop.time()
+                if now >= job.deadline:
+                    _bench_as_slow(running.values())
+                    late = next((member.name for member in running.values()), failure.provider)
+                    raise SearchFailed("timeout", TIMED_OUT, late, _TOO_SLOW.reason)
+                if waiting and now >= next_start:
                     member = waiting.popleft()
-                    running[loop.create_task(self._attempt(member, job))] = member
-                patience = min(hedge_s, left) if hedge_s and waiting else left
-                await asyncio.wait(running, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-                overtaken: list[Member] = []
-                for task, member in list(running.items()):
-                    if not task.done():
-                        overtaken.append(member)
-                        continue
-                    del running[task]
+                    newest = loop.create_task(self._attempt(member, job))
+                    running[newest], next_start = member, now + hedge_s
+                wake = min(next_start, job.deadline) if waiting else job.deadline
+                await asyncio.wait(running, timeout=wake - now, return_when=asyncio.FIRST_COMPLETED)
+                for task in [task for task in running if task.done()]:
+                    older = list(running.values())[: list(running).index(task)]
+                    member = running.pop(task)
                     try:
                         findings = task.result()
                     except SearchFailed as error:
                         failure = error
-                        if member.wait_s and member.last_resort and member not in retried:
-                            retried.add(member)
-                            waiting.append(member)
                     else:
-                        for slow in overtaken:
-                            slow.note_failure(_TOO_SLOW)
+                        _bench_as_slow(older)
                         return findings
-            if not (waiting or running):
-                raise failure
-            for slow in running.values():
-                slow.note_failure(_TOO_SLOW)
-            late = next(iter(running.values())).name if running else failure.provider
-            raise SearchFailed("timeout", TIMED_OUT, late, _TOO_SLOW.reason)
+                    if member.wait_s and member.last_resort and member in second_try:
+                        second_try.remove(member)
+                        waiting.append(member)
+                if newest not in running:
+                    next_start = 0.0
+            raise failure
         finally:
             for task in running:
                 if not task.cancel() and not task.cancelled():
@@ -113,7 +114,7 @@ class Pool:
             log.warning("provider_failed", provider=member.name, reason=error.reason)
             raise SearchFailed("failed", _FAILED, member.name, error.reason) from None
         except asyncio.CancelledError:
-            status = "timeout" if loop.time() >= job.deadline else "cancelled"
+            status = "error" if loop.time() >= job.deadline else "cancelled"
             raise
         finally:
             self.count(member.name, status, time.perf_counter() - started)
@@ -123,12 +124,9 @@ class Pool:
     async def _spend_quota(self, member: Member) -> None:
         if member.rate is None:
             return
-        try:
-            spend = await self._store.spend(f"provider:{member.name}", member.rate)
-        except StoreError:
-            raise SearchFailed("failed", STORE_DOWN, member.name) from None
-        member.note_quota(spend.remaining, spend.resets_at)
-        if not spend.allowed:
+        spent = await spend(self._store, f"provider:{member.name}", member.rate)
+        member.note_quota(spent.remaining, spent.resets_at)
+        if not spent.allowed:
             raise _quota_used_up(member)
 
     def count(self, provider: str, status: str, seconds: float) -> None:
@@ -145,3 +143,8 @@ def _line_up(order: list[Member]) -> list[Member]:
 def _quota_used_up(member: Member) -> SearchFailed:
     message = "Web search is unavailable: the search quota is used up"
     return SearchFailed("rate_limit", message, member.name, member.quota_reason)
+
+
+def _bench_as_slow(members: Iterable[Member]) -> None:
+    for member in members:
+        member.note_failure(_TOO_SLOW)

@@ -16,14 +16,6 @@ _SECRETS = [
     for pattern in (
         r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
         r"(?P<label>://)[^\s/:@]*:[^\s/]*@",
-        # Keys that their issuer marks with a prefix, and JSON web tokens.
-        r"(?<![\w-])(?:"
-        r"(?:sk|tvly|xai|pplx|xox[a-z]|xapp|glpat|pypi)-(?=[\w-]{0,60}(?:[A-Z\d]|[a-z]{16}))[\w-]{16,}"
-        r"|(?:gh[pousr]|hf|gsk|npm|whsec|[sr]k_(?:live|test))_[A-Za-z\d]{16,}"
-        r"|(?:github_pat_|AIza|ya29\.|BSA)[\w-]{24,}"
-        r"|A[KS]IA[A-Z\d]{16}"
-        r"|eyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*"
-        r")",
         # Values that the text itself calls secret. Prose uses the same words ("Unexpected token: name"),
         # so the looser the label, the more the value must look like a secret.
         r"(?i)(?P<label>"
@@ -33,6 +25,14 @@ _SECRETS = [
         rf"|(?:bearer|api[_ -]?key) {_HAS_DIGIT}(?=\S{{16}})"
         r"|authorization: ?(?:bearer|basic|token) (?=\S{8})"
         rf"){_VALUE}",
+        # Keys that their issuer marks with a prefix, and JSON web tokens.
+        r"(?<![\w-])(?:"
+        r"(?:sk|tvly|xai|pplx|xox[a-z]|xapp|glpat|pypi)-(?=[\w-]{0,60}(?:[A-Z\d]|[a-z]{16}))[\w-]{16,}"
+        r"|(?:gh[pousr]|hf|gsk|npm|whsec|[sr]k_(?:live|test))_[A-Za-z\d]{16,}"
+        r"|(?:github_pat_|AIza|ya29\.|BSA)[\w-]{24,}"
+        r"|A[KS]IA[A-Z\d]{16}"
+        r"|eyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*"
+        r")",
     )
 ]
 _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]+@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}")
@@ -64,8 +64,6 @@ def _replace_secrets(text: str, patterns: Iterable[str], mark: str) -> str:
 def _looks_random(token: str) -> bool:
     """A hash has one case, and a name such as Wav2Vec2ForSequenceClassification is mostly syllables."""
     return any(
-        run not in (run.lower(), run.upper())
-        and not run.isalpha()
-        and len(_SYLLABLES.sub("", run)) > len(run) / 2
+        run not in (run.lower(), run.upper()) and not run.isalpha() and len(_SYLLABLES.sub("", run)) > len(run) / 2
         for run in _UNBROKEN.findall(token)
     )

@@ -19,7 +19,7 @@ from sidecar.search.member import ProviderState
 from sidecar.search.personal import search_with_own_keys
 from sidecar.search.pool import TIMED_OUT, Pool
 from sidecar.search.redact import redact, redact_for_audit
-from sidecar.search.roster import Roster
+from sidecar.search.roster import NO_PROVIDER, Roster
 from sidecar.search.text import clip, one_line
 from sidecar.store import AuditEvent, Store
 from sidecar.types import Caller, Findings, LookupFailed, Query
@@ -51,9 +51,7 @@ class Searcher:
 
     async def search(self, query: Query, caller: Caller, settings: Settings) -> Findings:
         """Raises only LookupFailed, and ends within `timeout_ms`."""
-        return await self._audited(
-            query, caller, settings, lambda job, sent: self._find(job, sent, caller, settings)
-        )
+        return await self._audited(query, caller, settings, lambda job, sent: self._find(job, sent, caller, settings))
 
     async def test(self, name: str, caller: Caller, settings: Settings) -> Findings:
         """One real call to one provider, even if it is benched or off. A failure's message names the fix."""
@@ -106,7 +104,7 @@ class Searcher:
             if error.trouble in ("rate_limit", "not_allowed", "bad_call"):
                 status = "blocked"
             if status == "blocked" or not provider:  # the pool has counted the calls that were made
-                self._pool.count(provider or "none", status, time.perf_counter() - started)
+                self._pool.count(provider or NO_PROVIDER, status, time.perf_counter() - started)
             raise
         except TimeoutError:
             raise SearchFailed("timeout", TIMED_OUT) from None
@@ -141,9 +139,7 @@ class Searcher:
             halfway = (asyncio.get_running_loop().time() + job.deadline) / 2
             own_job = replace(job, deadline=halfway) if members else job
             try:
-                if findings := await search_with_own_keys(
-                    self._pool, self._store, own_job, caller.user, settings
-                ):
+                if findings := await search_with_own_keys(self._pool, self._store, own_job, caller.user, settings):
                     return findings
             except SearchFailed:
                 if not members:

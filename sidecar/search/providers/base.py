@@ -131,9 +131,7 @@ class Adapter(ABC):
         if status == 407:
             return ProviderError(Fault.BLIP, "the proxy wants credentials: put them in the proxy's URL")
         if 300 <= status < 400:
-            return ProviderError(
-                Fault.BLIP, f"it redirects (HTTP {status}): set its url to the final address"
-            )
+            return ProviderError(Fault.BLIP, f"it redirects (HTTP {status}): set its url to the final address")
         if status in (404, 405):
             return ProviderError(Fault.BLIP, f"it has no search API there (HTTP {status}): check its url")
         return ProviderError(Fault.BLIP, f"it failed with HTTP {status}")

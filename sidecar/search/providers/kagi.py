@@ -48,9 +48,7 @@ class Kagi(Adapter):
             if error.get("code") == "general.invalid_token":
                 return ProviderError(Fault.SETUP, BAD_KEY)
             # No code is documented for an empty balance.
-            if refusal.status == 400 and _ABOUT_MONEY.search(
-                f"{error.get('code')} {as_str(error.get('message'))}"
-            ):
+            if refusal.status == 400 and _ABOUT_MONEY.search(f"{error.get('code')} {as_str(error.get('message'))}"):
                 return ProviderError(Fault.SETUP, NO_CREDIT)
         return super().classify(refusal)
 

@@ -51,13 +51,9 @@ class SearXNG(Adapter):
 
     def classify(self, refusal: Refusal) -> ProviderError:
         if refusal.status == 401:
-            return ProviderError(
-                Fault.SETUP, "it wants a sign-in: write its url as https://user:password@host"
-            )
+            return ProviderError(Fault.SETUP, "it wants a sign-in: write its url as https://user:password@host")
         if refusal.status == 403:
-            return ProviderError(
-                Fault.SETUP, "its JSON output is off: add json to search.formats in settings.yml"
-            )
+            return ProviderError(Fault.SETUP, "its JSON output is off: add json to search.formats in settings.yml")
         if refusal.status == 429 or (refusal.status == 302 and refusal.headers.get("Location") == "/"):
             return ProviderError(
                 Fault.SETUP,
