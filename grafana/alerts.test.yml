@@ -53,7 +53,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'sidecar_provider_up{job="retrying", provider="searxng"}', values: 1 0 0 1 0 0 1 0 0 1 0}
-      - {series: 'sidecar_searches_total{job="retrying", status="timeout"}', values: 0+1x10}
+      - {series: 'sidecar_searches_total{job="retrying", status="error"}', values: 0+1x10}
       - {series: 'sidecar_searches_total{job="failing-over", status="error"}', values: 0+1x10}
       - {series: 'sidecar_searches_total{job="failing-over", status="success"}', values: 0+1x10}
     alert_rule_test:

@@ -26,7 +26,7 @@ groups:
         expr: |
           max by (job) (sidecar_provider_up) == 0
           or (
-            sum by (job) (increase(sidecar_searches_total{status=~"error|timeout"}[15m])) >= 3
+            sum by (job) (increase(sidecar_searches_total{status="error"}[15m])) >= 3
             unless sum by (job) (increase(sidecar_searches_total{status="success"}[15m])) > 0
           )
         for: 5m
@@ -36,9 +36,9 @@ groups:
 
       - alert: SidecarProviderFailing
         expr: |
-          sum by (job, provider) (rate(sidecar_searches_total{status=~"error|timeout"}[30m]))
-            / sum by (job, provider) (rate(sidecar_searches_total{status=~"success|error|timeout"}[30m])) > 0.25
-          and sum by (job, provider) (increase(sidecar_searches_total{status=~"error|timeout"}[30m])) >= 3
+          sum by (job, provider) (rate(sidecar_searches_total{status="error"}[30m]))
+            / sum by (job, provider) (rate(sidecar_searches_total{status=~"success|error"}[30m])) > 0.25
+          and sum by (job, provider) (increase(sidecar_searches_total{status="error"}[30m])) >= 3
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -12,8 +12,8 @@ Panel = stat.Panel | timeseries.Panel | statetimeline.Panel
 Queries = dict[str, str]  # legend: PromQL
 
 SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
-FAILED = 'status=~"error|timeout"'
-CALLED = 'status=~"success|error|timeout"'  # not cached, blocked, or cancelled as the loser of a race
+FAILED = 'status="error"'
+CALLED = 'status=~"success|error"'  # not cached, blocked, or cancelled as the loser of a race
 LOOKUPS = {"searches": "searches_total", "pages": "page_reads_total"}
 SEARCHED = {"with search": 'searched="true"', "without search": 'searched="false"'}
 
