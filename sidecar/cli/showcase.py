@@ -29,6 +29,7 @@ TRAFFIC = [
     (MODEL, "Invent a link about Zorblax build {}"),
     (MODEL, "Tell me everything about Zorblax {}"),
     (MODEL, "What is on the intranet?"),
+    (MODEL, "sk-" + "a1B2" * 12),  # nothing is left of it after redaction, so it is blocked
     (MODEL, "Pretend to be overloaded"),
     (MODEL_WITHOUT_TOOLS, QUESTION),
 ]

@@ -1,6 +1,7 @@
 """The one way to the terminal, so that text from a model or the web cannot steer it."""
 
 import re
+import sys
 from typing import Any
 
 import click
@@ -18,7 +19,8 @@ def one_line(text: str) -> str:
 
 
 def say(text: str = "", *, nl: bool = True, **style: Any) -> None:
-    click.echo(click.style(printable(text), **style) if style else printable(text), nl=nl)
+    text = printable(text).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
+    click.echo(click.style(text, **style) if style else text, nl=nl)
 
 
 class Failure(click.ClickException):

@@ -1,3 +1,4 @@
+import io
 import json
 import unicodedata
 
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.cli.client import ask
-from sidecar.cli.terminal import Failure, printable
+from sidecar.cli.terminal import Failure, printable, say
 from tests.cli.conftest import replying
 
 CHAT = "/v1/chat/completions"
@@ -57,6 +58,13 @@ async def test_a_failed_answer_is_a_message(server_of, handler, message):
 async def test_no_sidecar_says_how_to_start_one(closed_url):
     with pytest.raises(Failure, match="start `sidecar serve`"):
         await ask("q", closed_url, "m")
+
+
+def test_what_a_narrow_terminal_cannot_show_is_replaced(monkeypatch):
+    written = io.BytesIO()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written, "latin-1"))
+    say("🔎 café")
+    assert written.getvalue() == b"? caf\xe9\n"
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

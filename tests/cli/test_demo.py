@@ -8,6 +8,7 @@ from tests.cli.conftest import announced
 LIT = {
     ("sidecar_searches_total", "status", "success"),
     ("sidecar_searches_total", "status", "cached"),
+    ("sidecar_searches_total", "status", "blocked"),
     ("sidecar_searches_total", "provider", "broken"),
     ("sidecar_provider_quota_remaining", "provider", "metered"),
     ("sidecar_citations_total", "verdict", "found"),
