@@ -7,7 +7,7 @@ from aiohttp.typedefs import Handler
 
 from sidecar.admin.render import page
 from sidecar.admin.replies import Refusal, read_form, wants_page
-from sidecar.admin.session import Session, digest, guard_forms, refuse_other_sites, same_secret
+from sidecar.admin.session import Session, guard_forms, refuse_other_sites
 from sidecar.proxy.parts import PARTS
 from sidecar.types import Caller
 
@@ -25,15 +25,13 @@ async def admins_only(request: web.Request, handler: Handler) -> web.StreamRespo
         return await handler(request)
 
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and _is_admin_token(request, token):
-        return await handler(request)
-
-    session = _SESSION.read(request)
-    if same_secret(session, _session_for(request, nonce=session.partition(":")[0])):
+    if scheme.lower() == "bearer":
+        if _is_admin_token(request, token):
+            return await handler(request)
+    elif session := _SESSION.read(request):
         await guard_forms(request, session)
         return await handler(request)
-
-    if wants_page(request):
+    elif wants_page(request):
         raise web.HTTPSeeOther("/sign-in")
     raise Refusal(401, "Send the admin token as Authorization: Bearer <token>.")
 
@@ -48,7 +46,7 @@ async def sign_in(request: web.Request) -> web.Response:
     refuse_other_sites(request)
     if not _is_admin_token(request, (await read_form(request)).get("token", "")):
         return page(request, "sign_in", status=401, error="That is not the admin token.")
-    raise _SESSION.begin(request, _session_for(request, nonce=secrets.token_hex(16)), "/")
+    raise _SESSION.begin(request, secrets.token_hex(16), "/")
 
 
 @routes.post("/sign-out")
@@ -57,9 +55,5 @@ async def sign_out(request: web.Request) -> web.Response:
 
 
 def _is_admin_token(request: web.Request, token: str) -> bool:
-    return same_secret(token.strip(), request.app[PARTS].store.admin_token)
-
-
-def _session_for(request: web.Request, nonce: str) -> str:
-    """It depends on the token, so changing the token signs everyone out."""
-    return f"{nonce}:{digest(nonce + request.app[PARTS].store.admin_token)}"
+    expected = request.app[PARTS].store.admin_token
+    return secrets.compare_digest(*(text.encode(errors="surrogatepass") for text in (token.strip(), expected)))

@@ -18,8 +18,7 @@ from sidecar.types import Findings, Query, TimeRange, Topic
 
 # The flat view's names for keys of the web_search section.
 _FLAT = {
-    f"web_search_{key}": key
-    for key in ("enabled", "tool", "max_results", "max_searches_per_request", "timeout_ms")
+    f"web_search_{key}": key for key in ("enabled", "tool", "max_results", "max_searches_per_request", "timeout_ms")
 }
 
 routes = web.RouteTableDef()
@@ -41,7 +40,7 @@ async def get_flat_settings(request: web.Request) -> web.Response:
 
 
 @routes.put("/api/v1/settings/boons")
-async def put_flat_settings(request: web.Request) -> web.Response:
+async def put_flat_settings(request: web.Request) -> web.StreamResponse:
     body = await read_object(request)
     if unknown := body.keys() - _FLAT.keys():
         raise invalid(dict.fromkeys(sorted(unknown), "no such field"))
@@ -60,7 +59,7 @@ async def get_settings(request: web.Request) -> web.Response:
 
 
 @routes.patch("/api/v1/settings")
-async def patch_settings(request: web.Request) -> web.Response:
+async def patch_settings(request: web.Request) -> web.StreamResponse:
     live = request.app[PARTS].live
     await live.edit(without_masks(await read_object(request), shown(live.current)))
     return await get_settings(request)
@@ -115,6 +114,4 @@ async def try_provider(parts: Parts, name: str) -> Findings:
 
 
 def _as_json(findings: Findings) -> Json:
-    return {
-        key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")
-    }
+    return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}

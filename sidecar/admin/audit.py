@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
@@ -50,7 +50,7 @@ class AuditFilter(BaseModel):
 
 def as_json(event: AuditEvent) -> Json:
     time = datetime.fromtimestamp(event.time, UTC).isoformat(timespec="milliseconds")
-    return asdict(event) | {"time": time.replace("+00:00", "Z")}
+    return {column: getattr(event, column) for column in COLUMNS} | {"time": time.replace("+00:00", "Z")}
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:

@@ -1,7 +1,5 @@
 """Signed cookies, and the guard against forms sent from other sites. Any replica can check either."""
 
-import hashlib
-import hmac
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -9,14 +7,6 @@ from aiohttp import web
 from sidecar.admin.render import CSRF
 from sidecar.admin.replies import Refusal, read_form
 from sidecar.proxy.parts import PARTS
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-
-
-def same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(digest(given), digest(expected))
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +21,7 @@ class Ticket:
 
     def subject(self, request: web.Request, token: str) -> str:
         """Empty for a token that is forged, expired or of another kind."""
-        payload = request.app[PARTS].store.unsign(token, self.max_age_s) if token.isascii() else None
+        payload = request.app[PARTS].store.unsign(token, self.max_age_s)
         name, _, subject = (payload or "").partition(":")
         return subject if name == self.name else ""
 
@@ -71,9 +61,9 @@ async def guard_forms(request: web.Request, owner: str) -> None:
     """Refuses a change that lacks a token given to this owner, and makes the token for the next form."""
     if request.method not in ("GET", "HEAD"):
         token = request.headers.get("X-CSRF-Token") or (await read_form(request)).get("csrf", "")
-        if not same_secret(_FORM.subject(request, token), digest(owner)):
+        if _FORM.subject(request, token) != owner:
             raise Refusal(403, "This form has expired, or came from another site. Reload it and try again.")
-    request[CSRF] = _FORM.issue(request, digest(owner))
+    request[CSRF] = _FORM.issue(request, owner)
 
 
 def refuse_other_sites(request: web.Request) -> None:

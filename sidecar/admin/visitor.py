@@ -36,10 +36,8 @@ async def key_holder(request: web.Request, key: str) -> str:
         raise Refusal(403, "Open this page through your chat front end, or ask the administrator for a link.")
     if not user and not await _ask(parts.upstream.checks_keys()):
         raise Refusal(403, "The model server accepts any API key, so a key cannot tell who you are.")
-    if not key.isprintable() or not await _ask(parts.upstream.accepts(key)):
-        raise Refusal(
-            401, "The model server does not accept that API key." if key else "An API key is needed."
-        )
+    if not (user or key) or not key.isprintable() or not await _ask(parts.upstream.accepts(key)):
+        raise Refusal(401, "An API key that the model server accepts is needed.")
     return user or user_for_key(key)
 
 
@@ -51,9 +49,7 @@ async def make_link(request: web.Request, user: str) -> str:
         raise Refusal(400, "Name the user.")
     events, _ = await parts.store.audit(limit=1, user=user)
     if not events and await _ask(parts.upstream.checks_keys()):
-        raise Refusal(
-            404, f"The audit log has no search by {user}. Check the name, or have them search once first."
-        )
+        raise Refusal(404, f"The audit log has no search by {user}. Check the name, or have them search once first.")
     return str(URL(PAGE).with_query(link=LINK.issue(request, user)))
 
 
@@ -72,6 +68,4 @@ async def _ask(question: Awaitable[bool]) -> bool:
     try:
         return await asyncio.wait_for(question, UPSTREAM_WAIT_S)
     except (UpstreamError, TimeoutError):
-        raise Refusal(
-            502, "The model server cannot be reached to check the user. Try again shortly."
-        ) from None
+        raise Refusal(502, "The model server cannot be reached to check the user. Try again shortly.") from None

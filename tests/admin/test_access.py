@@ -1,0 +1,68 @@
+import re
+
+from tests.admin.conftest import hidden_fields
+
+OPEN = ("/healthz", "/readyz", "/metrics", "/sign-in", "/static")
+
+
+async def test_probes_and_metrics_are_open_and_readiness_ends_with_draining(site):
+    assert "sidecar_active_requests" in await (await site.browser.get("/metrics")).text()
+    assert (await site.browser.get("/readyz")).status == 200
+    site.parts.draining = True
+    assert (await site.browser.get("/readyz")).status == 503
+    assert (await site.browser.get("/healthz")).status == 200
+
+
+async def test_every_other_route_needs_the_token(site):
+    routes = [route for route in site.admin.app.router.routes() if route.resource.canonical not in OPEN]
+    assert len(routes) > 30
+    for route in routes:
+        path = re.sub(r"{\w+}", "web", route.resource.canonical)
+        bare = await site.browser.request(route.method, path, allow_redirects=False)
+        assert (bare.status, bare.headers.get("Location")) in [(401, None), (303, "/sign-in")], path
+        wrong = await site.browser.request(route.method, path, headers={"Authorization": "Bearer wröng"})
+        assert wrong.status == 401, path
+
+
+async def test_signing_in_and_out(site):
+    assert (await site.browser.post("/sign-in", data={"token": "wrong"})).status == 401
+    elsewhere = {"Sec-Fetch-Site": "cross-site"}
+    token = {"token": site.parts.store.admin_token}
+    assert (await site.browser.post("/sign-in", data=token, headers=elsewhere)).status == 403
+
+    overview = await site.sign_in()
+    cookie = overview.history[0].cookies["sidecar_admin"]
+    assert (cookie["httponly"], cookie["samesite"]) == (True, "Lax")
+    assert (await site.browser.get("/api/v1/status")).status == 200
+
+    await site.browser.post("/sign-out", data=hidden_fields(await overview.text()))
+    assert (await site.browser.get("/api/v1/status")).status == 401
+
+
+async def test_a_change_needs_the_csrf_token_of_its_own_session(site):
+    earlier = hidden_fields(await (await site.sign_in()).text())
+    own = hidden_fields(await (await site.sign_in()).text())
+    edit = {"/web_search/max_results": "9"}
+
+    for token in ({}, {"csrf": "made up ☃"}, earlier):
+        assert (await site.browser.post("/web-search", data=edit | token)).status == 403
+    assert (await site.browser.post("/api/v1/reload")).status == 403
+    assert site.settings.web_search.max_results == 5
+
+    await site.browser.post("/web-search", data=edit | own)
+    assert site.settings.web_search.max_results == 9
+
+
+async def test_a_users_link_is_no_admin_session(open_site):
+    site = await open_site(users={"identify_by": "header"})
+    link = await (await site.admin.post("/api/v1/users/ann/link")).json()
+    cookie = {"Cookie": "sidecar_admin=" + link["path"].partition("=")[2]}
+    assert (await site.browser.get("/api/v1/status", headers=cookie)).status == 401
+
+
+async def test_the_policy_is_on_our_pages_and_not_on_relayed_replies(site):
+    for response in (await site.browser.get("/"), await site.proxy.get("/_sidecar/settings")):
+        policy = response.headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "unsafe" not in policy
+        assert response.headers["Cache-Control"] == "no-store"
+    assert "Content-Security-Policy" not in (await site.proxy.get("/v1/models")).headers

@@ -1,0 +1,55 @@
+import csv
+import io
+import time
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecar.admin.audit import as_csv
+from sidecar.admin.pages.overview import Chart
+from sidecar.store import AuditEvent
+
+
+async def test_filters_and_paging(site):
+    start = int(time.time()) - 100
+    for n in range(6):
+        site.parts.store.record(AuditEvent(start + n, f"q{n}", "success", user="ann" if n % 2 else "bob"))
+
+    async def queries(filters):
+        page = await site.get(f"/api/v1/audit?{filters}")
+        return [event["query"] for event in page["events"]], page["next"]
+
+    first, cursor = await queries("user=ann&limit=2&status=")
+    assert first == ["q5", "q3"]
+    assert await queries(f"user=ann&limit=2&before={cursor}") == (["q1"], None)
+    until = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(start + 4))
+    assert await queries(f"since={start + 2}&until={until}") == (["q3", "q2"], None)
+    assert f"user=ann&amp;limit=2&amp;before={cursor}" in await site.get("/audit?user=ann&limit=2")
+
+    for name, value in {"limit": "0", "status": "fine", "since": "soon", "before": "x", "usr": "ann"}.items():
+        response = await site.admin.get("/api/v1/audit", params={name: value})
+        assert (response.status, list((await response.json())["error"]["fields"])) == (400, [name])
+
+
+async def test_the_export_holds_every_match_as_text(site):
+    for n in range(1002):
+        site.parts.store.record(AuditEvent(time.time(), f'=1+{n}, "é"', "success" if n else "error", user="@ann"))
+    text = await site.get("/audit.csv?status=success")
+    rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
+    assert len(rows) == 1001
+    assert (rows[-1]["query"], rows[-1]["user"]) == ('\'=1+1, "é"', "'@ann")
+
+
+@given(st.text('=+-@;,"\t\r\n a'))
+def test_no_cell_starts_a_formula_whichever_separator_a_spreadsheet_assumes(text):
+    exported = as_csv([["first", text]]).decode()
+    for separator in ",;\t":
+        for row in csv.reader(io.StringIO(exported, newline=""), delimiter=separator):
+            assert not any(cell.strip().startswith(tuple("=+-@")) for cell in row)
+
+
+def test_the_chart_has_every_hour_and_a_round_scale():
+    now = 100 * 3600 + 5
+    for peak, ceiling in [(1, 2), (7, 8), (87, 100), (1234, 1400)]:
+        chart = Chart.of([(100 * 3600, "success", peak), (76 * 3600, "error", 9999)], now)
+        assert (len(chart.hours), chart.totals.total(), chart.ceiling) == (24, peak, ceiling)
