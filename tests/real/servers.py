@@ -61,9 +61,7 @@ def running(name, command, ready_url, **environment):
 
 def ollama_command(url, *arguments):
     environment = os.environ | {"OLLAMA_HOST": url, "HOME": str(parts.PARTS)}
-    return subprocess.check_output(
-        [parts.ollama(), *arguments], env=environment, stdin=subprocess.DEVNULL, text=True
-    )
+    return subprocess.check_output([parts.ollama(), *arguments], env=environment, stdin=subprocess.DEVNULL, text=True)
 
 
 def create_ollama_model(url, name, modelfile, *options):

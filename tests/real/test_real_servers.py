@@ -23,9 +23,7 @@ async def tap(aiohttp_server):
             async with aiohttp.request(request.method, url, data=body) as reply:
                 if request.path.endswith(("/chat/completions", "/api/chat")):
                     exchanges.append((await request.json(), await reply.json()))
-                return web.Response(
-                    body=await reply.read(), status=reply.status, content_type=reply.content_type
-                )
+                return web.Response(body=await reply.read(), status=reply.status, content_type=reply.content_type)
 
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", relay)
@@ -64,9 +62,7 @@ async def test_round_two_and_the_next_turn_reuse_the_prompt_cache(sidecar_before
     print()
     for name, usage in ("round two", second), ("next turn", exchanges[2][1]["usage"]):
         cached = usage["prompt_tokens_details"]["cached_tokens"]
-        print(
-            f"  {name}: {cached} of {usage['prompt_tokens']} cached; round one had {first['prompt_tokens']}"
-        )
+        print(f"  {name}: {cached} of {usage['prompt_tokens']} cached; round one had {first['prompt_tokens']}")
         assert cached >= first["prompt_tokens"]
 
 

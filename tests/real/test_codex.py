@@ -1,0 +1,81 @@
+"""The Codex CLI's built-in search, against a scripted model."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+
+import pytest
+
+from tests.real.servers import QUESTION, SOURCE
+from tests.standin import Say, search
+
+ANSWER = f"Zorblax 7.3 is out: {SOURCE}"
+CONFIG = """
+model = "m"
+model_provider = "sidecar"
+web_search = "{mode}"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
+
+[features]
+apps = false
+plugins = false
+remote_plugin = false
+daemon_auto_start = false
+daemon_updates = false
+in_app_updates = false
+
+[model_providers.sidecar]
+name = "sidecar"
+base_url = "{url}/v1"
+wire_api = "responses"
+"""
+
+
+@pytest.fixture
+def dead_proxy():
+    """A port that refuses connections. As Codex's proxy, it keeps all else that Codex may try on this machine."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture(params=["cached", "live"])
+def codex(request, node_project, sidecar_before, model, dead_proxy, tmp_path_factory):
+    """Runs `codex exec` in each search mode, with an empty home. Gives the items that it completed."""
+    home = tmp_path_factory.mktemp("codex")
+    (home / "config.toml").write_text(CONFIG.format(mode=request.param, url=sidecar_before(model.url)))
+    environment = {"PATH": os.environ["PATH"], "HOME": home, "CODEX_HOME": home}
+    environment |= {"HTTP_PROXY": dead_proxy, "HTTPS_PROXY": dead_proxy, "NO_PROXY": "127.0.0.1"}
+    program = node_project / "node_modules/.bin/codex"
+
+    async def run(*arguments):
+        command = [program, "exec", "--strict-config", "--skip-git-repo-check", "--json", *arguments]
+        output = await asyncio.to_thread(
+            subprocess.check_output, command, env=environment, cwd=home, stdin=subprocess.DEVNULL, timeout=60
+        )
+        print(f"\n{output.decode()}", end="")
+        events = [json.loads(line) for line in output.splitlines()]
+        assert events[-1]["type"] == "turn.completed"
+        return {event["item"]["type"]: event["item"] for event in events if event["type"] == "item.completed"}
+
+    return run
+
+
+async def test_codex_shows_the_search_and_resumes_after_it(model, codex):
+    model.will(search("zorblax"), Say(ANSWER), Say("You are welcome."))
+
+    items = await codex(QUESTION)
+    assert items["web_search"]["query"] == "zorblax"
+    assert items["agent_message"]["text"] == ANSWER
+    assert SOURCE in model.requests[1].json["input"][-1]["output"]
+
+    items = await codex("resume", "--last", "Thank you.")
+    assert items["agent_message"]["text"] == "You are welcome."
+    replayed = model.requests[2].json["input"]
+    assert ANSWER in str(replayed)
+    assert "web_search_call" not in {item.get("type") for item in replayed}
