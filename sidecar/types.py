@@ -7,7 +7,7 @@ Topic = Literal["general", "news"]
 TimeRange = Literal["day", "week", "month", "year"]
 
 # Why a search or a page could not be had.
-Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "bad_call"]
+Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "off", "bad_call"]
 # Why a request got less than the whole tool loop.
 Fallback = Literal["no_note", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
 

@@ -1,10 +1,17 @@
-"""The model APIs, one dialect a file, with no I/O. `exchange.py` defines the terms."""
+"""The model APIs, each a dialect with no I/O. `exchange.py` defines the terms."""
 
 from sidecar.apis.chat import ChatExchange
 from sidecar.apis.exchange import Exchange
+from sidecar.apis.messages import CountExchange, MessagesExchange
+from sidecar.apis.ollama import OllamaExchange
+from sidecar.apis.responses import ResponsesExchange
 
 _BY_PATH_END: dict[str, type[Exchange]] = {
     "/chat/completions": ChatExchange,
+    "/v1/responses": ResponsesExchange,
+    "/v1/messages": MessagesExchange,
+    "/v1/messages/count_tokens": CountExchange,
+    "/api/chat": OllamaExchange,
 }
 
 

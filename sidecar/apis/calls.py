@@ -37,6 +37,11 @@ class Draft:
     calls: list[Call] = field(default_factory=list)  # several, where the server merged them
 
     @property
+    def value(self) -> Json:
+        """The arguments, for an API that has them as an object."""
+        return next((found for found in objects_in(str(self.arguments), skip_broken=False) if found), {})
+
+    @property
     def whole(self) -> bool:
         if not self.arguments.escaped.endswith((b"}", b"} ", b"}\\n")):
             return False

@@ -277,16 +277,13 @@ class ChatExchange(ChatLikeExchange):
     def _annotations(self, last: ChatRound, rounds: list[Round]) -> list[Json]:
         text = Text()
         text.escaped = bytearray().join(past.text.escaped for past in rounds)
-        spans = [
-            {"url": c.source.url, "title": c.source.title, "start_index": c.start, "end_index": c.end}
-            for c in self.cite(text)
-        ]
-        return [*last.annotations, *({"type": "url_citation", "url_citation": span} for span in spans)]
+        return [*last.annotations, *({"type": "url_citation", "url_citation": c.span} for c in self.cite(text))]
 
     def _end_stream(self, last: ChatRound, reason: str) -> bytes:
         if annotations := self._annotations(last, self.rounds):
             self.send(self.chunk({"annotations": annotations}))
-        self.send(self.chunk({}, reason, last.last, {**last.last_choice, "logprobs": None}))
+        choice = {key: value for key, value in last.last_choice.items() if key != "logprobs"}
+        self.send(self.chunk({}, reason, last.last, choice))
         if as_dict(self.body.get("stream_options")).get("include_usage") and (usage := self.total_usage()):
             self.send(b"data: %s\n\n" % dumps({**self._wrapped(last.usage_event, []), "usage": usage}))
         self.send(b"data: [DONE]\n\n")

@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.apis.exchange import Exchange, Lookup, Terms, scope_of
 from sidecar.apis.shape import Text
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.tool import markers
 from sidecar.tool.definition import FETCH, NAMES, SEARCH, Tool
 
@@ -16,6 +16,7 @@ class ChatLikeExchange(Exchange):
     def __init__(self, raw: bytes, body: Json) -> None:
         super().__init__(raw, body)
         self.reasoning = Text()  # the latest that the client has seen, which a marker must not run into
+        choice = body.get("tool_choice")
         asked = self._take_search_fields()
         for message in self.history:
             if type(message) is dict and message.get("role") == "assistant":
@@ -31,7 +32,7 @@ class ChatLikeExchange(Exchange):
             or last.get("role") == "assistant"  # a prefill
             or body.get("continue_final_message")
             or body.get("n") not in (None, 1)
-            or body.get("tool_choice") not in (None, "auto", "required")
+            or choice not in (None, "auto", "required")
             or body.get("functions")
             or not isinstance(body.get("tools") or [], list)
         ):
@@ -73,10 +74,10 @@ class ChatLikeExchange(Exchange):
         asked = body.pop("web_search_options", None) is not None
         if self.model.endswith(":online"):
             body["model"], self.raw, asked = self.model.removesuffix(":online"), None, True
-        for options in (
-            *self._take("plugins", "id", "web"),
-            *self._take("tools", "type", "openrouter:web_search"),
-        ):
+        plugins = self.take("plugins", lambda plugin: plugin.get("id") == "web")
+        if plugins and not body["plugins"]:
+            del body["plugins"]
+        for options in (*plugins, *self.take_tools(lambda kind: kind == "openrouter:web_search")):
             asked = asked or options.get("enabled") is not False
             options = as_dict(options.get("parameters")) or options
             self.wish.tools = dict.fromkeys((SEARCH, FETCH), Terms(scope_of(options), as_int(options.get("max_uses"))))
@@ -84,17 +85,6 @@ class ChatLikeExchange(Exchange):
         if len(body) != size:
             self.raw = None
         return asked
-
-    def _take(self, key: str, field: str, value: str) -> list[Json]:
-        entries = as_list(self.body.get(key))
-        ours = [entry for entry in entries if as_dict(entry).get(field) == value]
-        if ours:
-            self.raw = None
-            self.body[key] = [entry for entry in entries if entry not in ours]
-            if not self.body[key]:
-                for emptied in ("tools", "tool_choice", "parallel_tool_calls") if key == "tools" else (key,):
-                    self.body.pop(emptied, None)
-        return ours
 
     def _strip_markers(self, message: Json) -> None:
         for key in _REPLAYED_FIELDS:

@@ -6,7 +6,7 @@ what the model said beside them. A dialect subclasses `Exchange` and `Round`, an
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -82,6 +82,7 @@ class Exchange(ABC):
     stream_type: ClassVar[str] = "text/event-stream"
     history_key: ClassVar[str] = "messages"
     text_part: ClassVar[str] = "text"
+    generates: ClassVar[bool] = True  # False where the reply is about the request, and passes as it is
     limit_keys: ClassVar[tuple[str, ...]]
 
     def __init__(self, raw: bytes, body: Json) -> None:
@@ -120,6 +121,22 @@ class Exchange(ABC):
     @property
     def has_system_message(self) -> bool:
         return bool(self.history) and as_dict(self.history[0]).get("role") in ("system", "developer")
+
+    def take(self, key: str, is_ours: Callable[[Json], bool]) -> list[Json]:
+        """Removes our entries from one of the request's lists, and gives them."""
+        entries = as_list(self.body.get(key))
+        ours = [entry for entry in entries if isinstance(entry, dict) and is_ours(entry)]
+        if ours:
+            self.raw = None
+            self.body[key] = [entry for entry in entries if not (isinstance(entry, dict) and is_ours(entry))]
+        return ours
+
+    def take_tools(self, is_hosted: Callable[[str], bool]) -> list[Json]:
+        hosted = self.take("tools", lambda tool: is_hosted(as_str(tool.get("type"))))
+        if hosted and not self.body["tools"]:
+            for key in ("tools", "tool_choice"):  # servers refuse an empty list, and a choice among none
+                self.body.pop(key, None)
+        return hosted
 
     # Requests to the model server
 
@@ -203,9 +220,9 @@ class Exchange(ABC):
     def replay(self, turn: Turn, short: bool) -> list[Json]:
         """A turn as history: the model's calls, then their results."""
 
-    def forcing(self) -> Json:
+    def forcing(self) -> Any:
         """The `tool_choice` that demands a search."""
-        return {"type": "function", "name": SEARCH}
+        return "required"
 
     def calls_in_history(self) -> Iterator[tuple[int, str]]:
         """The place and key of each call of a client's tool, where the history loses our results."""
@@ -221,8 +238,8 @@ class Exchange(ABC):
         """The name under which `leaves` stored something that this request needs."""
         return None
 
-    def resume(self, stored: str) -> None:  # noqa: B027
-        """Takes what `refers_to` named."""
+    def resume(self, stored: str | None) -> None:  # noqa: B027
+        """Takes what the store has under that name."""
 
     def leaves(self) -> tuple[str, str] | None:
         """A name and a value to store before the answer ends: ids, never text."""

@@ -92,6 +92,11 @@ class Round(ABC):
             self._announce()
         return self._drain()
 
+    @property
+    def hands_over(self) -> bool:
+        """Whether it calls a tool of the client's, which ends the exchange."""
+        return bool(self.calls.clients)
+
     def intact_body(self) -> bytes | None:
         """The server's own document, if nothing in it is ours."""
         ours = self.calls.ours or self.calls.cut_off or len(self.calls.drafts) > len(self.calls.clients)
@@ -182,8 +187,8 @@ class Round(ABC):
 
     def _say(self, text: str) -> None:
         self.answered = self.answered or not text.isspace()
-        self.text.add(text)
         self.send_text(text)
+        self.text.add(text)
 
     def _announce(self) -> None:
         for draft in self.calls.clients[self._announced :]:

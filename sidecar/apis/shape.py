@@ -46,7 +46,11 @@ class Text:
         return bool(self.escaped)
 
     def __str__(self) -> str:
-        return str(loads(f'"{self.escaped.decode(errors="replace")}"')) if self.escaped else ""
+        return self.since(0) if self.escaped else ""
+
+    def since(self, start: int) -> str:
+        """What was added after `escaped` had that length."""
+        return str(loads(f'"{self.escaped[start:].decode(errors="replace")}"'))
 
 
 @dataclass(slots=True)

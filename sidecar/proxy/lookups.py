@@ -82,7 +82,7 @@ class Lookups:
         if call.name == SEARCH:
             return read_query(call.arguments, scope)
         if not self._reads_pages:
-            raise LookupFailed("failed", "Page reading is switched off")
+            raise LookupFailed("off", "Page reading is switched off")
         query = read_page_query(call.arguments, scope)
         return replace(query, url=self._given(query.url))
 

@@ -75,7 +75,7 @@ class Loop:
                 if not self._started:
                     return None
                 await self._complete_turn(outcome)
-                if outcome.calls.clients or (self._exchange.wish.json_only and self._has_left(outcome.answered)):
+                if outcome.hands_over or (self._exchange.wish.json_only and self._has_left(outcome.answered)):
                     return None
                 if (left := self._exchange.tokens_left) is not None and left <= 0:
                     self.out_of_tokens = True
@@ -163,7 +163,7 @@ class Loop:
         if current.error:
             failure = Failure(current.error, refusal=current.refused)
         elif current.calls.ours or current.calls.cut_off:  # a call that cannot run
-            if current.calls.clients or self._has_left(current.answered) or self._ladder.rung is Rung.PLAIN:
+            if current.hands_over or self._has_left(current.answered) or self._ladder.rung is Rung.PLAIN:
                 return current
             failure = Failure("The model's call was cut off.")
         elif (

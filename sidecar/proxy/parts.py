@@ -11,7 +11,7 @@ from sidecar.metrics import Metrics
 from sidecar.proxy.memory import Memory
 from sidecar.search.pages import PageReader
 from sidecar.search.service import Searcher
-from sidecar.store import LiveSettings, Store
+from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.upstream import Upstream
 
 
@@ -35,6 +35,13 @@ class Parts:
         """Raises, and changes nothing, if the settings cannot be read."""
         await self.live.reconfigure(self.reread())
         self.searcher.clear_bench()
+
+    async def recall(self, name: str) -> str | None:
+        """What an earlier answer left in the store. With the store down, answers go on without it."""
+        try:
+            return await self.store.recall(name)
+        except StoreError:
+            return None
 
 
 PARTS = web.AppKey("sidecar", Parts)

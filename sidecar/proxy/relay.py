@@ -10,6 +10,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 
 from sidecar.apis.chat import ChatExchange
 from sidecar.apis.exchange import Exchange
+from sidecar.apis.responses import ids
 from sidecar.jsonio import dumps
 from sidecar.proxy.parts import PARTS, Parts
 from sidecar.upstream import UpstreamError, is_loopback
@@ -56,8 +57,10 @@ async def relay(request: web.Request) -> web.StreamResponse:
         if request.body_exists:
             small = (request.content_length or _SMALL_BODY) < _SMALL_BODY and "Content-Encoding" not in request.headers
             body = await request.read() if small or not request.can_read_body else request.content.iter_any()
-        headers = upstream_headers(request, parts)
-        reply = await parts.upstream.send(request.method, request.rel_url.raw_path_qs, headers, body)
+        headers, path = upstream_headers(request, parts), request.rel_url.raw_path_qs
+        if our_id := ids.in_path(path):
+            path = path.replace(our_id, ids.unpack(our_id, await parts.recall(our_id))[0])
+        reply = await parts.upstream.send(request.method, path, headers, body)
     except UpstreamError as error:
         return refusal(ChatExchange, 502, str(error))
     return await relay_reply(request, reply)

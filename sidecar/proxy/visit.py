@@ -66,10 +66,11 @@ class Visit:
             exchange = self._exchange = await self._understand(sent)
             if exchange and is_offered(exchange, self._request.headers, self._settings):
                 if (exchange.model, exchange.variant) not in self._parts.upstream.tool_refusals:
-                    del sent  # the exchange has its own reference, or no use for it
                     return await self._converse(exchange)
                 self._fallbacks.append("refuses_tools")
-            return await self._pass_on(sent if exchange is None or exchange.raw is not None else None)
+            if exchange and exchange.raw is None:
+                return await self._pass_on(exchange.plain(), OF_THE_BYTES)
+            return await self._pass_on(sent)
         except BadBody as error:
             return refusal(self._dialect, error.status, str(error))
         except UpstreamError as error:
@@ -92,14 +93,11 @@ class Visit:
             return None
         exchange = self._dialect(raw, body)
         if name := exchange.refers_to():
-            with suppress(StoreError):
-                if stored := await self._parts.store.recall(name):
-                    exchange.resume(stored)
+            exchange.resume(await self._parts.recall(name))
         return exchange
 
-    async def _pass_on(self, untouched: bytes | None) -> web.StreamResponse:
-        headers = upstream_headers(self._request, self._parts, () if untouched is not None else OF_THE_BYTES)
-        body = self._exchange.plain() if untouched is None and self._exchange else untouched
+    async def _pass_on(self, body: bytes, stale: tuple[str, ...] = ()) -> web.StreamResponse:
+        headers = upstream_headers(self._request, self._parts, stale)
         began = perf_counter()
         try:
             reply = await self._parts.upstream.send("POST", self._request.rel_url.raw_path_qs, headers, body)
@@ -115,6 +113,8 @@ class Visit:
             parts.memory.restore(memory_scope(request, settings), exchange)
         lookups = Lookups(parts, settings, exchange, partial(identify, request, settings, parts.upstream))
         ladder = Ladder(exchange, parts.upstream, lookups.tools, await self._note(exchange))
+        if not exchange.generates:
+            return await self._pass_on(ladder.request([]), OF_THE_BYTES)
         ask = partial(parts.upstream.send, "POST", request.rel_url.raw_path_qs, headers, decompress=True)
         stream = self._stream = Stream(request, exchange) if exchange.stream else None
         loop = Loop(exchange, ladder, lookups, ask, self._accepted, stream)
@@ -132,7 +132,7 @@ class Visit:
             response = await relay_reply(request, reply, decoded=True, on_cut=self._cut, extra=offered)
             self._clock.rounds = (*self._clock.rounds[:-1], self._clock.rounds[-1] + perf_counter() - began)
             return response
-        if loop.turns and (last := exchange.rounds[-1]).calls.clients:
+        if loop.turns and (last := exchange.rounds[-1]).hands_over:
             parts.memory.keep(memory_scope(request, settings), exchange, exchange.call_key(last), loop.turns)
         if state := exchange.leaves():
             with suppress(StoreError):

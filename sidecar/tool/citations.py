@@ -45,6 +45,11 @@ class Citation:
     start: int
     end: int
 
+    @property
+    def span(self) -> dict[str, str | int]:
+        """The fields of OpenAI's `url_citation`."""
+        return {"url": self.source.url, "title": self.source.title, "start_index": self.start, "end_index": self.end}
+
 
 @dataclass(frozen=True, slots=True)
 class Citations:

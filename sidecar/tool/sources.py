@@ -91,6 +91,10 @@ class Sources:
         """Forgives small differences in spelling, so use the source's own `url` from here on."""
         return self._by_url.get(_url_key(url))
 
+    @property
+    def next_number(self) -> int:
+        return self._last_number + 1
+
     def numbered(self, number: int) -> Source | None:
         return self._by_number.get(number)
 
@@ -121,7 +125,7 @@ class Sources:
         key = _url_key(url)
         if known := self._by_url.get(key):
             return replace(known, snippet=snippet)
-        source = Source(self._last_number + 1, title or url, url, snippet, date)
+        source = Source(self.next_number, title or url, url, snippet, date)
         self._keep(key, source)
         return source
 

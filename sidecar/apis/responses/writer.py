@@ -1,0 +1,122 @@
+"""The client's one response: its items, numbered across rounds, and their events, numbered too."""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sidecar.apis.calls import new_id
+from sidecar.apis.responses.ids import SUFFIX
+from sidecar.apis.shape import PLACEHOLDER, Rewrite, Text, filling
+from sidecar.jsonio import Json, as_str, dumps
+from sidecar.tool.citations import Citation
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    index: int
+    value: Json  # whole once the item is closed
+    text: Text = field(default_factory=Text)
+    start: int = 0  # where in `text` this item begins
+    logprobs: list[Any] = field(default_factory=list)
+    open: bool = True
+
+    @property
+    def place(self) -> Json:
+        """The fields by which an event points at this item."""
+        return {"item_id": self.value["id"], "output_index": self.index}
+
+
+class Writer:
+    def __init__(self, out: list[bytes], stream: bool, echo: Json, cite: Callable[[str], list[Citation]]) -> None:
+        self.items: list[Item] = []
+        self.first: Json = {}  # the server's first response object
+        self.own_id = False
+        self._out = out
+        self._stream = stream
+        self._echo = echo  # the client's own parameters, where the server would echo our rewritten ones
+        self._cite = cite
+        self._sequence = itertools.count()
+        self._opened = False
+
+    @property
+    def id(self) -> str:
+        if not as_str(self.first.get("id")):
+            self.first = {**self.first, "id": f"resp_{new_id()}"}
+        return str(self.first["id"]) + (SUFFIX if self.own_id else "")
+
+    def response(self, last: Json, **fields: Any) -> Json:
+        defaults = {"object": "response", "created_at": int(time.time()), "parallel_tool_calls": True, "error": None}
+        return {**defaults, **self._echo, **self.first, **last, **self._echo_rewritten(), "id": self.id, **fields}
+
+    def _echo_rewritten(self) -> Json:
+        return {key: value for key, value in self._echo.items() if key != "model"}
+
+    def emit(self, kind: str, fields: Json) -> None:
+        if not self._stream:
+            return
+        if not self._opened:
+            self._opened = True
+            opening = {"response": self.response({}, status="in_progress", output=[], usage=None)}
+            self.emit("response.created", opening)
+            self.emit("response.in_progress", opening)
+        self._out.append(b'%s,"sequence_number":%d}\n\n' % (_unfinished(kind, fields), next(self._sequence)))
+
+    def repeating(self, kind: str, fields: Json) -> Rewrite:
+        """Makes further delta events like this one, from their text alone."""
+        fill, sequence = filling(_unfinished(kind, {**fields, "delta": PLACEHOLDER})), self._sequence
+        return lambda escaped: b'%s,"sequence_number":%d}\n\n' % (fill(escaped), next(sequence))
+
+    def open(self, value: Json, text: Text | None = None) -> Item:
+        for earlier in self.items:
+            if earlier.value.get("type") == "message":
+                self.close(earlier)
+        if not value.get("id") or any(value["id"] == earlier.value["id"] for earlier in self.items):
+            value = {**value, "id": f"item_{new_id()}"}
+        text = Text() if text is None else text
+        item = Item(len(self.items), value, text, len(text.escaped))
+        self.items.append(item)
+        self.emit("response.output_item.added", {"output_index": item.index, "item": value})
+        return item
+
+    def open_message(self, head: Json, text: Text) -> Item:
+        own = {"type": "message", "role": "assistant", "status": "in_progress", "content": []}
+        item = self.open({"id": f"msg_{new_id()}", **head, **own}, text)
+        part = {"type": "output_text", "text": "", "annotations": [], "logprobs": []}
+        self.emit("response.content_part.added", {**item.place, "content_index": 0, "part": part})
+        return item
+
+    def close(self, item: Item, final: Json | None = None) -> None:
+        if not item.open:
+            return
+        item.open = False
+        item.value = {**item.value, **({"status": "completed"} if "status" in item.value else {}), **(final or {})}
+        if item.value.get("type") == "message":
+            self._end_message(item)
+        elif item.value.get("type") == "function_call":
+            arguments = item.value["arguments"] = str(item.text) or "{}"
+            done = {**item.place, "name": item.value["name"], "arguments": arguments}
+            self.emit("response.function_call_arguments.done", done)
+        self.emit("response.output_item.done", {"output_index": item.index, "item": item.value})
+
+    def _end_message(self, item: Item) -> None:
+        text, place = item.text.since(item.start), {**item.place, "content_index": 0}
+        annotations = [{"type": "url_citation", **cited.span} for cited in self._cite(text)]
+        for number, annotation in enumerate(annotations):
+            added = {**place, "annotation_index": number, "annotation": annotation}
+            self.emit("response.output_text.annotation.added", added)
+        part = {"type": "output_text", "text": text, "annotations": annotations, "logprobs": item.logprobs}
+        self.emit("response.output_text.done", {**place, "text": text, "logprobs": item.logprobs})
+        self.emit("response.content_part.done", {**place, "part": part})
+        item.value["content"] = [part]
+
+    def close_all(self, but: str = "") -> None:
+        for item in self.items:
+            if item.value.get("type") != but:
+                self.close(item)
+
+
+def _unfinished(kind: str, fields: Json) -> bytes:
+    """A frame up to where its sequence number goes."""
+    return b"event: %s\ndata: %s" % (kind.encode(), dumps({"type": kind, **fields})[:-1])
