@@ -22,7 +22,7 @@ class ProviderClient:
             timeout=aiohttp.ClientTimeout(total=None),  # the pool keeps the deadline
             headers={"User-Agent": "search-sidecar", "Accept": "application/json"},
         )
-        self._proxy_for = lru_cache(_proxy_for)
+        self._proxy_for = lru_cache(proxy_for)
 
     async def close(self) -> None:
         await self._session.close()
@@ -57,7 +57,7 @@ class ProviderClient:
         return adapter.read(body, ask)
 
 
-def _proxy_for(origin: str) -> str | None:
+def proxy_for(origin: str) -> str | None:
     """aiohttp's `trust_env` would do this on a thread for every call, and add passwords from ~/.netrc."""
     url = URL(origin)
     proxy = getproxies().get(url.scheme)

@@ -7,21 +7,21 @@ from sidecar.config import Rate
 from sidecar.search.job import SearchFailed
 from sidecar.store import Spend, Store, StoreError
 
-STORE_DOWN = "Web search is unavailable: its limits cannot be checked right now"
+STORE_DOWN = "{} is unavailable: its limits cannot be checked right now"
 
 
-async def spend(store: Store, counter: str, rate: Rate) -> Spend:
+async def spend(store: Store, counter: str, rate: Rate, what: str = "Web search") -> Spend:
     try:
         return await store.spend(counter, rate)
     except StoreError as error:
-        raise SearchFailed("failed", STORE_DOWN, reason=f"its quota cannot be checked: {error}") from None
+        raise SearchFailed("failed", STORE_DOWN.format(what), reason=f"its quota cannot be checked: {error}") from None
 
 
-async def spend_allowance(store: Store, counter: str, limit: str) -> None:
+async def spend_allowance(store: Store, counter: str, limit: str, what: str = "Web search") -> None:
     """Raises SearchFailed when a user's `limit` is used up."""
     rate = Rate.parse(limit)
-    if rate and not (spent := await spend(store, counter, rate)).allowed:
-        message = f"Web search rate limit exceeded; it resets at {clock_time(spent.resets_at)}"
+    if rate and not (spent := await spend(store, counter, rate, what)).allowed:
+        message = f"{what} rate limit exceeded; it resets at {clock_time(spent.resets_at)}"
         raise SearchFailed("rate_limit", message)
 
 

@@ -18,7 +18,7 @@ async def search_with_own_keys(pool: Pool, store: Store, job: Job, user: str, se
     try:
         keys = await store.user_keys(user, settings)
     except StoreError:
-        raise SearchFailed("failed", STORE_DOWN) from None
+        raise SearchFailed("failed", STORE_DOWN.format("Web search")) from None
     members = [
         Member(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
         for name, provider in settings.providers.items()

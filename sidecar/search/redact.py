@@ -6,6 +6,9 @@ Where a pattern has a group named `label`, that part stays too. Every pattern ru
 import re
 from collections.abc import Iterable
 
+from sidecar.config import Settings
+
+_SHORTEST_KEY = 12  # a shorter "key" may be a word
 _VALUE = r"""(?:"[^"]{1,200}"|'[^']{1,200}'|[^\s&]+)"""
 _PASSWORD = r"(?:pass(?:word|wd|phrase)|pwd(?==))"
 _CREDENTIAL = r"(?:(?:api|access|secret|private|account|auth)[_ -]?key|token|secret)"
@@ -39,6 +42,13 @@ _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]+@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}")
 _LONG_TOKEN = re.compile(r"[A-Za-z\d+/_-]{24,}=*")
 _UNBROKEN = re.compile(r"[A-Za-z\d]{16,}")
 _SYLLABLES = re.compile(r"[a-z]{3,}")
+
+
+def secret_patterns(settings: Settings) -> list[str]:
+    """The operator's patterns, and the sidecar's own keys, whatever they look like."""
+    secrets = [settings.upstream_api_key, *(provider.key for provider in settings.providers.values())]
+    keys = [re.escape(secret.get_secret_value()) for secret in secrets if len(secret) >= _SHORTEST_KEY]
+    return [*keys, *settings.web_search.redact]
 
 
 def redact(text: str, patterns: Iterable[str]) -> str:

@@ -1,7 +1,6 @@
 """The way in for every search: redact, the user's limit, the cache, the pool, then audit and metrics."""
 
 import asyncio
-import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -18,7 +17,7 @@ from sidecar.search.limits import spend_allowance
 from sidecar.search.member import ProviderState
 from sidecar.search.personal import search_with_own_keys
 from sidecar.search.pool import TIMED_OUT, Pool
-from sidecar.search.redact import redact, redact_for_audit
+from sidecar.search.redact import redact, redact_for_audit, secret_patterns
 from sidecar.search.roster import NO_PROVIDER, Roster
 from sidecar.search.text import clip, one_line
 from sidecar.store import AuditEvent, Store
@@ -31,7 +30,6 @@ log = structlog.get_logger()
 TEST_QUERY = "latest AI research"
 MAX_QUERY_CHARS = 2000
 _BACKSTOP_S = 0.02  # the pool's deadline comes this much before the last one, to name the slow provider
-_SHORTEST_KEY = 12  # a shorter "key" may be a word
 
 
 class Searcher:
@@ -90,7 +88,7 @@ class Searcher:
         started = time.perf_counter()
         timeout_s = settings.web_search.timeout_ms / 1000
         deadline = asyncio.get_running_loop().time() + timeout_s
-        text, patterns = one_line(clip(query.text, MAX_QUERY_CHARS)), _secret_patterns(settings)
+        text, patterns = one_line(clip(query.text, MAX_QUERY_CHARS)), secret_patterns(settings)
         sent = replace(query, text=redact(text, patterns))
         status, provider, result_count = "error", "", 0
         try:
@@ -156,10 +154,3 @@ class Searcher:
         if cached:
             self._pool.count(findings.provider, "cached", time.perf_counter() - started)
         return findings
-
-
-def _secret_patterns(settings: Settings) -> list[str]:
-    """The operator's patterns, and the sidecar's own keys, whatever they look like."""
-    secrets = [settings.upstream_api_key, *(provider.key for provider in settings.providers.values())]
-    keys = [re.escape(secret.get_secret_value()) for secret in secrets if len(secret) >= _SHORTEST_KEY]
-    return [*keys, *settings.web_search.redact]

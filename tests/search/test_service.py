@@ -29,6 +29,7 @@ async def test_a_search_that_cannot_succeed_makes_no_call(rig, providers):
     settings = providers.settings("a", web_search={"allowed_domains": ["example.org"]})
     assert (await rig.failure(settings, domains=("other.test",))).trouble == "not_allowed"
     assert (await rig.failure(settings, "ghp_" + "a1" * 18)).trouble == "bad_call"
+    assert "at most" in str(await rig.failure(settings, scope=Scope(blocked=("a.org",) * 1001)))
     assert "switched off" in str(await rig.failure(providers.settings("a", web_search={"enabled": False})))
     assert "no search provider" in str(await rig.failure(providers.settings("")))
     assert not providers.calls
