@@ -16,7 +16,7 @@ from sidecar.tool.definition import FETCH, SEARCH, Tool
 _CALL = "web_search_call"
 _LOST = "The results of this search are no longer at hand; search again if you need them."
 # What a response echoes of its request, where our rounds differ from it.
-_ECHOED = {
+_ECHOED: Json = {
     "tools": [],
     "tool_choice": "auto",
     "max_tool_calls": None,
