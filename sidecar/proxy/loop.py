@@ -184,8 +184,10 @@ class Loop:
     async def _complete_turn(self, last: Round) -> None:
         began = perf_counter()
         self._exchange.searched |= bool(self._lookups.uses)
-        await self._lookups.finish(self._started)
-        self.clock.searching += perf_counter() - began
+        try:
+            await self._lookups.finish(self._started)
+        finally:
+            self.clock.searching += perf_counter() - began
         self.turns.append(Turn(self._exchange.said(last), self._started))
         for lookup in self._started:
             self._exchange.lookup_ended(lookup)

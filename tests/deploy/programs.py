@@ -1,4 +1,4 @@
-"""The programs that these tests run. `.ci/deploy-tools` installs them."""
+"""The programs that these tests run. `.ci/install` installs them."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ SEARCH_PATH = os.pathsep.join(map(str, [Path(sys.executable).parent, TOOLS, os.e
 
 def program(name):
     path = shutil.which(name, path=SEARCH_PATH)
-    assert path, f"{name} is missing: run .ci/deploy-tools"
+    assert path, f"{name} is missing: run .ci/install"
     return path
 
 
