@@ -117,3 +117,12 @@ async def test_a_personal_key_is_unused_where_the_operator_says_so(rig, provider
     for settings in (forbidden, pinned, off):
         await rig.search(settings, user="ann")
     assert keys_sent(providers) == ["shared"] * 3
+
+
+async def test_a_personal_key_that_no_header_can_carry_is_never_sent(rig, providers):
+    settings = providers.settings("a", users=USERS)
+    rig.store.follow(settings)
+    await rig.store.set_user_key("ann", "a", "key\r\nX-Other: 1")
+    await rig.search(settings, user="ann")
+    assert keys_sent(providers) == ["shared"]
+    assert "paste it again" in (await rig.store.user_keys("ann"))["a"].failure
