@@ -25,6 +25,8 @@ async def readyz(request: web.Request) -> web.Response:
 
 @routes.get("/metrics", name="metrics")
 async def metrics(request: web.Request) -> web.Response:
+    parts = request.app[PARTS]
+    parts.searcher.states(parts.live.current)  # brings the provider gauges in step with the settings
     # With many models this is thousands of lines, which must not hold up the streams.
-    body = await asyncio.to_thread(generate_latest, request.app[PARTS].metrics.registry)
+    body = await asyncio.to_thread(generate_latest, parts.metrics.registry)
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})

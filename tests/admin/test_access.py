@@ -1,12 +1,13 @@
 import re
 
-from tests.admin.conftest import hidden_fields
+from tests.admin.conftest import hidden_fields, providers
 
 OPEN = ("/healthz", "/readyz", "/metrics", "/sign-in", "/static")
 
 
-async def test_probes_and_metrics_are_open_and_readiness_ends_with_draining(site):
-    assert "sidecar_active_requests" in await (await site.browser.get("/metrics")).text()
+async def test_probes_and_metrics_are_open_and_readiness_ends_with_draining(site, engine):
+    await site.parts.live.edit(providers(added={"type": "searxng", "url": engine.url}))
+    assert 'sidecar_provider_up{provider="added"} 1' in await (await site.browser.get("/metrics")).text()
     assert (await site.browser.get("/readyz")).status == 200
     site.parts.draining = True
     assert (await site.browser.get("/readyz")).status == 503
