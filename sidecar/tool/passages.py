@@ -60,9 +60,7 @@ def _terms(query: str) -> list[str]:
     """Word stems, and pairs of characters in scripts that are written without spaces."""
     words = (pair or word for pair, word in _TERM.findall(query.casefold()))
     stems = (
-        _ENDING.sub("", word)[:STEM_LENGTH] if word.isalpha() else word
-        for word in words
-        if not _FILLER.fullmatch(word)
+        _ENDING.sub("", word)[:STEM_LENGTH] if word.isalpha() else word for word in words if not _FILLER.fullmatch(word)
     )
     return list(dict.fromkeys(stems))[:MAX_TERMS]
 
@@ -81,9 +79,7 @@ def _scores(sentences: list[str], query: str, title: str) -> list[float]:
     folded = [sentence.casefold() for sentence in sentences]
     scores = [0.0] * len(folded)
     for term in _terms(query):
-        holders = [
-            index for index, sentence in enumerate(folded) if term in sentence and _holds(sentence, term)
-        ]
+        holders = [index for index, sentence in enumerate(folded) if term in sentence and _holds(sentence, term)]
         weight = log(1 + len(folded) / (len(holders) or 1)) * (IN_TITLE if term in title else 1)
         for index in holders:
             scores[index] += weight

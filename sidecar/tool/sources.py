@@ -101,9 +101,7 @@ class Sources:
     def add(self, findings: Findings) -> Listing:
         listed: dict[int, Source] = {}
         for result in findings.results:
-            snippet = best_passages(
-                result.snippet[:SCANNED_LIMIT], findings.query, SNIPPET_LIMIT, result.title
-            )
+            snippet = best_passages(result.snippet[:SCANNED_LIMIT], findings.query, SNIPPET_LIMIT, result.title)
             source = self._number(result.title, result.url, snippet, result.published_date)
             listed.setdefault(source.number, source)
         repeats = frozenset(self._shown.intersection(listed))

@@ -2,8 +2,11 @@
 
 import argparse
 import asyncio
+import sys
 import tempfile
 from pathlib import Path
+
+import structlog
 
 from tests.eval import answered, handed
 from tests.eval.corpus import HALVES, load_sites
@@ -42,5 +45,6 @@ async def main(options, folder):
 
 
 if __name__ == "__main__":
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(main(parse_options(), Path(folder)))

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
 from aiohttp.test_utils import TestServer
-from sidecar.app import create_app
-from sidecar.proxy.parts import PARTS
 
 from sidecar import jsonio
+from sidecar.app import create_app
 from sidecar.config import Settings
+from sidecar.proxy.parts import PARTS
 from sidecar.tool.citations import find_urls
 from tests.eval.web import BASELINE_TEXT, PROVIDER_TEXT, Web
 
@@ -30,9 +30,7 @@ async def measure(sites, questions, options, folder):
     done = {record["question"] for record in records}
     async with AsyncExitStack() as stack:
         askers = {
-            name: await stack.enter_async_context(
-                _sidecar(Web(sites, length), search, options, folder / name)
-            )
+            name: await stack.enter_async_context(_sidecar(Web(sites, length), search, options, folder / name))
             for name, (length, search) in SETTINGS.items()
         }
         for question in [q for q in questions[: options.limit] if q.ask not in done]:
@@ -60,9 +58,7 @@ async def _sidecar(web, search, options, folder):
         async with (
             TestServer(app) as server,
             web.reader(app[PARTS].store, app[PARTS].metrics) as app[PARTS].pages,
-            aiohttp.ClientSession(
-                server.make_url("/"), headers=headers, timeout=aiohttp.ClientTimeout()
-            ) as client,
+            aiohttp.ClientSession(server.make_url("/"), headers=headers, timeout=aiohttp.ClientTimeout()) as client,
         ):
             yield lambda question: _ask(client, web, question, options)
 
@@ -106,8 +102,6 @@ def _table(records):
     ]
     for name in SETTINGS:
         own = [record for record in records if record["setting"] == name]
-        shares = [
-            f"{sum(r[key] for r in own)}/{len(own)}" for key in ("correct", "cited", "searched", "read")
-        ]
+        shares = [f"{sum(r[key] for r in own)}/{len(own)}" for key in ("correct", "cited", "searched", "read")]
         tokens = sum(record["prompt_tokens"] for record in own) // len(own)
         yield [name, *shares, sum(record["invented"] for record in own), tokens]

@@ -58,9 +58,7 @@ def _site(half, page):
 
     def routine():
         return " ".join(
-            pattern.format(
-                n=dice.randint(30, 80), name=dice.choice(NAMES), month=dice.choice(calendar.month_name[1:])
-            )
+            pattern.format(n=dice.randint(30, 80), name=dice.choice(NAMES), month=dice.choice(calendar.month_name[1:]))
             for pattern in dice.sample(page["routine"], 2)
         )
 

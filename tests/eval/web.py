@@ -53,9 +53,7 @@ class Web:
     async def _serve_search(self, request):
         self.searches += 1
         found = self.search({**request.query, **await request.post()}["q"])
-        return web.json_response(
-            {"results": [{"title": r.title, "url": r.url, "content": r.snippet} for r in found]}
-        )
+        return web.json_response({"results": [{"title": r.title, "url": r.url, "content": r.snippet} for r in found]})
 
     async def _serve_page(self, request):
         self.reads += 1

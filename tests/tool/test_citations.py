@@ -91,9 +91,7 @@ def test_a_users_urls_are_found_in_code_too():
     assert [link.url for link in find_urls(f"Read `{A}` and [this]({PARENS}), not http://.")] == [A, PARENS]
 
 
-@pytest.mark.parametrize(
-    "piece", ["[", "(", "`", "[1", "[a](", "http://a(", "http://a[", "[a](http://a", "a[1]"]
-)
+@pytest.mark.parametrize("piece", ["[", "(", "`", "[1", "[a](", "http://a(", "http://a[", "[a](http://a", "a[1]"])
 def test_a_model_stuck_on_one_piece_cites_nothing(piece):
     assert cited(piece * 20_000) == []
 

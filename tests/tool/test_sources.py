@@ -27,10 +27,7 @@ def test_the_list_as_the_model_sees_it():
 
 
 def test_nothing_found_and_failure_are_one_sentence_each():
-    assert (
-        Listing("tides", ()).text()
-        == 'The web search for "tides" found no results; answer from what you know.'
-    )
+    assert Listing("tides", ()).text() == 'The web search for "tides" found no results; answer from what you know.'
     error = LookupFailed("timeout", "Web search timed out")
     assert failure_text(error) == "Web search timed out; answer from what you know."
 

@@ -4,12 +4,12 @@ import errno
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
 from yarl import URL
 
+from sidecar.search.client import proxy_for
 from sidecar.search.pages.guard import is_public
 from sidecar.types import LookupFailed
 
@@ -87,8 +87,8 @@ class Downloader:
             raise LookupFailed("not_allowed", "Only http and https URLs without a password can be opened")
         if not permitted(str(url)):
             raise LookupFailed("not_allowed", "The page's domain is not allowed")
-        proxy = getproxies().get(url.scheme)
-        if not proxy or proxy_bypass(url.raw_host):
+        proxy = proxy_for(str(url))
+        if not proxy:
             return await self._direct.get(url, allow_redirects=False)
         # The proxy does the dialling, so the best check left is on what the name means here.
         found = await self._resolver.resolve(url.raw_host, family=socket.AF_UNSPEC)

@@ -9,13 +9,14 @@ from typing import Self
 import aiohttp
 from aiohttp.abc import AbstractResolver
 
-from sidecar.config import Rate, Settings
+from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.search.domains import permits
+from sidecar.search.limits import spend_allowance
 from sidecar.search.pages import extract
 from sidecar.search.pages.download import Document, Downloader, new_socket
-from sidecar.search.redact import redact_for_audit
-from sidecar.store import AuditEvent, Store, StoreDown
+from sidecar.search.redact import redact_for_audit, secret_patterns
+from sidecar.store import AuditEvent, Store
 from sidecar.tool.passages import best_passages
 from sidecar.tool.sources import PAGE_LIMIT
 from sidecar.types import Caller, LookupFailed, Page, PageQuery, Scope
@@ -55,7 +56,9 @@ class PageReader:
         status = "error"
         try:
             async with asyncio.timeout(settings.web_search.timeout_ms / 1000):
-                await self._spend(caller, settings)
+                if settings.users.identify_by != "none":
+                    counter = f"pages:{caller.user}"
+                    await spend_allowance(self._store, counter, settings.users.rate_limit, "Page reading")
                 page = await self._read(query, settings)
             status = "success"
             return page
@@ -68,18 +71,6 @@ class PageReader:
         finally:
             self._record(query, caller, settings, status, time.monotonic() - started)
 
-    async def _spend(self, caller: Caller, settings: Settings) -> None:
-        rate = Rate.parse(settings.users.rate_limit)
-        if settings.users.identify_by == "none" or not rate:
-            return
-        try:
-            spend = await self._store.spend(f"pages:{caller.user}", rate)
-        except StoreDown:
-            raise LookupFailed("failed", "Page reading is unavailable") from None
-        if not spend.allowed:
-            reset = time.strftime("%H:%M", time.gmtime(spend.resets_at))
-            raise LookupFailed("rate_limit", f"Page reading rate limit exceeded; it resets at {reset} UTC")
-
     async def _read(self, query: PageQuery, settings: Settings) -> Page:
         scopes = (
             Scope(settings.web_search.allowed_domains, settings.web_search.blocked_domains),
@@ -91,9 +82,7 @@ class PageReader:
                 title, text = await _extract(document)
         if not text.strip():
             raise LookupFailed("failed", "The page has no readable text")
-        return Page(
-            query.url, title, await asyncio.to_thread(best_passages, text, query.question, PAGE_LIMIT)
-        )
+        return Page(query.url, title, await asyncio.to_thread(best_passages, text, query.question, PAGE_LIMIT))
 
     def _record(self, query: PageQuery, caller: Caller, settings: Settings, status: str, took: float) -> None:
         self._metrics.page_reads.labels(status).inc()
@@ -101,7 +90,7 @@ class PageReader:
         self._store.record(
             AuditEvent(
                 time=time.time(),
-                query=redact_for_audit(query.url, settings.web_search.redact),
+                query=redact_for_audit(query.url, secret_patterns(settings)),
                 status=status,
                 provider=AUDIT_PROVIDER,
                 result_count=int(status == "success"),

@@ -73,9 +73,7 @@ async def site(aiohttp_server, tmp_path, monkeypatch):
 
         async def read(url="http://site.example/", question="", scope=None, user="", **settings):
             query = PageQuery(url, question, scope or Scope())
-            return await reader.read(
-                query, Caller(user), Settings(upstream="http://model.example", **settings)
-            )
+            return await reader.read(query, Caller(user), Settings(upstream="http://model.example", **settings))
 
         yield SimpleNamespace(
             read=read, routes=routes, requests=requests, network=network, store=store, metrics=metrics
