@@ -280,6 +280,10 @@ class Exchange(ABC):
         kind, code = ("server_error", "upstream_error") if status >= 500 else ("invalid_request_error", None)
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
+    def release(self) -> None:
+        """Rounds and writers point back here, so without this a large body would wait for the garbage collector."""
+        vars(self).clear()
+
     def drain(self) -> bytes:
         frames = b"".join(self.out)
         self.out.clear()

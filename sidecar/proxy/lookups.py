@@ -50,7 +50,7 @@ class Lookups:
                 self.uses[call.name] += 1
                 self._tasks[query] = asyncio.create_task(self._run(query))
         except LookupFailed as error:
-            lookup.error = error
+            lookup.error = _bare(error)
         return lookup
 
     async def finish(self, lookups: Sequence[Lookup]) -> None:
@@ -113,7 +113,12 @@ class Lookups:
                 return await self._parts.searcher.search(query, self._caller, self._settings)
             return await self._parts.pages.read(query, self._caller, self._settings)
         except LookupFailed as error:
-            return error
+            return _bare(error)
         except Exception:  # not even a bug in a search may break the request
             log.exception("lookup_crashed")
             return LookupFailed("failed", "The search failed")
+
+
+def _bare(error: LookupFailed) -> LookupFailed:
+    """A copy to keep. A traceback would hold on to the whole request."""
+    return LookupFailed(error.trouble, str(error))

@@ -101,7 +101,9 @@ class Loop:
             async with reply:
                 if ok:
                     self._accepted(reply)
-                    return self._judge(await self._read(reply.content))
+                    reading = self._read(reply.content)
+                    # Each token wakes every coroutine that waits on this one. A task of its own has none above it.
+                    return self._judge(await (asyncio.create_task(reading) if self._stream else reading))
                 message = await _error_text(reply)
                 if final:
                     raise UpstreamError(f"The model server answered with status {reply.status}: {message}")

@@ -31,6 +31,7 @@ class Stream:
     def stop(self) -> None:
         if self._beat:
             self._beat.cancel()
+            self._beat = None
 
     async def end(self, data: bytes) -> web.StreamResponse:
         self.stop()

@@ -59,6 +59,8 @@ class Visit:
             if self._stream:
                 self._stream.stop()
             self._report(status)
+            if self._exchange:
+                self._exchange.release()
 
     async def _respond(self) -> web.StreamResponse:
         try:

@@ -71,6 +71,7 @@ async def _read_object(response: aiohttp.ClientResponse) -> jsonio.Json:
     async for chunk in response.content.iter_any():
         data += chunk
         if len(data) > MAX_REPLY_MB << 20:
+            data.clear()  # the error's traceback keeps this frame until the next garbage collection
             raise ProviderError(Fault.BLIP, f"its reply is larger than {MAX_REPLY_MB} MB")
     try:
         return jsonio.as_dict(jsonio.loads(bytes(data)))

@@ -45,8 +45,9 @@ class Keyring:
         return self._signer.encrypt(jsonio.dumps(payload)).decode().rstrip("=")
 
     def unsign(self, token: str, max_age_s: float) -> str | None:
+        padded = token + "=" * (-len(token) % 4)
         try:
-            return str(jsonio.loads(self._signer.decrypt(f"{token}==", ttl=int(max_age_s))))
+            return str(jsonio.loads(self._signer.decrypt(padded, ttl=int(max_age_s))))
         except (InvalidToken, ValueError):
             return None
 
