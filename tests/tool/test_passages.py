@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.tool.passages import GAP, best_passages
+from tests.eval.corpus import load_sites
 
 FILLER = "The town has a harbour and a weekly market. " * 40
 
@@ -54,3 +55,13 @@ def test_the_result_fits_and_says_something(text, query, limit):
     assert len(passage) <= limit
     assert bool(passage.strip()) == bool(text.strip())
     assert set(passage) <= set(text + GAP)
+
+
+def test_the_evals_tuning_half_keeps_its_answers():
+    kept = [
+        question.is_answered_in(best_passages(site.text[:2000], question.ask, 400, site.title))
+        for site in load_sites()
+        for question in site.questions
+        if question.half == "tuning"
+    ]
+    assert sum(kept) >= 14  # of the 15 that stand in that much of a page
