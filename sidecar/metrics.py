@@ -1,5 +1,6 @@
 """The one list of metrics. Labels never hold a user or a query."""
 
+from functools import cache
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -17,6 +18,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self._served: set[str] = set()
+        self._series = cache(lambda metric, *labels: metric.labels(*labels))  # `labels` costs more than counting
 
         request = ["api", "model", "searched", "outcome"]
         self.requests = self._counter("requests", "Requests on the model APIs.", request)
@@ -72,24 +74,26 @@ class Metrics:
     def record(self, outcome: Outcome) -> None:
         model = self._model_label(outcome)
         searched = "true" if outcome.searches else "false"
-        self.requests.labels(outcome.api, model, searched, outcome.result).inc()
-        self.request_duration.labels(outcome.api, model, searched, outcome.result).observe(outcome.duration)
+        request = (outcome.api, model, searched, outcome.result)
+        series = self._series
+        series(self.requests, *request).inc()
+        series(self.request_duration, *request).observe(outcome.duration)
         if outcome.first_token is not None:
-            self.time_to_first_token.labels(model, searched).observe(outcome.first_token)
+            series(self.time_to_first_token, model, searched).observe(outcome.first_token)
         if outcome.first_answer is not None:
-            self.time_to_answer.labels(model, searched).observe(outcome.first_answer)
+            series(self.time_to_answer, model, searched).observe(outcome.first_answer)
         for duration in outcome.rounds:
-            self.round_duration.labels(model).observe(duration)
+            series(self.round_duration, model).observe(duration)
         if outcome.overhead is not None:
             self.overhead.observe(outcome.overhead)
         for reason in outcome.fallbacks:
-            self.fallbacks.labels(reason).inc()
+            series(self.fallbacks, reason).inc()
         for kind, count in (("prompt", outcome.prompt_tokens), ("completion", outcome.completion_tokens)):
             if count > 0:
-                self.tokens.labels(model, kind, searched).inc(count)
+                series(self.tokens, model, kind, searched).inc(count)
         for verdict, count in (("found", outcome.cited), ("invented", outcome.invented)):
             if count:
-                self.citations.labels(verdict).inc(count)
+                series(self.citations, verdict).inc(count)
 
     def _model_label(self, outcome: Outcome) -> str:
         """Only a model that the upstream has served earns a label, so clients cannot mint series."""

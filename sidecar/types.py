@@ -1,7 +1,7 @@
 """The few frozen types that cross modules."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Topic = Literal["general", "news"]
 TimeRange = Literal["day", "week", "month", "year"]
@@ -86,8 +86,7 @@ class LookupFailed(Exception):
         self.trouble: Trouble = trouble
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How one request ended. Its metrics and its log line both come from here. Times are in seconds."""
 
     api: str

@@ -5,7 +5,9 @@ import secrets
 import socket
 from collections.abc import AsyncIterable, Callable, Mapping
 from contextvars import ContextVar
+from functools import lru_cache
 from ipaddress import ip_address
+from time import monotonic
 from typing import Any, Self
 
 import aiohttp
@@ -16,6 +18,7 @@ from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
 
 REFUSAL_MEMORY_S = 300
 FACT_MEMORY_S = 60
+MAX_MODELS = 1000
 _OWN_CALL = aiohttp.ClientTimeout(total=5)
 # The sockets opened for the request in hand. None opened means that it went out on a pooled connection.
 _dialled: ContextVar[list[object] | None] = ContextVar("dialled", default=None)
@@ -27,6 +30,7 @@ class UpstreamError(Exception):
         self.status = status
 
 
+@lru_cache
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
@@ -54,21 +58,34 @@ class Refusals:
     """Which models refuse tools, or a system message. Two strikes count for a while."""
 
     def __init__(self) -> None:
-        self._strikes: TTLCache[tuple[str, ...], int] = TTLCache(1000, REFUSAL_MEMORY_S)
+        self._strikes: dict[tuple[str, ...], tuple[int, float]] = {}  # with their expiry
 
     def __contains__(self, key: tuple[str, ...]) -> bool:
-        return self._strikes.get(key, 0) >= 2
+        return self._count(key) >= 2
 
     def refused(self, key: tuple[str, ...], clearly: bool) -> None:
-        self._strikes[key] = self._strikes.get(key, 0) + (2 if clearly else 1)
+        self._set(key, self._count(key) + (2 if clearly else 1))
 
     def accepted(self, key: tuple[str, ...]) -> None:
         """Earns the benefit of the doubt, so that one odd request does not end search for everyone."""
-        if self._strikes.get(key) != -2:
-            self._strikes[key] = -2
+        self._set(key, -2)
 
     def models(self) -> list[str]:
-        return sorted({key[0] for key in list(self._strikes) if key in self})
+        return sorted({key[0] for key in self._strikes if key in self})
+
+    def _count(self, key: tuple[str, ...]) -> int:
+        count, expiry = self._strikes.get(key, (0, 0.0))
+        return count if monotonic() < expiry else 0
+
+    def _set(self, key: tuple[str, ...], count: int) -> None:
+        _keep(self._strikes, key, (count, monotonic() + REFUSAL_MEMORY_S))
+
+
+def _keep(facts: dict[Any, Any], key: object, fact: object) -> None:
+    """Clients choose the keys, so the oldest makes room. Each request reads these, and a TTLCache costs 2 µs a look."""
+    facts[key] = fact
+    if len(facts) > MAX_MODELS:
+        del facts[next(iter(facts))]
 
 
 class Upstream:
@@ -78,7 +95,7 @@ class Upstream:
         self.tool_refusals = Refusals()
         self.note_refusals = Refusals()
         self._api_key = api_key  # for the sidecar's own calls, never a client's
-        self._own_prompts: TTLCache[str, asyncio.Task[bool]] = TTLCache(256, FACT_MEMORY_S)
+        self._own_prompts: dict[str, tuple[asyncio.Task[bool], float]] = {}  # with their expiry
         self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S)
 
     async def __aenter__(self) -> Self:
@@ -87,7 +104,7 @@ class Upstream:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for probe in list(self._own_prompts.values()):
+        for probe, _expiry in self._own_prompts.values():
             probe.cancel()
         await self.session.close()
         await self._unpooled.close()
@@ -126,9 +143,10 @@ class Upstream:
 
     async def has_own_prompt(self, model: str, headers: Mapping[str, str]) -> bool:
         """Whether a system message of ours could displace one that is set on the server, as Ollama's is."""
-        probe = self._own_prompts.get(model)
-        if probe is None:
-            probe = self._own_prompts[model] = asyncio.create_task(self._ask_for_prompt(model, headers))
+        probe, expiry = self._own_prompts.get(model, (None, 0.0))
+        if probe is None or expiry < monotonic():
+            probe = asyncio.create_task(self._ask_for_prompt(model, headers))
+            _keep(self._own_prompts, model, (probe, monotonic() + FACT_MEMORY_S))
         return probe.result() if probe.done() else await asyncio.shield(probe)
 
     async def _ask_for_prompt(self, model: str, headers: Mapping[str, str]) -> bool:

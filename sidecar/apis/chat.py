@@ -59,16 +59,17 @@ class ChatRound(Round):
             self.frames -= 1  # it stands for no token
         if delta.get("reasoning_content") == "":
             self.fields["reasoning_content"].add("")  # some servers want it back even when empty
-        if len(pieces) == 1 and not entries and self._forward_text(delta, *pieces.popitem()):
+        if len(pieces) == 1 and not entries and self._forward_text(delta, *next(iter(pieces.items()))):
             return
-        self._read_pieces({key: value for key, value in delta.items() if value and key not in _NOT_TEXT})
+        if pieces:
+            self._read_pieces(dict(pieces))
         for entry in entries:
             self._read_call(entry, alone=len(entries) == 1 and not pieces)
 
     def _forward_text(self, delta: Json, key: str, value: Any) -> bool:
         """Handles the common frame, which holds one piece of text, and sets up the fast path for its like."""
         passing = self.answered and self.opening.open if key == "content" else key in _REASONING
-        if not passing or not isinstance(value, str) or not self._is_plain():
+        if not passing or not isinstance(value, str) or self.body is not None:
             return False
         text = self.text if key == "content" else self._reasoning(key)
         text.add(value)
@@ -88,7 +89,8 @@ class ChatRound(Round):
             self.exchange.out.append(self._frame)
         else:
             self._send({key: value})
-        self.expect_more(key, text, None if unchanged else filling(self._chunk({key: PLACEHOLDER})))
+        if self._is_plain():
+            self.expect_more(key, text, None if unchanged else filling(self._chunk({key: PLACEHOLDER})))
         return True
 
     def _is_plain(self) -> bool:

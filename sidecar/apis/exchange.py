@@ -8,23 +8,23 @@ what the model said beside them. A dialect subclasses `Exchange` and `Round`, an
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+from sidecar.apis.blobs import MIN_BYTES, Blobs
 from sidecar.apis.calls import Call
 from sidecar.apis.opening import Passes
 from sidecar.apis.round import Round
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads
 from sidecar.tool import citations
 from sidecar.tool.definition import FETCH, SEARCH, Tool
 from sidecar.tool.sources import Listing, Sources, failure_text
 from sidecar.types import LookupFailed, PageQuery, Query, Scope
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(NamedTuple):
     """The client's conditions for one of our tools. They apply within the operator's."""
 
-    scope: Scope = field(default_factory=Scope)
+    scope: Scope = Scope()
     max_uses: int | None = None
 
 
@@ -33,7 +33,7 @@ class Wish:
     """What the request says about search."""
 
     search: Literal["never", "if_granted", "asked"] = "never"
-    tools: dict[str, Terms] = field(default_factory=lambda: {SEARCH: Terms(), FETCH: Terms()})
+    tools: dict[str, Terms] = field(default_factory={SEARCH: Terms(), FETCH: Terms()}.copy)
     named: frozenset[str] = frozenset()  # declared by the client, so offered even where they can only fail
     only_if_asked: bool = False  # search would change what the client measures or parses
     max_lookups: int | None = None
@@ -60,14 +60,12 @@ class Lookup:
         return failure_text(self.error) if self.error else ""
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(NamedTuple):
     said: Any  # the model's text and reasoning, in the dialect's own form
     lookups: Sequence[Lookup]
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(NamedTuple):
     """How to put the next round to the model. With no tools, the turns' results go in as plain text."""
 
     tools: Sequence[Tool] = ()
@@ -89,6 +87,7 @@ class Exchange(ABC):
         """A subclass goes on to take all that is ours out of `body`, and sets `raw` to None if it found any."""
         self.raw: bytes | None = raw
         self.body = body
+        self.blobs: Blobs | None = None
         self.stream = body.get("stream") is True
         self.wish = Wish()
         self.client_tools: set[str] = set()
@@ -100,6 +99,20 @@ class Exchange(ABC):
         self.cited = self.invented = 0
         self.out: list[bytes] = []
         self.opened = False
+
+    @classmethod
+    def parse(cls, raw: bytes) -> Self | None:
+        """None for a body that is no JSON object."""
+        blobs = Blobs(raw) if len(raw) > MIN_BYTES else None
+        try:
+            body = loads(blobs.slim if blobs else raw)
+        except ValueError:
+            return None
+        if not isinstance(body, dict):
+            return None
+        exchange = cls(raw, body)
+        exchange.blobs = blobs
+        return exchange
 
     @property
     def model(self) -> str:
@@ -143,7 +156,7 @@ class Exchange(ABC):
     def plain(self) -> bytes:
         """The client's own bytes, less what is ours."""
         body = self._within_budget(self.body)
-        return self.raw if self.raw is not None and body is self.body else dumps(body)
+        return self.raw if self.raw is not None and body is self.body else self._encode(body)
 
     def request(self, plan: Plan) -> bytes:
         body = dict(self._within_budget(self.body))
@@ -163,7 +176,10 @@ class Exchange(ABC):
         elif plan.note:
             history.insert(0, {"role": "system", "content": plan.note})
         body[self.history_key] = history
-        return dumps(body)
+        return self._encode(body)
+
+    def _encode(self, body: Json) -> bytes:
+        return self.blobs.restore(dumps(body)) if self.blobs else dumps(body)
 
     def _flatten(self, history: list[Any], results: str) -> None:
         users = [place for place, item in enumerate(history) if as_dict(item).get("role") == "user"]
@@ -197,7 +213,7 @@ class Exchange(ABC):
         return sum(past.tokens()[1] or past.frames for past in self.rounds)
 
     def _within_budget(self, body: Json) -> Json:
-        limits = self._limits(self.limits_in(body)) if self.rounds else {}
+        limits = self.rounds and self._limits(self.limits_in(body))
         return self.with_limits(body, {key: n - self._spent() for key, n in limits.items()}) if limits else body
 
     def texts(self, *roles: str) -> Iterator[tuple[int, str]]:

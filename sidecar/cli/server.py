@@ -108,6 +108,7 @@ def cannot_listen(host: str, port: int, flag_prefix: str, error: OSError) -> str
 async def run_until_stopped(running: Running, signals: asyncio.Queue[int], grace_period: float) -> None:
     gc.collect()
     gc.freeze()  # what start-up made lives for good; later collections need not walk it
+    gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
     banner.show(running.parts, running.url, running.admin_url, grace_period)
     warning = asyncio.create_task(banner.warn_if_open(running.parts.upstream, running.url))
     while await signals.get() == signal.SIGHUP:

@@ -1,7 +1,6 @@
 """One request's searches and page reads: what may run, and running it at once."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
@@ -24,7 +23,7 @@ class Lookups:
     def __init__(
         self, parts: Parts, settings: Settings, exchange: Exchange, identify: Callable[[], Awaitable[Caller]]
     ) -> None:
-        self.uses: Counter[str] = Counter()
+        self.ran: list[str] = []  # the tool of each lookup that was let through
         self._parts = parts
         self._settings = settings
         self._exchange = exchange
@@ -47,7 +46,7 @@ class Lookups:
             lookup.query = query = self._read(call)
             if query not in self._tasks:  # a repeated query gets the first one's results
                 self._admit(call.name)
-                self.uses[call.name] += 1
+                self.ran.append(call.name)
                 self._tasks[query] = asyncio.create_task(self._run(query))
         except LookupFailed as error:
             lookup.error = _bare(error)
@@ -91,7 +90,7 @@ class Lookups:
         most = self._settings.web_search.max_searches_per_request if tool == SEARCH else MAX_PAGES
         if (wanted := wish.tools[tool].max_uses) is not None:
             most = min(most, wanted)
-        if self.uses[tool] >= most or (wish.max_lookups is not None and self.uses.total() >= wish.max_lookups):
+        if self.ran.count(tool) >= most or (wish.max_lookups is not None and len(self.ran) >= wish.max_lookups):
             raise LookupFailed(
                 "limit",
                 f"The limit of {'searches' if tool == SEARCH else 'pages'} for this request was reached",

@@ -61,7 +61,7 @@ class Loop:
         """
         try:
             while True:
-                uses = self._lookups.uses.total()
+                uses = len(self._lookups.ran)
                 outcome = await self._round()
                 if isinstance(outcome, aiohttp.ClientResponse):
                     return outcome
@@ -80,7 +80,7 @@ class Loop:
                 if (left := self._exchange.tokens_left) is not None and left <= 0:
                     self.out_of_tokens = True
                     return None
-                self._idle_turns += self._lookups.uses.total() == uses
+                self._idle_turns += len(self._lookups.ran) == uses
                 if self._idle_turns >= MAX_IDLE_TURNS:
                     self._ladder.withdraw_tools()
         finally:
@@ -128,7 +128,7 @@ class Loop:
                 break  # whether the reply was whole is for the round to say
             except FrameTooLong as error:
                 raise UpstreamError(str(error)) from None
-            if frames and stream:
+            if frames and stream and not stream.try_send(frames):
                 await stream.send(frames)
             if current.changed:
                 current.changed = False
@@ -185,7 +185,7 @@ class Loop:
 
     async def _complete_turn(self, last: Round) -> None:
         began = perf_counter()
-        self._exchange.searched |= bool(self._lookups.uses)
+        self._exchange.searched |= bool(self._lookups.ran)
         try:
             await self._lookups.finish(self._started)
         finally:

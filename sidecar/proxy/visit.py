@@ -11,7 +11,6 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from sidecar.apis.exchange import Exchange
-from sidecar.jsonio import loads
 from sidecar.proxy.body import BadBody, inflate, read_body
 from sidecar.proxy.identity import identify, memory_scope
 from sidecar.proxy.ladder import Ladder, Rung
@@ -87,14 +86,8 @@ class Visit:
         encoding = self._request.headers.get("Content-Encoding", "identity")
         if self._parts.standalone and encoding != "identity":
             raw = await inflate(sent, encoding, self._settings.max_body_mb)
-        try:
-            body = raw and loads(raw)
-        except ValueError:
-            return None
-        if not raw or not isinstance(body, dict):
-            return None
-        exchange = self._dialect(raw, body)
-        if name := exchange.refers_to():
+        exchange = self._dialect.parse(raw) if raw else None
+        if exchange and (name := exchange.refers_to()):
             exchange.resume(await self._parts.recall(name))
         return exchange
 
@@ -118,13 +111,13 @@ class Visit:
         if not exchange.generates:
             return await self._pass_on(ladder.request([]), OF_THE_BYTES)
         ask = partial(parts.upstream.send, "POST", request.rel_url.raw_path_qs, headers, decompress=True)
-        stream = self._stream = Stream(request, exchange) if exchange.stream else None
+        stream = self._stream = Stream(request, exchange, parts.standalone) if exchange.stream else None
         loop = Loop(exchange, ladder, lookups, ask, self._accepted, stream)
         self._clock, self._fallbacks = loop.clock, ladder.steps
         try:
             reply = await loop.run()
         finally:
-            self._searches = lookups.uses.total()
+            self._searches = len(lookups.ran)
 
         if reply:
             if stream:
