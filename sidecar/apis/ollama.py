@@ -54,7 +54,7 @@ class OllamaRound(Round):
         if not (self.done or calls or event.get("logprobs")):
             if thinking and not content:
                 self.expect_more("thinking", self.thinking, None)
-            elif content and not thinking and self.answered:
+            elif content and not thinking and self.answered and self.opening.open:
                 self.expect_more("content", self.text, None)
 
     def entry(self, draft: Draft) -> Json:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sidecar.apis.calls import new_id
-from sidecar.apis.exchange import Exchange, Lookup, Terms, Turn, scope_of
+from sidecar.apis.exchange import Exchange, Lookup, Plan, Terms, Turn, scope_of
 from sidecar.apis.messages import items
 from sidecar.apis.messages.round import MessagesRound
 from sidecar.apis.messages.writer import Writer, frame
@@ -24,12 +24,7 @@ class MessagesExchange(Exchange):
         self._writer = Writer(self.out, self.stream, self.model, self.cite)
         self._use_ids: dict[Lookup, str] = {}
         if any(map(items.holds_ours, self.history)):
-            self.raw = None
-            body["messages"] = [
-                part
-                for message in self.history
-                for part in (items.unfold(message, self.sources) if items.holds_ours(message) else [message])
-            ]
+            self._take_blocks()
         choice = as_dict(body.get("tool_choice"))
         hosted = self.take_tools(lambda kind: kind.startswith(tuple(f"{name}_" for name in NAMES)))
         if not hosted:
@@ -51,6 +46,34 @@ class MessagesExchange(Exchange):
         if not prefill and (names_ours or choice.get("type") in (None, "auto", "any")):
             self.wish.search = "asked"
 
+    def _take_blocks(self) -> None:
+        history: list[Any] = []
+        for message in self.history:
+            if not items.holds_ours(message):
+                history.append(message)
+                continue
+            turns, rest = items.unfold(as_dicts(message["content"]), self.sources)
+            if turns:
+                self.restored[len(history)] = [*self.restored.get(len(history), ()), *turns]
+            if rest:
+                history.append({**message, "content": rest})
+        self.body["messages"], self.raw = history, None
+
+    def plain(self) -> bytes:
+        """The client sent the earlier results, so they stay even where no tool is on offer."""
+        if not self.restored:
+            return super().plain()
+        history = list(self.history)
+        for place, turns in reversed(self.restored.items()):
+            history[place:place] = [message for turn in turns for message in self.replay(turn, short=False)]
+        return dumps({**self._within_budget(self.body), "messages": history})
+
+    def request(self, plan: Plan) -> bytes:
+        choice = as_dict(self.body.get("tool_choice"))
+        if plan.turns and choice.get("type") == "any":  # a search has met that demand
+            choice["type"] = "auto"
+        return super().request(plan)
+
     def declare(self, tool: Tool) -> Json:
         return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
 
@@ -58,7 +81,7 @@ class MessagesExchange(Exchange):
         return {"type": "tool", "name": SEARCH}
 
     def replay(self, turn: Turn, short: bool) -> list[Json]:
-        return items.tool_turn(turn.said, list(turn.lookups), short)
+        return items.tool_turn(turn, short)
 
     def read(self, passes: Passes) -> Round:
         return MessagesRound(self._writer, self.out, self.client_tools, passes)
@@ -67,7 +90,7 @@ class MessagesExchange(Exchange):
         assert isinstance(last, MessagesRound)
         self._writer.close_all()
         return [
-            {key: value for key, value in block.value.items() if key != "citations"}
+            items.uncited(block.value)
             for block in self._writer.blocks[last.first_block :]
             if block.value.get("type") in ("text", "thinking", "redacted_thinking")
         ]

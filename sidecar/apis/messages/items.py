@@ -5,10 +5,11 @@ replica can show it to the model again. It is not encrypted, and is untrusted on
 """
 
 from base64 import b64decode, b64encode
+from itertools import groupby
 from typing import Any
 
 from sidecar.apis.calls import Call
-from sidecar.apis.exchange import Lookup
+from sidecar.apis.exchange import Lookup, Turn
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.tool.definition import FETCH, NAMES, SEARCH
 from sidecar.tool.sources import Listing, Source, Sources
@@ -73,41 +74,46 @@ def citation(source: Source) -> Json:
     }
 
 
-def tool_turn(said: list[Json], lookups: list[Lookup], short: bool) -> list[Json]:
-    uses = [{"type": "tool_use", "id": x.call.id, "name": x.call.name, "input": x.call.arguments} for x in lookups]
-    results = [{"type": "tool_result", "tool_use_id": x.call.id, "content": x.text(short)} for x in lookups]
-    return [{"role": "assistant", "content": [*said, *uses]}, {"role": "user", "content": results}]
+def tool_turn(turn: Turn, short: bool) -> list[Json]:
+    uses, results = [], []
+    for lookup in turn.lookups:
+        call = lookup.call
+        uses.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
+        results.append({"type": "tool_result", "tool_use_id": call.id, "content": lookup.text(short)})
+    return [{"role": "assistant", "content": [*turn.said, *uses]}, {"role": "user", "content": results}]
 
 
 def holds_ours(message: Any) -> bool:
     return any(_is_ours(block) or _cites_us(block) for block in as_dicts(as_dict(message).get("content")))
 
 
-def unfold(message: Json, sources: Sources) -> list[Json]:
-    """An assistant message with our blocks, as the turns that the model server knows."""
-    blocks = as_dicts(message["content"])
+def unfold(blocks: list[Json], sources: Sources) -> tuple[list[Turn], list[Json]]:
+    """The turns in an assistant message that holds our blocks, and the blocks that come after them."""
     results = {as_str(block.get("tool_use_id")): block for block in blocks if block.get("type") in _RESULT_TYPES}
-    messages: list[Json] = []
+    # A call of the client's goes last, next to the message with its result.
+    blocks = sorted(blocks, key=lambda block: block.get("type") == "tool_use")
+    turns: list[Turn] = []
     said: list[Json] = []
-    lookups: list[Lookup] = []
-    for block in blocks:
-        if block.get("type") == "server_tool_use" and _is_ours(block):
-            lookups.append(_lookup(block, results.get(as_str(block.get("id")), {}), sources))
-        elif block.get("type") != "tool_use":
-            if lookups:
-                messages += tool_turn(said, lookups, short=False)
-                said, lookups = [], []
-            if not _is_ours(block):
-                said.append({key: value for key, value in block.items() if key != "citations"})
-    if lookups:
-        messages += tool_turn(said, lookups, short=False)
-        said = []
-    said += [block for block in blocks if block.get("type") == "tool_use"]  # next to the results that follow
-    return [*messages, {**message, "content": said}] if said else messages
+    for is_use, group in groupby(blocks, _is_use):
+        if is_use:
+            lookups = [_lookup(use, results.get(as_str(use.get("id")), {}), sources) for use in group]
+            turns.append(Turn(said, lookups))
+            said = []
+        else:
+            said = [uncited(block) for block in group if not _is_ours(block)]
+    return turns, said
+
+
+def uncited(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key != "citations"}
+
+
+def _is_use(block: Json) -> bool:
+    return block.get("type") == "server_tool_use" and block.get("name") in NAMES
 
 
 def _is_ours(block: Json) -> bool:
-    return block.get("type") in _RESULT_TYPES or (block.get("type") == "server_tool_use" and block.get("name") in NAMES)
+    return block.get("type") in _RESULT_TYPES or _is_use(block)
 
 
 def _cites_us(block: Json) -> bool:

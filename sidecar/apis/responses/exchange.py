@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar.apis.calls import new_id
-from sidecar.apis.exchange import Exchange, Lookup, Terms, Turn, scope_of
+from sidecar.apis.exchange import Exchange, Lookup, Plan, Terms, Turn, scope_of
 from sidecar.apis.opening import Passes
 from sidecar.apis.responses import ids
 from sidecar.apis.responses.round import ResponsesRound
-from sidecar.apis.responses.writer import Item, Writer
+from sidecar.apis.responses.writer import SAID, Item, Writer
 from sidecar.apis.round import Round
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
 from sidecar.tool.definition import FETCH, SEARCH, Tool
@@ -42,11 +42,11 @@ class ResponsesExchange(Exchange):
         self.take("input", lambda item: item.get("type") == _CALL or _refers_to_search(item))
         choice = body.get("tool_choice")
         hosted = self.take_tools(_is_hosted)
+        self._include = [entry for entry in as_list(body.get("include")) if as_str(entry).startswith(_CALL)]
+        if self._include and self.raw is None:  # vLLM refuses these
+            body["include"] = [entry for entry in body["include"] if entry not in self._include]
         if not hosted:
             return
-        self._include = [entry for entry in as_list(body.get("include")) if as_str(entry).startswith(_CALL)]
-        if self._include:
-            body["include"] = [entry for entry in body["include"] if entry not in self._include]
         self.client_tools = set(_names([body, *as_dicts(body.get("input"))]))
         terms = Terms(scope_of(as_dict(hosted[0].get("filters"))))
         # Codex sends `external_web_access: false` by default. It means cached content: search, but open no page.
@@ -77,12 +77,19 @@ class ResponsesExchange(Exchange):
         self.wish.forced = named.get("mode") == "required" and not others
         if others:
             self.body["tool_choice"] = named.get("mode", "auto")
+        else:
+            self.body.pop("tools", None)
         return True
 
     @property
     def history(self) -> list[Any]:
         given = self.body.get("input")
         return [{"role": "user", "content": given}] if isinstance(given, str) else as_list(given)
+
+    def request(self, plan: Plan) -> bytes:
+        if plan.turns and self.body.get("tool_choice") == "required":  # a search has met that demand
+            self.body["tool_choice"] = "auto"
+        return super().request(plan)
 
     def declare(self, tool: Tool) -> Json:
         described = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
@@ -102,7 +109,9 @@ class ResponsesExchange(Exchange):
             }
             for call in (lookup.call for lookup in turn.lookups)
         ]
-        return [*turn.said, *calls, *(_output(lookup.call.id, lookup.text(short)) for lookup in turn.lookups)]
+        # What the model said in an earlier request is in the client's own history.
+        said = [] if any(turn in turns for turns in self.restored.values()) else turn.said
+        return [*said, *calls, *(_output(lookup.call.id, lookup.text(short)) for lookup in turn.lookups)]
 
     def calls_in_history(self) -> Iterator[tuple[int, str]]:
         for place, item in enumerate(self.history):
@@ -126,6 +135,8 @@ class ResponsesExchange(Exchange):
         last = self.rounds[-1]
         assert isinstance(last, ResponsesRound)
         last_id = as_str(last.response.get("id"))
+        if not self.stream:  # no id has been shown yet, so the last round's will do
+            self._writer.first = last.response
         open_calls = [draft.id for draft in last.calls.drafts if draft.owner != "client" and draft.id]
         if not self._keeps_state or not last_id or (last_id == self._writer.first.get("id") and not open_calls):
             return None
@@ -139,7 +150,7 @@ class ResponsesExchange(Exchange):
         assert isinstance(last, ResponsesRound)
         self._writer.close_all(but=_CALL)
         values = [item.value for item in self._writer.items[last.first_item :]]
-        return [value for value in values if value.get("type") in ("message", "reasoning") and _has_content(value)]
+        return [value for value in values if value.get("type") in SAID and _has_content(value)]
 
     def discard(self, failed: Round) -> None:
         assert isinstance(failed, ResponsesRound)
@@ -181,6 +192,8 @@ class ResponsesExchange(Exchange):
     def finish(self, out_of_tokens: bool) -> bytes:
         last = self.rounds[-1]
         assert isinstance(last, ResponsesRound)
+        if last.out_of_tokens and self._writer.items:
+            self._writer.close(self._writer.items[-1], {"status": "incomplete"})
         self._writer.close_all()
         reason = "max_output_tokens" if out_of_tokens else "content_filter" if last.filtered else None
         status = "incomplete" if reason else "completed"
@@ -225,14 +238,18 @@ def _has_content(item: Json) -> bool:
 
 
 def _whole(usage: Json) -> Json | None:
-    """Codex fails a turn whose usage lacks any of these."""
+    """Typed clients, Codex among them, fail a turn whose usage lacks one of these."""
     if not usage:
         return None
     prompt, completion = (as_int(usage.get(key)) or 0 for key in ("input_tokens", "output_tokens"))
     return {
         **usage,
         "input_tokens": prompt,
-        "input_tokens_details": {"cached_tokens": 0, **as_dict(usage.get("input_tokens_details"))},
+        "input_tokens_details": {
+            "cached_tokens": 0,
+            "cache_write_tokens": 0,
+            **as_dict(usage.get("input_tokens_details")),
+        },
         "output_tokens": completion,
         "output_tokens_details": {"reasoning_tokens": 0, **as_dict(usage.get("output_tokens_details"))},
         "total_tokens": prompt + completion,

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from sidecar.apis.calls import Draft, new_id
 from sidecar.apis.opening import Passes
-from sidecar.apis.responses.writer import Item, Writer
+from sidecar.apis.responses.writer import Item, Reasoning, Writer
 from sidecar.apis.round import Round
 from sidecar.apis.shape import Text
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
@@ -16,10 +16,12 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
 _TEXT_DELTA = "response.output_text.delta"
 _ARGUMENTS_DELTA = "response.function_call_arguments.delta"
 _CALL_FIELDS = ("type", "id", "call_id", "name", "arguments", "status")
-# For each kind of reasoning: the event that must come before its deltas, and its index and part.
+_CONTENT = Reasoning("response.content_part.added", "content_index", "content", "reasoning_text")
+_SUMMARY = Reasoning("response.reasoning_summary_part.added", "summary_index", "summary", "summary_text")
 _REASONING = {
-    "response.reasoning_text.delta": ("response.content_part.added", "content_index", "reasoning_text"),
-    "response.reasoning_summary_text.delta": ("response.reasoning_summary_part.added", "summary_index", "summary_text"),
+    event: kind
+    for kind, text in ((_CONTENT, "response.reasoning_text"), (_SUMMARY, "response.reasoning_summary_text"))
+    for event in (kind.opener, f"{text}.delta", f"{text}.done")
 }
 
 
@@ -31,9 +33,9 @@ class ResponsesRound(Round):
         self._writer = writer
         self._heads: list[Json] = []  # the server's items, as it announced them
         self._numbers: dict[object, int] = {}  # each name that the server has for one of those
-        self._streamed: set[int] = set()
+        self._streamed: set[int] = set()  # the calls whose arguments came as deltas
+        self._text_streamed = False
         self._others: dict[int, Item] = {}
-        self._parts: set[tuple[int, str, int | None]] = set()
         self._calls: dict[Draft, Item] = {}
         self._message: Item | None = None
         self._message_head: Json = {}
@@ -72,7 +74,7 @@ class ResponsesRound(Round):
             return
         self.filtered = as_dict(response.get("incomplete_details")).get("reason") == "content_filter"
         self.out_of_tokens = response.get("status") == "incomplete" and not self.filtered
-        if not self._heads and not self._streamed:
+        if not self._heads and not self._text_streamed:
             for item in as_dicts(response.get("output")):
                 self._finish_item(item, {}, self._add(item, {}))
 
@@ -100,11 +102,10 @@ class ResponsesRound(Round):
         number = self._add(item, event) if number is None else number
         if other := self._others.get(number):
             self._writer.close(other, {**item, "id": other.value["id"]})
-        elif number in self._streamed:
-            return
         elif item.get("type") == "function_call":
-            self.hear_call(number, "", "", item.get("arguments"), {})
-        elif not (self._streamed and self.text):
+            if number not in self._streamed:
+                self.hear_call(number, "", "", item.get("arguments"), {})
+        elif not self._text_streamed:
             for part in as_dicts(item.get("content")):
                 self._logprobs += as_list(part.get("logprobs"))
                 self.hear_text(as_str(part.get("text") or part.get("refusal")))
@@ -114,7 +115,7 @@ class ResponsesRound(Round):
         number = len(self._heads) - 1 if number is None else number
         delta = as_str(event.get("delta"))
         if kind in (_TEXT_DELTA, "response.refusal.delta"):
-            self._streamed.add(number)
+            self._text_streamed = True
             logprobs = as_list(event.get("logprobs"))
             self._logprobs += logprobs
             self.hear_text(delta)
@@ -130,19 +131,17 @@ class ResponsesRound(Round):
             self._pass_other(kind, item, fields)
 
     def _pass_other(self, kind: str, item: Item, fields: Json) -> None:
-        opener, index_key, part_type = _REASONING.get(kind.replace(".done", ".delta"), ("", "", ""))
-        if opener:
-            part = (item.index, opener, as_int(fields.setdefault(index_key, 0)))
-            if part not in self._parts:
-                self._parts.add(part)
-                empty = {"type": part_type, "text": ""}
-                self._writer.emit(opener, {**item.place, index_key: fields[index_key], "part": empty})
-        elif kind.endswith("part.added"):
-            index_key = "summary_index" if "summary" in kind else "content_index"
-            self._parts.add((item.index, kind, as_int(fields.setdefault(index_key, 0))))
+        text = item.text
+        if reasoning := _REASONING.get(kind):
+            index = as_int(fields.setdefault(reasoning.index_key, 0))
+            if (reasoning, index) not in item.parts and kind != reasoning.opener:
+                empty = {"type": reasoning.part_type, "text": ""}
+                self._writer.emit(reasoning.opener, {**item.place, reasoning.index_key: index, "part": empty})
+            text = item.parts.setdefault((reasoning, index), Text())
         self._writer.emit(kind, fields)
         if isinstance(fields.get("delta"), str):
-            self._expect(kind, fields, item.text)
+            text.add(fields["delta"])
+            self._expect(kind, fields, text)
 
     def _expect(self, kind: str, place: Json, text: Text) -> None:
         self.expect_more("delta", text, self._writer.repeating(kind, place))

@@ -4,13 +4,24 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidecar.apis.calls import new_id
 from sidecar.apis.responses.ids import SUFFIX
 from sidecar.apis.shape import PLACEHOLDER, Rewrite, Text, filling
 from sidecar.jsonio import Json, as_str, dumps
 from sidecar.tool.citations import Citation
+
+SAID = ("message", "reasoning")
+
+
+class Reasoning(NamedTuple):
+    """The API's words for one kind of reasoning."""
+
+    opener: str  # the event that must come before its deltas
+    index_key: str
+    item_key: str
+    part_type: str
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +31,7 @@ class Item:
     text: Text = field(default_factory=Text)
     start: int = 0  # where in `text` this item begins
     logprobs: list[Any] = field(default_factory=list)
+    parts: dict[tuple[Reasoning, int | None], Text] = field(default_factory=dict)  # by kind and index
     open: bool = True
 
     @property
@@ -39,6 +51,7 @@ class Writer:
         self._cite = cite
         self._sequence = itertools.count()
         self._opened = False
+        self._created_at = int(time.time())
 
     @property
     def id(self) -> str:
@@ -47,11 +60,9 @@ class Writer:
         return str(self.first["id"]) + (SUFFIX if self.own_id else "")
 
     def response(self, last: Json, **fields: Any) -> Json:
-        defaults = {"object": "response", "created_at": int(time.time()), "parallel_tool_calls": True, "error": None}
-        return {**defaults, **self._echo, **self.first, **last, **self._echo_rewritten(), "id": self.id, **fields}
-
-    def _echo_rewritten(self) -> Json:
-        return {key: value for key, value in self._echo.items() if key != "model"}
+        defaults = {"object": "response", "parallel_tool_calls": True, "error": None}
+        identity = {"id": self.id, "created_at": self.first.get("created_at") or self._created_at}
+        return {**defaults, **self.first, **last, **self._echo, **identity, **fields}
 
     def emit(self, kind: str, fields: Json) -> None:
         if not self._stream:
@@ -70,7 +81,7 @@ class Writer:
 
     def open(self, value: Json, text: Text | None = None) -> Item:
         for earlier in self.items:
-            if earlier.value.get("type") == "message":
+            if earlier.value.get("type") in SAID:  # llama.cpp ends them all last, and Codex goes by that order
                 self.close(earlier)
         if not value.get("id") or any(value["id"] == earlier.value["id"] for earlier in self.items):
             value = {**value, "id": f"item_{new_id()}"}
@@ -91,7 +102,8 @@ class Writer:
         if not item.open:
             return
         item.open = False
-        item.value = {**item.value, **({"status": "completed"} if "status" in item.value else {}), **(final or {})}
+        status = {"status": "completed"} if "status" in item.value else {}
+        item.value = {**item.value, **status, **_reasoning_so_far(item), **(final or {})}
         if item.value.get("type") == "message":
             self._end_message(item)
         elif item.value.get("type") == "function_call":
@@ -115,6 +127,13 @@ class Writer:
         for item in self.items:
             if item.value.get("type") != but:
                 self.close(item)
+
+
+def _reasoning_so_far(item: Item) -> Json:
+    fields: Json = {}
+    for (kind, _), text in item.parts.items():
+        fields.setdefault(kind.item_key, []).append({"type": kind.part_type, "text": str(text)})
+    return fields
 
 
 def _unfinished(kind: str, fields: Json) -> bytes:
