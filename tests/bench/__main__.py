@@ -27,9 +27,7 @@ GROUPS = {
 
 
 async def warm_up(proxy):
-    scripts = [
-        Script(stream=stream, searches=n) for stream in (True, False) for n in (0, 1) for _ in range(5)
-    ]
+    scripts = [Script(stream=stream, searches=n) for stream in (True, False) for n in (0, 1) for _ in range(5)]
     proxy.check(await asyncio.gather(*map(proxy.ask, scripts)))
 
 
@@ -47,9 +45,7 @@ async def run_case(case, proxies, rounds):
                 samples[figure][proxy.name].append(value)
         proxies.append(proxies.pop(0))
     for figure, by_proxy in samples.items():
-        ranges = (
-            f"{name} {figure.show(min(got))} to {figure.show(max(got))}" for name, got in by_proxy.items()
-        )
+        ranges = (f"{name} {figure.show(min(got))} to {figure.show(max(got))}" for name, got in by_proxy.items())
         print(f"{case.name}: {', '.join(ranges)}", file=sys.stderr)
     return {figure: {name: median(got) for name, got in samples[figure].items()} for figure in samples}
 
@@ -71,12 +67,8 @@ async def run(cases, rounds, peers):
 def main():
     parser = argparse.ArgumentParser("python -m tests.bench", description=__doc__, epilog=" ".join(GROUPS))
     parser.add_argument("--peers", action="store_true", help="add LiteLLM, vllm-router and nginx")
-    parser.add_argument(
-        "--only", nargs="+", choices=GROUPS, default=["main"], metavar="NAME", help="see below"
-    )
-    parser.add_argument(
-        "--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="default: 3"
-    )
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=["main"], metavar="NAME", help="see below")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="default: 3")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write the main figures as an SVG")
     options = parser.parse_args()
 

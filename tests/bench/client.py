@@ -23,6 +23,7 @@ class Exchange:
     script: Script
     body: bytes
     status: int = 0
+    offered: bool = False  # the sidecar says that search was on offer
     started: float = 0
     chunks: list[bytes] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
@@ -38,7 +39,7 @@ class Exchange:
         body = self.body if len(self.body) < 2**20 else io.BytesIO(self.body)  # which is sent in pieces
         self.started = time.perf_counter()
         async with server.session.post(url, data=body, headers=HEADERS) as reply:
-            self.status = reply.status
+            self.status, self.offered = reply.status, "x-sidecar-boons" in reply.headers
             async for chunk in reply.content.iter_any():
                 self.arrivals.append(time.perf_counter())
                 self.chunks.append(chunk)

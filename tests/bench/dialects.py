@@ -54,9 +54,7 @@ class Chat:
                 if server == "Ollama":
                     choice["delta"] = {"role": "assistant", **delta}
             case "SGLang":
-                choice["delta"] = (
-                    dict.fromkeys(["role", "content", "reasoning_content", "tool_calls"]) | delta
-                )
+                choice["delta"] = dict.fromkeys(["role", "content", "reasoning_content", "tool_calls"]) | delta
                 more["usage"] = None
             case "usage in each frame":
                 more["usage"] = self.usage
@@ -133,9 +131,7 @@ class Responses:
         for index, part in enumerate(parts):
             text, stem = "".join(part.pieces), self.deltas[part.kind]
             item = self.item(part, index, text)
-            place = {"item_id": item["id"], "output_index": index} | (
-                {} if part.name else {"content_index": 0}
-            )
+            place = {"item_id": item["id"], "output_index": index} | ({} if part.name else {"content_index": 0})
             yield "output_item.added", {"output_index": index, "item": self.item(part, index, "")}
             if not part.name:
                 yield "content_part.added", place | {"part": self.content(part, "")}

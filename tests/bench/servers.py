@@ -127,6 +127,7 @@ class Server:
     def check(self, exchanges):
         for exchange in exchanges:
             exchange.check(exchange.script.searches if self.searches else 0)
+            exchange.expect(exchange.offered or self.name != "sidecar")  # merely relaying would flatter it
 
 
 class Bench:
@@ -162,18 +163,14 @@ class Bench:
 
     def relay(self):
         port = unused_port()
-        return Server(
-            "relay", port, [sys.executable, "-m", "tests.bench.relay", port, self.backend.url], self
-        )
+        return Server("relay", port, [sys.executable, "-m", "tests.bench.relay", port, self.backend.url], self)
 
     def litellm(self):
         port, config = unused_port(), self.folder / "litellm.yaml"
         config.write_text(LITELLM_CONFIG.replace("BACKEND", self.backend.url))
         command = [installed("litellm"), "--config", config, "--host", "127.0.0.1", "--port", port]
         environ = dict.fromkeys(LITELLM_OFFLINE, "True") | {"LITELLM_MASTER_KEY": KEY}
-        return Server(
-            "LiteLLM", port, command, self, environ, searches=True, search_tool="litellm_web_search"
-        )
+        return Server("LiteLLM", port, command, self, environ, searches=True, search_tool="litellm_web_search")
 
     def vllm_router(self):
         port = unused_port()

@@ -21,7 +21,7 @@ from tests.bench.script import Script
 from tests.bench.servers import open_bench, until
 
 WAVES = 5
-WORKERS = 50
+WORKERS = 200
 OUTAGE_REQUESTS = 100
 MEMORY_SLACK = 1.1
 FILES_SLACK = 10  # the store opens its connections as it needs them
@@ -85,7 +85,7 @@ class Soak:
     async def keep_reloading(self):
         """A reload puts the broken provider back in rotation, so its faults keep coming."""
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(3)
             self.sidecar.process.send_signal(signal.SIGHUP)
 
     async def requests_open(self):
@@ -155,16 +155,14 @@ async def run(streams, requests):
         ("requests left open", still_open, not still_open),
         ("open files: at the start; at the end", f"{files}; {files_now}", files_now <= files + FILES_SLACK),
         (
-            "memory in MB: at the start; after each wave; at the end",
+            "memory in MB: at the start; after each wave; at the end (within 10% of wave 2)",
             f"{memory[0] / 1e6:.0f}; {by_wave}; {memory_now / 1e6:.0f}",
             memory_now <= memory[2] * MEMORY_SLACK,  # two waves fill the caches and the allocator's pools
         ),
         ("tracebacks in the log", tracebacks, not tracebacks),
         ("exit status after SIGTERM", status, status == 0),
     ]
-    print(
-        f"{soak.asked.total():,} requests in {elapsed:.0f} s, with {streams:,} streams open at once.", end=" "
-    )
+    print(f"{soak.asked.total():,} requests in {elapsed:.0f} s, with {streams:,} streams open at once.", end=" ")
     print(f"Providers failed {provider_faults:,} calls.\n\n| Fault | Requests | Wrong |\n|---|--:|--:|")
     for fault, count in soak.asked.most_common():
         print(f"| {fault or 'none'} | {count:,} | {soak.wrong[fault]} |")
