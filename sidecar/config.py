@@ -71,6 +71,12 @@ def _http_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def _no_password(url: str) -> str:
+    if urlsplit(url).username is not None:
+        raise ValueError("leave out the user and password: each client sends its own Authorization header")
+    return url
+
+
 def _domain(text: str) -> str:
     domain = re.sub(r"^(https?://)?(\*?\.)?", "", text.lower()).rstrip("/")
     if not re.fullmatch(r"[\w-]+(\.[\w-]+)*(/\S*)?", domain):
@@ -218,7 +224,7 @@ class StoreSettings(Section):
 
 
 class Settings(Section):
-    upstream: HttpUrl
+    upstream: Annotated[HttpUrl, AfterValidator(_no_password)]
     upstream_api_key: Key = SecretStr("")
     web_search: WebSearch = WebSearch()
     models: dict[str, Grant] = {"*": Grant()}

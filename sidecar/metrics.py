@@ -97,6 +97,11 @@ class Metrics:
 
     def _model_label(self, outcome: Outcome) -> str:
         """Only a model that the upstream has served earns a label, so clients cannot mint series."""
-        if outcome.result == "ok" and outcome.model and len(self._served) < MAX_MODEL_LABELS:
+        if (
+            outcome.result == "ok"
+            and outcome.model
+            and outcome.model.isprintable()
+            and len(self._served) < MAX_MODEL_LABELS
+        ):
             self._served.add(outcome.model)
         return outcome.model if outcome.model in self._served else "other"

@@ -154,6 +154,8 @@ class Upstream:
             status, reply = await self._call("POST", "/api/show", headers, {"model": model})
         except UpstreamError:
             status, reply = 503, None
+        if status == 401:  # that is one caller's key, and says nothing of the model
+            self._own_prompts.pop(model, None)
         if status in (401, 403, 429, 500, 502, 503, 504):
             return True  # unknown, and the tool's description is enough without the note
         return bool(as_dict(reply).get("system"))

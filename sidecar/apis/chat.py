@@ -16,7 +16,7 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
 CHUNK = "chat.completion.chunk"
 _REASONING = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
-_NOT_TEXT = ("role", "tool_calls", "annotations")
+_NOT_TEXT = ("role", "tool_calls", "function_call", "annotations")
 
 
 class ChatRound(Round):
@@ -44,7 +44,8 @@ class ChatRound(Round):
             self.frames -= 1
             return
         self._event, self._choice = event, choices[0]
-        delta = as_dict(self._choice.get("delta") or self._choice.get("message"))
+        streamed = self.body is None and "delta" in self._choice  # some streams end with the whole message again
+        delta = as_dict(self._choice["delta"] if streamed else self._choice.get("message") or self._choice.get("delta"))
         if (finish := as_str(self._choice.get("finish_reason"))) or self.body is not None:
             self.finish, self.last, self.last_choice = finish, event, self._choice
             self.out_of_tokens, self.filtered = finish == "length", finish == "content_filter"
@@ -53,7 +54,7 @@ class ChatRound(Round):
 
         pieces = {key: value for key, value in delta.items() if value and key not in _NOT_TEXT}
         entries = delta.get("tool_calls")
-        entries = as_dicts([entries] if isinstance(entries, dict) else entries)
+        entries = as_dicts([entries] if isinstance(entries, dict) else entries or [delta.get("function_call") or None])
         self.annotations += as_dicts(delta.get("annotations"))
         if not pieces and not entries:
             self.frames -= 1  # it stands for no token
@@ -116,7 +117,7 @@ class ChatRound(Round):
         for key, value in pieces.items():
             if isinstance(value, str):
                 (self._reasoning(key) if key in _REASONING else self.fields[key]).add(value)
-            self.answered |= key in ("refusal", "audio", "images", "function_call")
+            self.answered |= key in ("refusal", "audio", "images")
         for detail in as_dicts(pieces.get("reasoning_details")):
             self._merge_detail(detail)
         if all(key in pieces for key in _REASONING):
@@ -215,7 +216,7 @@ class ChatExchange(ChatLikeExchange):
 
     def calls_in_history(self) -> Iterator[tuple[int, str]]:
         for place, message in enumerate(self.history):
-            for call in as_dicts(as_dict(message).get("tool_calls"))[:1]:
+            for call in as_dicts(as_dict(message).get("tool_calls")):
                 yield place, as_str(call.get("id"))
 
     def read(self, passes: Passes) -> Round:
@@ -273,7 +274,7 @@ class ChatExchange(ChatLikeExchange):
         elif last.calls.clients:
             reason = "tool_calls"
         else:
-            reason = "stop" if last.finish in ("", "tool_calls") else last.finish
+            reason = "stop" if last.finish in ("", "tool_calls", "function_call") else last.finish
         return self._end_stream(last, reason) if self.stream else self._whole(last, reason)
 
     def _annotations(self, last: ChatRound, rounds: list[Round]) -> list[Json]:
@@ -299,6 +300,7 @@ class ChatExchange(ChatLikeExchange):
         if isinstance(own.get("content"), list):
             message["content"] = own["content"]
         message.pop("tool_calls", None)
+        message.pop("function_call", None)
         if last.calls.clients:
             entries = [last.entry(draft, str(draft.arguments), first=True) for draft in last.calls.clients]
             message["tool_calls"] = [{key: v for key, v in entry.items() if key != "index"} for entry in entries]

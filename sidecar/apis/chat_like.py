@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from sidecar.apis.exchange import Exchange, Lookup, Terms, scope_of
+from sidecar.apis.exchange import SYSTEM_ROLES, Exchange, Lookup, Terms, scope_of
 from sidecar.apis.shape import Text
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.tool import markers
@@ -49,7 +49,11 @@ class ChatLikeExchange(Exchange):
 
     @property
     def takes_note(self) -> bool:
-        return not self.body.get("tools")
+        """Many templates refuse a second system message, and one that does not lead cannot be joined."""
+        roles = (as_dict(message).get("role") for message in self.history)
+        return not self.body.get("tools") and (
+            self.has_system_message or all(role not in SYSTEM_ROLES for role in roles)
+        )
 
     def declare(self, tool: Tool) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

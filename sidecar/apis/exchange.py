@@ -20,6 +20,8 @@ from sidecar.tool.definition import FETCH, SEARCH, Tool
 from sidecar.tool.sources import Listing, Sources, failure_text
 from sidecar.types import LookupFailed, PageQuery, Query, Scope
 
+SYSTEM_ROLES = ("system", "developer")
+
 
 class Terms(NamedTuple):
     """The client's conditions for one of our tools. They apply within the operator's."""
@@ -133,7 +135,7 @@ class Exchange(ABC):
 
     @property
     def has_system_message(self) -> bool:
-        return bool(self.history) and as_dict(self.history[0]).get("role") in ("system", "developer")
+        return bool(self.history) and as_dict(self.history[0]).get("role") in SYSTEM_ROLES
 
     def take(self, key: str, is_ours: Callable[[Json], bool]) -> list[Json]:
         """Removes our entries from one of the request's lists, and gives them."""
@@ -161,7 +163,7 @@ class Exchange(ABC):
     def request(self, plan: Plan) -> bytes:
         body = dict(self._within_budget(self.body))
         history = list(self.history)
-        turns = {**self.restored, len(history): plan.turns}
+        turns = {**self.restored, len(history): [*self.restored.get(len(history), ()), *plan.turns]}
         if plan.tools:
             body["tools"] = [*as_list(body.get("tools")), *map(self.declare, plan.tools)]
             for place in sorted(turns, reverse=True):
@@ -210,7 +212,7 @@ class Exchange(ABC):
         return {key: limit for key in self.limit_keys if (limit := as_int(holder.get(key)) or 0) > 0}
 
     def _spent(self) -> int:
-        return sum(past.tokens()[1] or past.frames for past in self.rounds)
+        return sum(past.tokens()[1] or past.frames for past in self.rounds if not past.overruled)
 
     def _within_budget(self, body: Json) -> Json:
         limits = self.rounds and self._limits(self.limits_in(body))
@@ -297,7 +299,9 @@ class Exchange(ABC):
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
     def release(self) -> None:
-        """Rounds and writers point back here, so without this a large body would wait for the garbage collector."""
+        """The parts of an exchange point at each other, so a large body would wait for the garbage collector."""
+        for past in self.rounds:
+            vars(past).clear()
         vars(self).clear()
 
     def drain(self) -> bytes:

@@ -1,10 +1,10 @@
 """Reading one reply of the model server. A dialect adds what its events mean."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
-from sidecar.apis.calls import CallReader, Draft
+from sidecar.apis.calls import Call, CallReader, Draft
 from sidecar.apis.frames import Framer, read_event
 from sidecar.apis.opening import Opening, Passes
 from sidecar.apis.shape import Rewrite, Run, Text, start_run
@@ -22,6 +22,7 @@ class Round(ABC):
 
     def __init__(self, out: list[bytes], client_tools: Collection[str], passes: Passes) -> None:
         self.calls = CallReader(client_tools)
+        self.on_call: Callable[[Call], None] = lambda call: None  # hears of each call of ours once it is whole
         self.opening = Opening(passes)
         self.text = Text()
         self.usage: Json = {}
@@ -30,6 +31,7 @@ class Round(ABC):
         self.reasoned = False
         self.finish = ""  # the dialect's own word for why the model stopped
         self.out_of_tokens = False
+        self.overruled = False  # the model answered where it had to search, and that answer was dropped
         self.done = False  # nothing more is to come
         self.filtered = False  # the server withheld the answer on purpose
         self.error = ""
@@ -42,7 +44,7 @@ class Round(ABC):
         self._frame = b""
         self._run: Run | None = None
         self._unread = b""  # the run's latest frame
-        self._announced = 0
+        self._reported = self._announced = 0
 
     def feed(self, data: bytes) -> bytes:
         """Gives what the client is to get now. The first four lines are all that most tokens cost."""
@@ -85,9 +87,12 @@ class Round(ABC):
                 self.calls.add(("text", number), "", name, arguments, {})
         if default_query and not self.error and not self.calls.ours:
             self.calls.add(("default",), "", SEARCH, {"query": default_query}, {})
+            self.overruled, self.out_of_tokens = True, False
         self.calls.close(self.out_of_tokens, used_ids)
+        self._report()
         if not self.error:
-            if not (self.opening.open or self.calls.ours or self.calls.cut_off) and (held := self.opening.release()):
+            held = "" if self.opening.open or self.calls.ours or self.calls.cut_off else self.opening.release()
+            if held.strip():
                 self._say(held)
             self._announce()
         return self._drain()
@@ -135,6 +140,7 @@ class Round(ABC):
 
     def hear_call(self, index: object, call_id: str, name: str, arguments: Any, extra: Json) -> Draft:
         draft, text = self.calls.add(index, call_id, name, arguments, extra)
+        self._report()
         if draft in self.calls.clients[: self._announced]:
             self.send_call(draft, text, first=False)
         self._announce()
@@ -189,6 +195,11 @@ class Round(ABC):
         self.answered = self.answered or not text.isspace()
         self.send_text(text)
         self.text.add(text)
+
+    def _report(self) -> None:
+        for call in self.calls.ours[self._reported :]:
+            self._reported += 1
+            self.on_call(call)
 
     def _announce(self) -> None:
         for draft in self.calls.clients[self._announced :]:

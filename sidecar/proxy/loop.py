@@ -8,6 +8,7 @@ from time import perf_counter
 
 import aiohttp
 
+from sidecar.apis.calls import Call
 from sidecar.apis.exchange import Exchange, Lookup, Turn
 from sidecar.apis.frames import FrameTooLong
 from sidecar.apis.opening import Passes
@@ -116,6 +117,7 @@ class Loop:
         forced = exchange.wish.forced and not self.turns and self._ladder.rung < Rung.FLAT
         passes: Passes = "nothing" if forced else "json" if exchange.wish.json_only else "text"
         current = exchange.read(passes)
+        current.on_call = self._start
         self._started, self.clock.first_answer = [], None
         read, feed = content.readany, current.feed
         while True:
@@ -132,7 +134,7 @@ class Loop:
                 await stream.send(frames)
             if current.changed:
                 current.changed = False
-                await self._attend(current)
+                self._note_progress(current)
                 if forced and current.opening.is_prose:
                     break
                 if current.done:
@@ -142,20 +144,21 @@ class Loop:
         frames = current.close(exchange.used_ids, exchange.question() if forced else None)
         if frames and stream:
             await stream.send(frames)
-        await self._attend(current)
+        self._note_progress(current)
         return current
 
-    async def _attend(self, current: Round) -> None:
-        """Starts each call that has become whole."""
-        if self._ladder.rung < Rung.FLAT:
-            for call in current.calls.ours[len(self._started) : MAX_LOOKUPS_A_TURN]:
-                self._started.append(self._lookups.start(call))
-                self._exchange.lookup_started(self._started[-1])
+    def _start(self, call: Call) -> None:
+        if self._ladder.rung < Rung.FLAT and len(self._started) < MAX_LOOKUPS_A_TURN:
+            if not self._started:
+                self._exchange.used_ids.update(key for _, key in self._exchange.calls_in_history())
+            self._started.append(self._lookups.start(call))
+            self._exchange.lookup_started(self._started[-1])
+
+    def _note_progress(self, current: Round) -> None:
         if self.clock.first_token is None and (current.answered or current.reasoned or self._started):
             self.clock.first_token = perf_counter()
         if self.clock.first_answer is None and current.answered:
             self.clock.first_answer = perf_counter()
-        await self._flush()
 
     def _judge(self, current: Round) -> Round | Failure:
         if current.error and self._has_left(current.answered or current.reasoned):
@@ -193,9 +196,6 @@ class Loop:
         self.turns.append(Turn(self._exchange.said(last), self._started))
         for lookup in self._started:
             self._exchange.lookup_ended(lookup)
-        await self._flush()
-
-    async def _flush(self) -> None:
         if (frames := self._exchange.drain()) and self._stream:
             await self._stream.send(frames)
 
