@@ -42,7 +42,7 @@ async def inflate(body: bytes, encoding: str, max_mb: int) -> bytes | None:
         return None
     if len(inflated) > limit:
         raise _too_large(max_mb)
-    return inflated
+    return inflated if inflater.eof and not inflater.unused_data else None
 
 
 def _too_large(max_mb: int) -> BadBody:

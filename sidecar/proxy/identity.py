@@ -12,6 +12,7 @@ USER = web.RequestKey("sidecar_user", str)
 """An application's own sign-in sets `request[USER]` to name the caller."""
 
 _MAX_CHARS = 200
+_KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
 _PROJECT = ("x-sidecar-project", "OpenAI-Project")
 _CONVERSATION = ("x-sidecar-conversation", "X-OpenWebUI-Chat-Id")
 
@@ -36,7 +37,7 @@ async def identify(request: web.Request, settings: Settings, upstream: Upstream)
 
 def memory_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
     """All that tells one caller and conversation from another, whatever the settings make of it."""
-    claimed = (request.headers.get(name, "") for name in ("Authorization", "x-api-key", settings.users.header))
+    claimed = (request.headers.get(name, "") for name in (*_KEY_HEADERS, settings.users.header))
     return (str(request.get(USER, "")), *claimed, _first(request, _CONVERSATION))
 
 

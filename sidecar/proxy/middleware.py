@@ -19,7 +19,7 @@ async def search_middleware(request: web.Request, handler: Handler) -> web.Strea
         routed, under_v1 = request.match_info.http_exception is None, path.startswith("/v1/")
         if routed and not under_v1 and not path.endswith("/chat/completions"):
             dialect = None
-        elif not routed and under_v1:
+        elif isinstance(request.match_info.http_exception, web.HTTPNotFound) and under_v1:
             handler = relay
     parts.active += 1
     try:

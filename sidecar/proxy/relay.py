@@ -10,6 +10,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 
 from sidecar.apis.chat import ChatExchange
 from sidecar.apis.exchange import Exchange
+from sidecar.apis.ollama import OllamaExchange
 from sidecar.apis.responses import ids
 from sidecar.jsonio import dumps
 from sidecar.proxy.parts import PARTS, Parts
@@ -21,12 +22,16 @@ _HOP_BY_HOP = (
 )
 OF_THE_BYTES = ("Content-Length", "Content-Encoding")  # untrue once a body is decoded or rewritten
 _WEBSOCKET = tuple(f"Sec-WebSocket-{name}" for name in ("Key", "Version", "Extensions", "Protocol"))
+_PASSING_FRAMES = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
 _SMALL_BODY = 2**16  # read whole, so that it can be sent again if a pooled connection is dead
+_OUR_COOKIES = "sidecar_"  # how the names of the pages' session cookies begin
+
+_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 def passed_on(headers: CIMultiDictProxy[str], also_drop: Collection[str] = ()) -> CIMultiDict[str]:
     kept = headers.copy()
-    for name in (*_HOP_BY_HOP, *also_drop, *headers.get("Connection", "").split(",")):
+    for name in (*_HOP_BY_HOP, *also_drop, *",".join(headers.getall("Connection", ())).split(",")):
         kept.popall(name.strip(), None)
     return kept
 
@@ -36,6 +41,10 @@ def upstream_headers(request: web.Request, parts: Parts, also_drop: Collection[s
     if not parts.standalone and "Content-Encoding" in headers:  # the application's server has decompressed it
         for name in OF_THE_BYTES:
             headers.popall(name, None)
+    if _OUR_COOKIES in (cookies := headers.get("Cookie", "")):  # browsers send them to every port of the host
+        del headers["Cookie"]
+        if others := [cookie for cookie in cookies.split(";") if not cookie.lstrip().startswith(_OUR_COOKIES)]:
+            headers["Cookie"] = ";".join(others).lstrip()
     # From loopback to loopback the client's Host passes, for Ollama's guard against DNS rebinding.
     address = request.get_extra_info("sockname")
     local = parts.loopback_listener and isinstance(address, tuple) and is_loopback(address[0])
@@ -62,7 +71,7 @@ async def relay(request: web.Request) -> web.StreamResponse:
             path = path.replace(our_id, ids.unpack(our_id, await parts.recall(our_id))[0])
         reply = await parts.upstream.send(request.method, path, headers, body)
     except UpstreamError as error:
-        return refusal(ChatExchange, 502, str(error))
+        return refusal(OllamaExchange if request.path.startswith("/api/") else ChatExchange, 502, str(error))
     return await relay_reply(request, reply)
 
 
@@ -93,45 +102,71 @@ async def relay_reply(
         return response
 
 
+class _NoUpgrade(Exception):
+    def __init__(self, reply: aiohttp.ClientResponse) -> None:
+        self.reply = reply
+
+
+async def _only_upgrades(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Left alone, `ws_connect` follows a redirect, key and all, and drops a refusal's body."""
+    reply = await send(request)
+    if reply.status != 101:
+        raise _NoUpgrade(reply)
+    return reply
+
+
 async def _relay_websocket(request: web.Request, parts: Parts) -> web.StreamResponse:
+    shared, limit = parts.upstream.session, parts.live.current.max_body_mb * 2**20
     offered = request.headers.get("Sec-WebSocket-Protocol", "")
+    headers = upstream_headers(request, parts, _WEBSOCKET)
+    async with aiohttp.ClientSession(
+        connector=shared.connector,
+        connector_owner=False,
+        timeout=shared.timeout,
+        skip_auto_headers=shared.skip_auto_headers,
+        auto_decompress=False,
+        middlewares=[_only_upgrades],
+    ) as session:
+        url = parts.upstream.url(request.rel_url.raw_path_qs)
+        try:
+            server = await session.ws_connect(
+                url.with_user(None) if "Authorization" in headers else url,
+                headers=headers,
+                protocols=[name.strip() for name in offered.split(",") if name],
+                autoping=False,
+                max_msg_size=limit,
+            )
+        except _NoUpgrade as refused:
+            return await relay_reply(request, refused.reply)
+        except (aiohttp.ClientError, OSError) as error:
+            raise UpstreamError("The model server cannot be reached.") from error
+        async with server:
+            # No autoclose: a client that has its answer hangs up, which would cancel us before its close is passed on.
+            protocols = [server.protocol] if server.protocol else []
+            client = web.WebSocketResponse(protocols=protocols, autoping=False, autoclose=False, max_msg_size=limit)
+            await client.prepare(request)
+            code, reason = await _pump_both_ways(client, server)
+            await server.close(code=code, message=reason.encode())
+            await client.close(code=code, message=reason.encode())
+            return client
+
+
+async def _pump_both_ways(client: _Socket, server: _Socket) -> tuple[int, str]:
+    """Gives the close code and reason of the side that ends first."""
+    pumps = [asyncio.create_task(_pump(client, server)), asyncio.create_task(_pump(server, client))]
     try:
-        server = await parts.upstream.session.ws_connect(
-            parts.upstream.url(request.rel_url.raw_path_qs),
-            headers=upstream_headers(request, parts, _WEBSOCKET),
-            protocols=[name.strip() for name in offered.split(",") if name],
-            autoping=False,
-            max_msg_size=parts.live.current.max_body_mb * 2**20,
-        )
-    except aiohttp.WSServerHandshakeError as error:
-        return refusal(ChatExchange, error.status, "The model server refused the WebSocket.")
-    except (aiohttp.ClientError, OSError) as error:
-        raise UpstreamError("The model server cannot be reached.") from error
-    async with server:
-        client = web.WebSocketResponse(
-            protocols=[server.protocol] if server.protocol else (),
-            autoping=False,
-            max_msg_size=parts.live.current.max_body_mb * 2**20,
-        )
-        await client.prepare(request)
-        await asyncio.gather(_pump(client, server), _pump(server, client))
-        return client
+        return await next(asyncio.as_completed(pumps))
+    finally:
+        for pump in pumps:
+            pump.cancel()
+        await asyncio.wait(pumps)
 
 
-_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
-
-
-async def _pump(source: _Socket, sink: _Socket) -> None:
-    code, reason = int(aiohttp.WSCloseCode.INTERNAL_ERROR), ""
+async def _pump(source: _Socket, sink: _Socket) -> tuple[int, str]:
     with suppress(ConnectionError):
-        while (message := await source.receive()).type in (
-            WSMsgType.TEXT,
-            WSMsgType.BINARY,
-            WSMsgType.PING,
-            WSMsgType.PONG,
-        ):
+        while (message := await source.receive()).type in _PASSING_FRAMES:
             data = message.data.encode() if message.type is WSMsgType.TEXT else message.data
             await sink.send_frame(data, message.type)
         if message.type is WSMsgType.CLOSE:
-            code, reason = message.data or aiohttp.WSCloseCode.OK, message.extra or ""
-    await sink.close(code=code, message=reason.encode())
+            return message.data or aiohttp.WSCloseCode.OK, message.extra or ""
+    return aiohttp.WSCloseCode.INTERNAL_ERROR, ""
