@@ -1,9 +1,9 @@
 """What chat completions and Ollama's own API share: the same messages and tools, and markers as reasoning."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
-from sidecar.apis.exchange import SYSTEM_ROLES, Exchange, Lookup, Terms, scope_of
+from sidecar.apis.exchange import SYSTEM_ROLES, Exchange, Lookup, Terms, Turn, scope_of
 from sidecar.apis.shape import Text
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.tool import markers
@@ -13,6 +13,8 @@ _REPLAYED_FIELDS = ("reasoning_content", "reasoning", "thinking", "content")
 
 
 class ChatLikeExchange(Exchange):
+    no_text: ClassVar[str | None] = None  # the `content` of a message that has none
+
     def __init__(self, raw: bytes, body: Json) -> None:
         super().__init__(raw, body)
         self.reasoning = Text()  # the latest that the client has seen, which a marker must not run into
@@ -58,6 +60,9 @@ class ChatLikeExchange(Exchange):
     def declare(self, tool: Tool) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         return {"type": "function", "function": function}
+
+    def lasting(self, turn: Turn) -> Turn:
+        return Turn({**turn.said, "content": self.no_text}, turn.lookups) if self.stream else turn
 
     def lookup_started(self, lookup: Lookup) -> None:
         if lookup.call.name in NAMES and not lookup.error:

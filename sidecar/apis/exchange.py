@@ -246,6 +246,10 @@ class Exchange(ABC):
         """The place and key of each call of a client's tool, where the history loses our results."""
         return iter(())
 
+    def lasting(self, turn: Turn) -> Turn:
+        """A turn as it is kept for the client's next request, less what that request will hold anyway."""
+        return turn
+
     def call_key(self, last: Round) -> str:
         """The key under which a round's first call of a client's tool will come back."""
         return last.calls.clients[0].id

@@ -72,7 +72,8 @@ class Loop:
                     continue
                 self._ladder.succeeded()
                 self._exchange.rounds.append(outcome)
-                self.out_of_tokens = outcome.out_of_tokens
+                # Some servers do not say so when the token limit cuts a call off.
+                self.out_of_tokens = outcome.out_of_tokens or (outcome.calls.cut_off and not outcome.hands_over)
                 if not self._started:
                     return None
                 await self._complete_turn(outcome)

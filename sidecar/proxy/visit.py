@@ -128,7 +128,8 @@ class Visit:
             self._clock.rounds = (*self._clock.rounds[:-1], self._clock.rounds[-1] + perf_counter() - began)
             return response
         if loop.turns and (last := exchange.rounds[-1]).hands_over:
-            parts.memory.keep(memory_scope(request, settings), exchange, exchange.call_key(last), loop.turns)
+            turns = [exchange.lasting(turn) for turn in loop.turns]
+            parts.memory.keep(memory_scope(request, settings), exchange, exchange.call_key(last), turns)
         if state := exchange.leaves():
             with suppress(StoreError):
                 await parts.store.remember(*state)
