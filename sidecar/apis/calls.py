@@ -1,6 +1,7 @@
 """The one reader of tool calls. It trusts no index, id, order or chunk boundary."""
 
 import random
+import re
 import string
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from sidecar.tool.arguments import objects_in
 from sidecar.tool.definition import NAMES, SEARCH
 
 MAX_ARGUMENT_BYTES = 16_000  # of a call that is ours to read; a client's may be any size
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
 @dataclass(slots=True, eq=False)
@@ -50,6 +52,11 @@ class Draft:
         except ValueError:
             return False
         return True
+
+
+def _is_unclosed(arguments: str) -> bool:
+    outside_strings = _STRING.sub("", arguments)
+    return outside_strings.count("{") > outside_strings.count("}")
 
 
 def new_id() -> str:
@@ -93,8 +100,7 @@ class CallReader:
             if draft.owner == "client" or self._is_echo(draft):
                 continue
             self._collect(draft, final=True)
-            text = str(draft.arguments).strip()
-            if not draft.calls and (out_of_tokens or (text.startswith("{") and text.count("{") > text.count("}"))):
+            if not draft.calls and (out_of_tokens or _is_unclosed(str(draft.arguments))):
                 self.cut_off = True
             elif not draft.calls:
                 self._accept(draft, {})

@@ -1,6 +1,7 @@
 """Cuts a reply into frames, however the network cut it into reads."""
 
 import re
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 
 MAX_FRAME_BYTES = 16 * 2**20
@@ -45,15 +46,15 @@ class Framer:
         return [frame + separator for frame in frames]
 
     def close(self) -> bytes:
-        """The last frame, where the server left out its separator."""
-        rest = bytes(self.pending)
+        """The last frame, with the separator that the server left out, so that another can follow it."""
+        rest = bytes(self.pending).rstrip(b"\n")
         self.pending.clear()
-        return rest
+        return rest and rest + self._separator
 
 
 def read_event(frame: bytes) -> Event:
     name, lines = b"", []
-    for line in frame.split(b"\n"):
+    for line in frame.removeprefix(BOM_UTF8).split(b"\n"):
         field, _, value = line.partition(b":")
         if field in (b"event", b"error"):  # older llama.cpp has an `error:` field of its own
             name = value.strip() if field == b"event" else field

@@ -9,6 +9,7 @@ from sidecar.tool.definition import MAX_DOMAINS
 from sidecar.types import LookupFailed, PageQuery, Query, Scope, TimeRange
 
 MAX_QUERY_CHARS = 1000
+MAX_OBJECTS = 64  # broken ones count too, since each may cost a pass over the text
 _decode = json.JSONDecoder(strict=False).raw_decode  # the one decoder that says where a value ends
 _DOMAIN = re.compile(r"(?:site:)?(?:https?://)?(?:\*?\.)?([\w-]+(?:\.[\w-]+)+|(?<=\.)\w+)(?![\w.-])")
 
@@ -22,7 +23,9 @@ def objects_in(text: str, skip_broken: bool) -> list[Json]:
     except ValueError:
         return []
     start = text.find("{")
-    while start >= 0:
+    for _ in range(MAX_OBJECTS):
+        if start < 0:
+            break
         try:
             value, end = _decode(text, start)
             found.append(value)

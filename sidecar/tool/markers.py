@@ -27,4 +27,4 @@ def strip(text: str) -> str:
 
 
 def _line(icon: str, tool: str, text: str) -> str:
-    return f"{icon} {tool}: {' '.join(text.replace('</think>', '').split())}\n"
+    return f"{icon} {tool}: {' '.join(text.replace('</think>', ' ').split())}\n"
