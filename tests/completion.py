@@ -1,10 +1,11 @@
 """A strict client of chat completions: it holds every reply to the rules that real clients rely on."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
 QUESTION = [{"role": "user", "content": "What is new?"}]
-MARKER_SIGNS = ("🔎 ", "⚠️ ")
+MARKER_SIGNS = ("🔎 ", "📄 ", "⚠️ ")
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -42,6 +43,7 @@ def check(body, status, headers, raw):
         _read_stream(completion, body)
     else:
         _read_body(completion)
+    assert not re.search(rb'"function_call": ?{', raw) or body.get("functions"), "a call shows in its old form"
     declared = [tool["function"]["name"] for tool in body.get("tools") or []]
     for call in completion.calls:
         assert declared, "a call for a client with no tools"
@@ -66,7 +68,7 @@ def _error_in(raw):
 
 def _read_body(completion):
     reply = json.loads(completion.raw)
-    if "error" in reply:
+    if reply.get("error"):
         completion.error = reply["error"]
         return
     (choice,) = reply["choices"]
@@ -85,13 +87,13 @@ def _read_stream(completion, body):
     done = events[-1:] == [b"[DONE]"]
     chunks = completion.chunks = [json.loads(data) for data in events[: -1 if done else None]]
     assert chunks, "an empty stream"
-    if "error" in chunks[-1]:
+    if chunks[-1].get("error"):
         assert not chunks[-1].get("choices"), "an error event with choices"
         completion.error = chunks.pop()["error"]
     else:
         assert done, "no [DONE]"
     for chunk in chunks:
-        assert "error" not in chunk, "the stream goes on after an error"
+        assert not chunk.get("error"), "the stream goes on after an error"
         assert chunk["object"] == "chat.completion.chunk"
         assert {"id", "created", "model", "choices"} <= chunk.keys(), f"half an envelope: {chunk}"
         completion.id = completion.id or chunk["id"]

@@ -1,0 +1,32 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecar.jsonio import dumps, loads
+from tests.apis.strategies import JSON
+
+RARE = st.lists(st.sampled_from([r'"\ud83d"', "NaN", "-Infinity", "1e999", "0.1", "1.0", str(10**30)]), max_size=3)
+
+
+@given(JSON, RARE, st.booleans())
+def test_a_round_trip_keeps_every_value(value, rare, ascii):
+    text = f"[{', '.join([json.dumps(value, ensure_ascii=ascii), *rare])}]"
+    assert repr(json.loads(dumps(loads(text.encode())))) == repr(json.loads(text))
+
+
+@given(st.lists(st.sampled_from([b"[", b"]", b'"', b"\\", b"1", b",", b"{", b"\xff", b"\x00"])).map(b"".join))
+def test_bytes_are_read_as_the_standard_library_reads_them_or_refused(data):
+    try:
+        expected = json.loads(data)
+    except ValueError:
+        with pytest.raises(ValueError):
+            loads(data)
+    else:
+        assert loads(data) == expected
+
+
+def test_endless_nesting_is_a_value_error():
+    with pytest.raises(ValueError, match="nested too deeply"):
+        loads(b"[" * 100_000)
