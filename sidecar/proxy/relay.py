@@ -118,7 +118,6 @@ async def _only_upgrades(request: aiohttp.ClientRequest, send: aiohttp.ClientHan
 async def _relay_websocket(request: web.Request, parts: Parts) -> web.StreamResponse:
     shared, limit = parts.upstream.session, parts.live.current.max_body_mb * 2**20
     offered = request.headers.get("Sec-WebSocket-Protocol", "")
-    headers = upstream_headers(request, parts, _WEBSOCKET)
     async with aiohttp.ClientSession(
         connector=shared.connector,
         connector_owner=False,
@@ -127,11 +126,10 @@ async def _relay_websocket(request: web.Request, parts: Parts) -> web.StreamResp
         auto_decompress=False,
         middlewares=[_only_upgrades],
     ) as session:
-        url = parts.upstream.url(request.rel_url.raw_path_qs)
         try:
             server = await session.ws_connect(
-                url.with_user(None) if "Authorization" in headers else url,
-                headers=headers,
+                parts.upstream.url(request.rel_url.raw_path_qs),
+                headers=upstream_headers(request, parts, _WEBSOCKET),
                 protocols=[name.strip() for name in offered.split(",") if name],
                 autoping=False,
                 max_msg_size=limit,

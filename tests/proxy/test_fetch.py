@@ -59,7 +59,7 @@ async def test_a_result_is_read_marked_and_keeps_its_number(reading, model, read
     model.will(search("q"), fetch(RESULT), Say(f"42, says {RESULT}"))
     completion = await complete(reading)
     assert offered(model.requests[0]) == ["web_search", "web_fetch"]
-    assert f"📄 web_fetch: {RESULT}\\n" in completion.raw.decode()
+    assert completion.markers == ["🔎 web_search: q", f"📄 web_fetch: {RESULT}"]
     assert "it says 42" in told(model.requests[2])[1]
     assert "[1]" in told(model.requests[2])[1]
     assert [citation["url"] for citation in completion.annotations] == [RESULT]

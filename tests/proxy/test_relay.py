@@ -86,11 +86,9 @@ async def test_the_upstream_may_be_given_with_v1_or_a_prefix(start, echo, suffix
     assert echo.seen[0][0].path == f"{prefix}/v1/models"
 
 
-async def test_a_password_in_the_upstreams_url_does_not_break_a_client_with_a_key(start, echo):
-    sidecar = await start(upstream=f"http://me:pw@{echo.host}:{echo.port}")
-    response = await sidecar.get("/v1/models", headers={"Authorization": "Bearer mine"})
-    assert response.status == 200
-    assert echo.seen[0][0].headers["Authorization"] == "Bearer mine"
+async def test_a_password_in_the_upstreams_url_is_refused_as_it_would_clash_with_a_clients_key(settings_for):
+    with pytest.raises(ValueError, match="user and password"):
+        settings_for(upstream="http://me:pw@localhost:8000")
 
 
 async def test_request_headers_pass_and_none_is_added(relay, echo):
@@ -259,6 +257,26 @@ async def test_an_upload_that_is_cut_does_not_arrive_as_a_whole_one(sidecar, mod
         await until(lambda: events)
     await until(lambda: "ended" in events)
     assert "whole" not in events
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT"])
+async def test_an_upload_that_the_upstream_drops_is_not_sent_again_without_its_start(sidecar, model, method):
+    attempts = []
+
+    async def drop(request):
+        attempts.append(await request.content.readany())
+        request.transport.abort()
+        return web.Response()
+
+    model.routes["/v1/files"] = drop
+    async with connection(sidecar) as (reader, writer):
+        writer.write(method.encode() + b" /v1/files HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n")
+        writer.write(b"5\r\nstart\r\n")
+        await until(lambda: attempts)
+        await asyncio.sleep(0.05)
+        writer.write(b"4\r\nrest\r\n0\r\n\r\n")
+        assert b" 502 " in await reader.readline()
+    assert attempts == [b"start"]
 
 
 async def test_an_upload_that_is_refused_early_gets_its_refusal(sidecar, model):

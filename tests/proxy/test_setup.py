@@ -1,5 +1,6 @@
 """`sidecar.setup` in someone else's application."""
 
+import asyncio
 import gzip
 import json
 
@@ -90,6 +91,21 @@ async def test_a_body_arrives_whatever_the_application_did_with_it(host, model, 
     await client.post(CHAT, data=data, headers={**headers, BOONS: "off"})
     assert offered(model.requests[0]) == ["web_search"]
     assert model.requests[1].raw == text.encode()
+
+
+async def test_the_applications_hooks_see_each_response(aiohttp_client, settings_for, model, stream):
+    async def allow_any_origin(request, response):
+        await asyncio.sleep(0)
+        response.headers["Access-Control-Allow-Origin"] = "*"
+
+    app = web.Application()
+    app.on_response_prepare.append(allow_any_origin)
+    sidecar.setup(app, settings_for())
+    client = await aiohttp_client(app)
+    model.will(search("zorblax"), Say("It is out."))
+    for boons in ("web_search", "off"):
+        completion = await complete(client, stream, {BOONS: boons})
+        assert (completion.text, completion.headers["Access-Control-Allow-Origin"]) == ("It is out.", "*")
 
 
 async def test_the_body_limit_is_the_sidecars(host):
