@@ -76,6 +76,7 @@ class OllamaExchange(ChatLikeExchange):
     api = "ollama"
     stream_type = "application/x-ndjson"
     limit_keys = ("num_predict",)
+    no_text = ""
 
     def __init__(self, raw: bytes, body: Json) -> None:
         super().__init__(raw, body)

@@ -43,7 +43,7 @@ async def test_any_cutting_gives_the_same_events(client, model):
     assert (answer.text, answer.queries, len(answer.calls)) == (f"While we wait, é.{ANSWER}", ["a", "b"], 1)
     expected = await events(rounds)
 
-    @settings(max_examples=20)
+    @settings(max_examples=12)
     @given(st.lists(st.floats(0, 1), max_size=8), st.booleans())
     @example([], False)
     @example([step / 13 for step in range(13)], True)

@@ -131,3 +131,15 @@ async def test_a_json_answer_holds_nothing_else(client, model):
         {"output_config": wanted} if isinstance(client, Messages) else {"text": {"format": {"type": "json_object"}}}
     )
     assert (await client.ask(**options)).text == '{"version": "7.3"}'
+
+
+@whole
+async def test_a_large_image_survives_the_rewrite(client, model):
+    data = "QUJD" * 100_000
+    image = {"type": "input_image", "image_url": f"data:image/png;base64,{data}"}
+    if isinstance(client, Messages):
+        image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    model.will(search("a"), Say(ANSWER))
+    answer = await client.ask([user([image])])
+    await client.ask([user([image]), *answer.items, user("Sure?")], search=False)
+    assert [seen.json[client.history_key][0] for seen in model.requests] == [user([image])] * 3

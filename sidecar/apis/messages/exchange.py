@@ -66,7 +66,7 @@ class MessagesExchange(Exchange):
         history = list(self.history)
         for place, turns in reversed(self.restored.items()):
             history[place:place] = [message for turn in turns for message in self.replay(turn, short=False)]
-        return dumps({**self._within_budget(self.body), "messages": history})
+        return self._encode({**self._within_budget(self.body), "messages": history})
 
     def request(self, plan: Plan) -> bytes:
         choice = as_dict(self.body.get("tool_choice"))

@@ -109,9 +109,10 @@ class ResponsesExchange(Exchange):
             }
             for call in (lookup.call for lookup in turn.lookups)
         ]
-        # What the model said in an earlier request is in the client's own history.
-        said = [] if any(turn in turns for turns in self.restored.values()) else turn.said
-        return [*said, *calls, *(_output(lookup.call.id, lookup.text(short)) for lookup in turn.lookups)]
+        return [*turn.said, *calls, *(_output(lookup.call.id, lookup.text(short)) for lookup in turn.lookups)]
+
+    def lasting(self, turn: Turn) -> Turn:
+        return Turn([], turn.lookups)
 
     def calls_in_history(self) -> Iterator[tuple[int, str]]:
         for place, item in enumerate(self.history):
