@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from sidecar.proxy.parts import PARTS
 from tests.dialects.clients import QUESTION, Failed, Messages, Ollama, Responses, user
-from tests.dialects.common import ANSWER, FOUND, WEATHER, engine_down, interrupted, streamed, tool_names
+from tests.dialects.common import ANSWER, FOUND, WEATHER, engine_down, interrupted, streamed, tool_names, whole
 from tests.standin import CUT, Raw, Say, error, search
 
 
@@ -30,6 +31,20 @@ async def test_searches_and_reasoning_over_several_rounds_make_one_answer(client
     else:
         assert answer.reasoning == "Now I know."
     assert answer.cited == (["https://example.org/z"] if client.hosted else [])
+
+
+@whole
+async def test_the_users_limit_and_the_metrics_apply(connect, model, engine):
+    client = await connect(users={"identify_by": "header", "rate_limit": "1/hour"})
+    model.will(search("a"), search("b"), Say(ANSWER))
+    assert ((await client.ask()).text, engine.queries) == (ANSWER, ["a"])
+    assert b"rate limit exceeded" in model.requests[-1].raw
+    assert (b"too_many_requests" in client.body) == isinstance(client, Messages)
+    sample = client.sidecar.app[PARTS].metrics.registry.get_sample_value
+    assert (
+        sample("sidecar_requests_total", {"api": client.name, "model": "m", "searched": "true", "outcome": "ok"}) == 1
+    )
+    assert sample("sidecar_citations_total", {"verdict": "found"}) == 1
 
 
 async def test_a_failed_search_is_a_sentence_to_the_model(client, model, engine):

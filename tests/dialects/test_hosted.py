@@ -85,6 +85,8 @@ async def test_a_searched_turn_can_be_replayed_on_any_replica_with_or_without_th
         assert [mark for mark in OUR_ITEMS if mark in sent.raw] == []
         assert sent.raw.index(b"Let me look.") < sent.raw.index(ANSWER.encode()) < sent.raw.index(b"Sure?")
         assert (FOUND in sent.raw) == isinstance(replica, Messages)
+        roles = [item["role"] for item in sent.json[replica.history_key]]
+        assert roles == ["user", "assistant"] * (len(roles) // 2) + ["user"]
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ class MessagesRound(Round):
             draft = self.hear_call(index, "", "", delta.get("partial_json"), {})
             if draft in self._calls:
                 self._expect(self._calls[draft], draft.arguments)
-        elif block and kind == "thinking_delta":
+        elif block and kind == "thinking_delta" and block.value.get("type") == "thinking":
             if text := as_str(delta.get("thinking")):
                 self.reasoned = True
                 block.text.add(text)

@@ -1,6 +1,7 @@
 """A Responses request: what it asks of us, and its one answer."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from sidecar.apis.calls import new_id
@@ -39,7 +40,8 @@ class ResponsesExchange(Exchange):
         self._writer.own_id = self._keeps_state and self.stream
         self._searches: dict[Lookup, Item] = {}
 
-        self.take("input", lambda item: item.get("type") == _CALL or _refers_to_search(item))
+        if self.take("input", lambda item: item.get("type") == _CALL or _refers_to_search(item)):
+            body["input"] = list(_with_answers_joined(body["input"]))
         choice = body.get("tool_choice")
         hosted = self.take_tools(_is_hosted)
         self._include = [entry for entry in as_list(body.get("include")) if as_str(entry).startswith(_CALL)]
@@ -220,6 +222,22 @@ def _is_hosted(kind: str) -> bool:
 
 def _refers_to_search(item: Json) -> bool:
     return item.get("type") == "item_reference" and as_str(item.get("id")).startswith("ws_")
+
+
+def _with_answers_joined(history: list[Any]) -> Iterator[Any]:
+    """Joins the messages that a search stood between, since some chat templates demand that roles alternate."""
+    for is_answer, group in groupby(history, lambda item: as_dict(item).get("role") == "assistant"):
+        first, *rest = items = list(group)
+        if is_answer and rest:
+            text = "\n\n".join(map(_text_of, items))
+            yield {**first, "type": "message", "content": [{"type": "output_text", "text": text, "annotations": []}]}
+        else:
+            yield from items
+
+
+def _text_of(message: Json) -> str:
+    content = message.get("content")
+    return as_str(content) or "".join(as_str(part.get("text") or part.get("refusal")) for part in as_dicts(content))
 
 
 def _names(holders: list[Json]) -> Iterator[str]:
