@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import gc
 import os
 import signal
 import sys
@@ -16,7 +15,7 @@ from aiohttp import web
 from yarl import URL
 
 from sidecar.app import create_admin_app, create_app
-from sidecar.cli import banner
+from sidecar.cli import banner, heap
 from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
@@ -106,14 +105,14 @@ def cannot_listen(host: str, port: int, flag_prefix: str, error: OSError) -> str
 
 
 async def run_until_stopped(running: Running, signals: asyncio.Queue[int], grace_period: float) -> None:
-    gc.collect()
-    gc.freeze()  # what start-up made lives for good; later collections need not walk it
-    gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
+    heap.tune()
+    shrinking = asyncio.create_task(heap.shrink_after_bursts(lambda: not running.parts.active))
     banner.show(running.parts, running.url, running.admin_url, grace_period)
     warning = asyncio.create_task(banner.warn_if_open(running.parts.upstream, running.url))
     while await signals.get() == signal.SIGHUP:
         await _reload(running.parts)
     warning.cancel()
+    shrinking.cancel()
     await _drain(running, signals, grace_period)
 
 

@@ -68,7 +68,7 @@ class Postgres:
                 "postgresql+asyncpg://", connect_args={"dsn": _dsn(url)}, pool_pre_ping=True, **_OPTIONS
             )
         except ImportError:
-            raise StoreError("PostgreSQL needs an extra: pip install 'search-sidecar[postgres]'") from None
+            raise StoreError("PostgreSQL needs an extra: pip install '.[postgres]' in the checkout") from None
 
     async def run(self, work: Work[T]) -> T:
         async with self._engine.connect() as connection:

@@ -13,6 +13,7 @@ from collections import Counter
 import aiohttp
 import uvloop
 
+from sidecar.cli.heap import CHECK_EVERY_S
 from sidecar.config import WebSearch
 from tests.bench.cases import staggered
 from tests.bench.client import Exchange, WrongAnswer
@@ -103,6 +104,7 @@ class Soak:
         self.sidecar.connect()
         with contextlib.suppress(TimeoutError):
             await until(settled, "open files to close", timeout_s=90)
+        await asyncio.sleep(CHECK_EVERY_S + 1)
 
 
 def judge(exchange):

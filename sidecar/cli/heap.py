@@ -1,0 +1,29 @@
+"""The garbage collector and the allocator, set up for a long-running server."""
+
+import asyncio
+import ctypes
+import gc
+import platform
+import time
+from collections.abc import Callable
+
+CHECK_EVERY_S = 5
+BUSY_CPU_S = 1.0  # less work than this leaves nothing worth giving back
+
+
+def tune() -> None:
+    gc.collect()
+    gc.freeze()  # what start-up made lives for good; later collections need not walk it
+    gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
+
+
+async def shrink_after_bursts(is_idle: Callable[[], bool]) -> None:
+    """Left alone, glibc keeps what a burst of streams took, and the process looks as if it leaked."""
+    shrunk_at = time.process_time()
+    while True:
+        await asyncio.sleep(CHECK_EVERY_S)
+        if is_idle() and time.process_time() - shrunk_at > BUSY_CPU_S:
+            gc.collect()
+            if platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)
+            shrunk_at = time.process_time()
