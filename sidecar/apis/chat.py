@@ -126,12 +126,14 @@ class ChatRound(Round):
             self._send(pieces)
         if isinstance(content, str):
             self.hear_text(content)
-        elif parts := as_dicts(content):
-            text = "".join(as_str(part.get("text")) for part in parts)
-            self.text.add(text)
-            self.answered |= any(part.get("type") != "thinking" for part in parts)
-            self.reasoned = True
-            self._send({"content": content})
+        else:
+            for part in as_dicts(content):  # Mistral's form
+                if part.get("type") == "text":
+                    self.hear_text(as_str(part.get("text")))
+                else:
+                    self.reasoned = True
+                    self.answered |= part.get("type") != "thinking"
+                    self._send({"content": [part]})
 
     def _merge_detail(self, detail: Json) -> None:
         last = self.details[-1] if self.details else {}
@@ -297,7 +299,7 @@ class ChatExchange(ChatLikeExchange):
             return intact
         own = as_dict(last.last_choice.get("message"))
         message = {**own, **last.message(), "content": str(last.text)}
-        if isinstance(own.get("content"), list):
+        if isinstance(own.get("content"), list) and not last.opening.is_call:
             message["content"] = own["content"]
         message.pop("tool_calls", None)
         message.pop("function_call", None)

@@ -47,11 +47,11 @@ class Round(ABC):
         self._reported = self._announced = 0
 
     def feed(self, data: bytes) -> bytes:
-        """Gives what the client is to get now. The first four lines are all that most tokens cost."""
+        """Gives what the client is to get now. Most tokens get no further than the first `return`."""
         run = self._run
         if run and (match := run.match(data)) and match["id"] == run.id and not self._framer.pending:
             self._unread, text = data, match["text"]
-            self.frames += 1
+            self.frames += text != b""
             run.escaped += text
             return run.rewrite(text) if run.rewrite else data
 
@@ -78,7 +78,8 @@ class Round(ABC):
         if not (self.done or self.finish or (default_query and self.opening.is_prose)):
             self.fail("The model server's reply ended before it was complete.")
         if self._unread and b"usage" in self._unread:  # some servers keep a running total in every frame
-            self.usage = as_dict(loads(read_event(self._unread).data.decode(errors="replace")).get("usage"))
+            latest = as_dict(loads(self.payload(self._unread)[1].decode(errors="replace")))
+            self.usage = as_dict(latest.get("usage")) or self.usage
 
         if self.opening.is_call:
             leaked = self.opening.calls()
@@ -161,7 +162,7 @@ class Round(ABC):
         run = self._run
         if run and (match := run.match(frame)) and match["id"] == run.id:
             self._unread, text = frame, match["text"]
-            self.frames += 1
+            self.frames += text != b""
             run.escaped += text
             self._out.append(run.rewrite(text) if run.rewrite else frame)
         elif not self.done:

@@ -67,6 +67,8 @@ class Loop:
                 if isinstance(outcome, aiohttp.ClientResponse):
                     return outcome
                 if isinstance(outcome, Failure):
+                    if self._limit_is_spent():
+                        return None
                     if not self._ladder.step_down(outcome, self.turns):
                         raise UpstreamError(outcome.message)
                     continue
@@ -79,14 +81,18 @@ class Loop:
                 await self._complete_turn(outcome)
                 if outcome.hands_over or (self._exchange.wish.json_only and self._has_left(outcome.answered)):
                     return None
-                if (left := self._exchange.tokens_left) is not None and left <= 0:
-                    self.out_of_tokens = True
+                if self._limit_is_spent():
                     return None
                 self._idle_turns += len(self._lookups.ran) == uses
                 if self._idle_turns >= MAX_IDLE_TURNS:
                     self._ladder.withdraw_tools()
         finally:
             self._lookups.cancel()
+
+    def _limit_is_spent(self) -> bool:
+        left = self._exchange.tokens_left
+        self.out_of_tokens = left is not None and left <= 0
+        return self.out_of_tokens
 
     async def _round(self) -> Round | Failure | aiohttp.ClientResponse:
         request = self._ladder.request(self.turns)
@@ -182,6 +188,8 @@ class Loop:
         else:
             failure = Failure("The model's answer was empty.")
         self._exchange.discard(current)
+        if self._has_left(current.reasoned):  # the client has seen those tokens, so they count
+            self._exchange.rounds.append(current)
         return failure
 
     def _has_left(self, output: bool) -> bool:
