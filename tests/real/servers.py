@@ -42,6 +42,7 @@ def answers(url):
 
 @contextmanager
 def running(name, command, ready_url, **environment):
+    parts.PARTS.mkdir(exist_ok=True)
     log = parts.PARTS / f"{name}.log"
     with log.open("a") as output:
         process = subprocess.Popen(
@@ -61,7 +62,10 @@ def running(name, command, ready_url, **environment):
 
 def ollama_command(url, *arguments):
     environment = os.environ | {"OLLAMA_HOST": url, "HOME": str(parts.PARTS)}
-    return subprocess.check_output([parts.ollama(), *arguments], env=environment, stdin=subprocess.DEVNULL, text=True)
+    result = subprocess.run([parts.ollama(), *arguments], env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(result.stderr)
+    return result.stdout
 
 
 def create_ollama_model(url, name, modelfile, *options):
@@ -78,7 +82,8 @@ def ollama():
         if f"{MODEL}:" not in ollama_command(url, "list"):
             create_ollama_model(url, MODEL, f"FROM {parts.weights()}", "-q", "q8_0")
         template = (TEMPLATES / "ollama.tmpl").read_text()
-        create_ollama_model(url, MODEL, f'FROM {MODEL}\nPARAMETER temperature 0\nTEMPLATE """{template}"""')
+        greedy = "PARAMETER temperature 0\nPARAMETER repeat_penalty 1"
+        create_ollama_model(url, MODEL, f'FROM {MODEL}\n{greedy}\nTEMPLATE """{template}"""')
         yield url
 
 

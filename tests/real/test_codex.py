@@ -38,7 +38,7 @@ wire_api = "responses"
 
 @pytest.fixture
 def dead_proxy():
-    """A port that refuses connections. As Codex's proxy, it keeps all else that Codex may try on this machine."""
+    """A port that refuses connections. As Codex's proxy, it stops any other request from leaving."""
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
@@ -55,11 +55,10 @@ def codex(request, node_project, sidecar_before, model, dead_proxy, tmp_path_fac
 
     async def run(*arguments):
         command = [program, "exec", "--strict-config", "--skip-git-repo-check", "--json", *arguments]
-        output = await asyncio.to_thread(
-            subprocess.check_output, command, env=environment, cwd=home, stdin=subprocess.DEVNULL, timeout=60
-        )
-        print(f"\n{output.decode()}", end="")
-        events = [json.loads(line) for line in output.splitlines()]
+        options = {"env": environment, "cwd": home, "input": "", "capture_output": True, "text": True}
+        result = await asyncio.to_thread(subprocess.run, command, timeout=60, **options)
+        assert result.returncode == 0, result.stdout + result.stderr
+        events = [json.loads(line) for line in result.stdout.splitlines()]
         assert events[-1]["type"] == "turn.completed"
         return {event["item"]["type"]: event["item"] for event in events if event["type"] == "item.completed"}
 

@@ -3,11 +3,17 @@
 The model is small and garbles wording, so these tests assert on the fact and on the reply's shape.
 """
 
+import os
+import pty
+import re
+import subprocess
+
 import anthropic
 import ollama
 import openai
 import pytest
 
+from tests.real import parts
 from tests.real.servers import FACT, MODEL, QUESTION, SOURCE
 
 MARKER = "🔎 web_search: "
@@ -98,3 +104,29 @@ def test_ollama_library(sidecar_before, ollama_url, streamed):
     assert not any(chunk.message.tool_calls for chunk in chunks)
     if streamed:
         assert markers.startswith(MARKER)
+
+
+def test_the_prompt_of_ollama_run(sidecar_before, ollama_url, tmp_path):
+    """Only at a terminal does it post to /api/chat. A question in its arguments goes to /api/generate."""
+    keyboard, terminal = pty.openpty()
+    environment = {"OLLAMA_HOST": sidecar_before(ollama_url), "HOME": tmp_path}
+    command = [parts.ollama(), "run", MODEL, "--nowordwrap"]
+    process = subprocess.Popen(command, env=environment, stdin=terminal, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+
+    def read_to_prompt():
+        screen = b""
+        while b"Send a message" not in screen:
+            screen += os.read(keyboard, 4096)
+        return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", screen.decode())
+
+    try:
+        read_to_prompt()
+        os.write(keyboard, f"{QUESTION}\r".encode())
+        screen = read_to_prompt()
+    finally:
+        process.terminate()
+        process.wait()
+        os.close(keyboard)
+    assert MARKER in screen
+    assert FACT in screen

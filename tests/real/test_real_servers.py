@@ -32,10 +32,17 @@ async def tap(aiohttp_server):
     return start
 
 
+@pytest.fixture
+def persona(ollama_url):
+    """The system prompt of a model named "persona"."""
+    prompt = "Your name is Quillon."
+    servers.create_ollama_model(ollama_url, "persona", f'FROM {MODEL}\nSYSTEM "{prompt}"')
+    yield prompt
+    servers.ollama_command(ollama_url, "rm", "persona")
+
+
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/api/chat"])
-async def test_a_modelfile_system_prompt_survives(sidecar_before, ollama_url, tap, path):
-    persona = "Your name is Quillon."
-    servers.create_ollama_model(ollama_url, "persona", f'FROM {MODEL}\nSYSTEM "{persona}"')
+async def test_a_modelfile_system_prompt_survives(sidecar_before, ollama_url, tap, persona, path):
     tapped_url, exchanges = await tap(ollama_url)
     request = {"model": "persona", "messages": [{"role": "user", "content": QUESTION}], "stream": False}
     request |= {"max_tokens": 1, "options": {"num_predict": 1}}
@@ -68,7 +75,9 @@ async def test_round_two_and_the_next_turn_reuse_the_prompt_cache(sidecar_before
 
 def test_doctor_finds_no_fault(installed_sidecar, model_server_url, searx_url, tmp_path):
     command = [installed_sidecar, "doctor", "--upstream", model_server_url, "--search", searx_url]
-    doctor = subprocess.run([*command, "--data-dir", tmp_path], capture_output=True, text=True)
+    command += ["--model", MODEL, "--data-dir", tmp_path]
+    command += ["--port", str(servers.free_port()), "--admin-port", str(servers.free_port())]
+    doctor = subprocess.run(command, capture_output=True, text=True)
     print(f"\n{doctor.stdout}{doctor.stderr}")
     assert doctor.returncode == 0
-    assert MODEL in doctor.stdout
+    assert "calls the search tool" in doctor.stdout
