@@ -41,7 +41,6 @@ class ChatRound(Round):
             self.usage, self.usage_event = usage, event
         choices = as_dicts(event.get("choices"))
         if not choices:
-            self.frames -= 1
             return
         self._event, self._choice = event, choices[0]
         streamed = self.body is None and "delta" in self._choice  # some streams end with the whole message again
@@ -56,8 +55,6 @@ class ChatRound(Round):
         entries = delta.get("tool_calls")
         entries = as_dicts([entries] if isinstance(entries, dict) else entries or [delta.get("function_call") or None])
         self.annotations += as_dicts(delta.get("annotations"))
-        if not pieces and not entries:
-            self.frames -= 1  # it stands for no token
         if delta.get("reasoning_content") == "":
             self.fields["reasoning_content"].add("")  # some servers want it back even when empty
         if len(pieces) == 1 and not entries and self._forward_text(delta, *next(iter(pieces.items()))):
@@ -72,8 +69,12 @@ class ChatRound(Round):
         passing = self.answered and self.opening.open if key == "content" else key in _REASONING
         if not passing or not isinstance(value, str) or self.body is not None:
             return False
-        text = self.text if key == "content" else self._reasoning(key)
-        text.add(value)
+        if key == "content":
+            self.frames += 1
+            self.text.add(value)
+        else:
+            self._reason(key, value)
+        text = self.text if key == "content" else self.fields[key]
         event, choice = self._event, self._choice
         unchanged = (
             self.exchange.opened
@@ -106,22 +107,23 @@ class ChatRound(Round):
             )
         )
 
-    def _reasoning(self, key: str) -> Text:
-        self.reasoned = True
+    def _reason(self, key: str, text: str) -> None:
         self.exchange.reasoning = self.fields[key]
-        return self.fields[key]
+        self.hear_reasoning(text, self.fields[key])
 
     def _read_pieces(self, pieces: Json) -> None:
         """Reasoning and content go in separate deltas, and one reasoning field is enough."""
         content = pieces.pop("content", None)
+        if all(key in pieces for key in _REASONING):
+            self.fields["reasoning"].add(as_str(pieces.pop("reasoning")))
         for key, value in pieces.items():
-            if isinstance(value, str):
-                (self._reasoning(key) if key in _REASONING else self.fields[key]).add(value)
+            if isinstance(value, str) and key in _REASONING:
+                self._reason(key, value)
+            elif isinstance(value, str):
+                self.fields[key].add(value)
             self.answered |= key in ("refusal", "audio", "images")
         for detail in as_dicts(pieces.get("reasoning_details")):
             self._merge_detail(detail)
-        if all(key in pieces for key in _REASONING):
-            del pieces["reasoning"]
         if pieces:
             self._send(pieces)
         if isinstance(content, str):

@@ -42,8 +42,8 @@ class OllamaRound(Round):
         else:
             self._event = event
         if thinking:
-            self.reasoned, self.exchange.reasoning = True, self.thinking
-            self.thinking.add(thinking)
+            self.exchange.reasoning = self.thinking
+            self.hear_reasoning(thinking, self.thinking)
             self._send(thinking=thinking)
         if content:
             self.hear_text(content)

@@ -26,7 +26,7 @@ class Round(ABC):
         self.opening = Opening(passes)
         self.text = Text()
         self.usage: Json = {}
-        self.frames = 0
+        self.frames = 0  # those that held a token: the count to go by where the server reports no usage
         self.answered = False  # it holds text or a call for the client
         self.reasoned = False
         self.finish = ""  # the dialect's own word for why the model stopped
@@ -135,12 +135,19 @@ class Round(ABC):
         self.done = self.changed = True
         self.error = self.error or as_str(as_dict(error).get("message")) or str(error)
 
+    def hear_reasoning(self, text: str, sink: Text) -> None:
+        self.frames += bool(text)
+        self.reasoned = True
+        sink.add(text)
+
     def hear_text(self, text: str) -> None:
+        self.frames += bool(text)
         if released := self.opening.admit(text):
             self._say(released)
 
     def hear_call(self, index: object, call_id: str, name: str, arguments: Any, extra: Json) -> Draft:
         draft, text = self.calls.add(index, call_id, name, arguments, extra)
+        self.frames += bool(name or text)
         self._report()
         if draft in self.calls.clients[: self._announced]:
             self.send_call(draft, text, first=False)
@@ -185,7 +192,6 @@ class Round(ABC):
                 self.refused = True
                 self.fail(event.get("error") or event)
             else:
-                self.frames += 1
                 self.done = self.body is not None
                 usage = self.usage
                 self.on_event(event)

@@ -31,9 +31,7 @@ class MessagesRound(Round):
         kind, index = event.get("type"), as_int(event.get("index"))
         if kind == "content_block_delta":
             self._delta(index, as_dict(event.get("delta")))
-            return
-        self.frames -= 1  # it stands for no token
-        if kind == "content_block_start":
+        elif kind == "content_block_start":
             self._start(index, as_dict(event.get("content_block")))
         elif kind == "content_block_stop" and index in self._others:
             self._writer.close(self._others[index])
@@ -90,8 +88,7 @@ class MessagesRound(Round):
                 self._expect(self._calls[draft], draft.arguments)
         elif block and kind == "thinking_delta" and block.value.get("type") == "thinking":
             if text := as_str(delta.get("thinking")):
-                self.reasoned = True
-                block.text.add(text)
+                self.hear_reasoning(text, block.text)
                 self._send(block, text)
                 self._expect(block, block.text)
         elif block and delta.get("signature", True):

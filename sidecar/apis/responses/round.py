@@ -51,7 +51,6 @@ class ResponsesRound(Round):
 
     def on_event(self, event: Json) -> None:
         kind = as_str(event.get("type"))
-        self.frames -= not kind.endswith(".delta")  # only those stand for tokens
         if self.body is not None:
             self._end(event)
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
@@ -140,7 +139,7 @@ class ResponsesRound(Round):
             text = item.parts.setdefault((reasoning, index), Text())
         self._writer.emit(kind, fields)
         if isinstance(fields.get("delta"), str):
-            text.add(fields["delta"])
+            self.hear_reasoning(fields["delta"], text)
             self._expect(kind, fields, text)
 
     def _expect(self, kind: str, place: Json, text: Text) -> None:
