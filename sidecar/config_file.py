@@ -197,9 +197,7 @@ def _add_providers(data: dict[str, Any], search: Sequence[str], environ: Mapping
             flagged |= {"type": "searxng", "url": choice}
         elif name not in providers and (name == "searxng" or name not in PROVIDER_TYPES):
             hosted = ", ".join(kind for kind in PROVIDER_TYPES if kind != "searxng")
-            problems.append(
-                f"--search: write a SearXNG's URL, such as http://127.0.0.1:8888, or one of {hosted}"
-            )
+            problems.append(f"--search: write a SearXNG's URL, such as http://127.0.0.1:8888, or one of {hosted}")
             continue
         entry = providers.setdefault(name, {})
         if isinstance(entry, dict):

@@ -155,9 +155,7 @@ def test_tavily_is_keyless_only_without_a_key(load):
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
-@given(
-    st.integers(0, len(SAMPLE)), st.integers(0, 20), st.text(" \t\n:-[]{}&*!|>'\"%@`#$?<,~\\a\0é", max_size=5)
-)
+@given(st.integers(0, len(SAMPLE)), st.integers(0, 20), st.text(" \t\n:-[]{}&*!|>'\"%@`#$?<,~\\a\0é", max_size=5))
 def test_any_slip_gives_settings_or_a_config_error(load, at, cut, typed):
     with suppress(ConfigError):
         assert load(SAMPLE[:at] + typed + SAMPLE[at + cut :], search=["exa"]).providers["exa"].enabled

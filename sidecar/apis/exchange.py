@@ -80,6 +80,7 @@ class Plan(NamedTuple):
 class Exchange(ABC):
     api: ClassVar[str]
     stream_type: ClassVar[str] = "text/event-stream"
+    frame_break: ClassVar[bytes] = b"\n\n"  # ends a frame that may have been cut, and is harmless after a whole one
     history_key: ClassVar[str] = "messages"
     text_part: ClassVar[str] = "text"
     generates: ClassVar[bool] = True  # False where the reply is about the request, and passes as it is

@@ -75,6 +75,7 @@ class OllamaRound(Round):
 class OllamaExchange(ChatLikeExchange):
     api = "ollama"
     stream_type = "application/x-ndjson"
+    frame_break = b""  # Ollama's clients take an empty line for bad JSON
     limit_keys = ("num_predict",)
     no_text = ""
 

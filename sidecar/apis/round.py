@@ -13,6 +13,7 @@ from sidecar.tool.definition import SEARCH
 
 MAX_BODY_BYTES = 128 * 2**20
 MAX_CALLS = 256
+CUT_SHORT = "The model server's reply ended before it was complete."
 
 
 class Round(ABC):
@@ -76,7 +77,7 @@ class Round(ABC):
         elif not self.error:
             self._decode(b"", bytes(self.body))
         if not (self.done or self.finish or (default_query and self.opening.is_prose)):
-            self.fail("The model server's reply ended before it was complete.")
+            self.fail(CUT_SHORT)
         if self._unread and b"usage" in self._unread:  # some servers keep a running total in every frame
             latest = as_dict(loads(self.payload(self._unread)[1].decode(errors="replace")))
             self.usage = as_dict(latest.get("usage")) or self.usage

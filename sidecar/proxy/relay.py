@@ -79,9 +79,10 @@ async def relay_reply(
     request: web.Request,
     reply: aiohttp.ClientResponse,
     decoded: bool = False,
-    on_cut: Callable[[], None] = lambda: None,
+    on_cut: Callable[[], bytes] = bytes,
     extra: Mapping[str, str] = {},
 ) -> web.StreamResponse:
+    """`on_cut` is called if either side goes away, and may give an error event to end the body with."""
     async with reply:
         stale = OF_THE_BYTES if decoded and "Content-Encoding" in reply.headers else ()
         headers = passed_on(reply.headers, stale)
@@ -95,9 +96,9 @@ async def relay_reply(
             while data := await read():
                 await write(data)
         except (aiohttp.ClientError, ConnectionError):
-            # One side has gone. A body that was cut must not end as if it were whole.
-            on_cut()
-            if request.transport:
+            if (event := on_cut()) and response.content_length is None:
+                await response.write_eof(event)
+            elif request.transport:  # a body that was cut must not end as if it were whole
                 request.transport.close()
         return response
 

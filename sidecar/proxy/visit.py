@@ -11,6 +11,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from sidecar.apis.exchange import Exchange
+from sidecar.apis.round import CUT_SHORT
 from sidecar.proxy.body import BadBody, inflate, read_body
 from sidecar.proxy.identity import identify, memory_scope
 from sidecar.proxy.ladder import Ladder, Rung
@@ -154,9 +155,13 @@ class Visit:
         if self._stream:
             self._stream.accepted(self._headers)
 
-    def _cut(self) -> None:
+    def _cut(self) -> bytes:
+        """A stream that was ours to answer ends in an error event, also where it fell back to being relayed."""
         transport = self._request.transport
         self._result = "upstream_error" if transport and not transport.is_closing() else "cancelled"
+        if self._result == "upstream_error" and self._exchange and self._stream:
+            return self._exchange.frame_break + self._exchange.error_event(CUT_SHORT)
+        return b""
 
     def _report(self, status: int) -> None:
         exchange, clock, began = self._exchange, self._clock, self._began

@@ -89,9 +89,7 @@ class AuditLog:
         if until is not None:
             query = query.where(_columns.time < until)
         await self._flush()
-        rows = await self._database.report(
-            query.order_by(_columns.time.desc(), _columns.id.desc()).limit(limit + 1)
-        )
+        rows = await self._database.report(query.order_by(_columns.time.desc(), _columns.id.desc()).limit(limit + 1))
         cursor = f"{rows[limit - 1].time!r}_{rows[limit - 1].id}" if len(rows) > limit else None
         return [AuditEvent(*row[1:]) for row in rows[:limit]], cursor
 

@@ -125,9 +125,7 @@ class Store:
         await self._put(user_keys, user=user, provider=provider, encrypted=encrypted, failure="")
 
     async def note_key_failure(self, user: str, provider: str, failure: str) -> None:
-        await self._database.write(
-            user_keys.update().filter_by(user=user, provider=provider).values(failure=failure)
-        )
+        await self._database.write(user_keys.update().filter_by(user=user, provider=provider).values(failure=failure))
 
     async def remember(self, name: str, value: str) -> None:
         await self._put(memos, name=name, value=jsonio.dumps(value), time=time.time())

@@ -14,7 +14,7 @@ from yarl import URL
 from sidecar.proxy.parts import PARTS
 from tests.completion import check, complete
 from tests.proxy.support import BOONS, CHAT, connection, offered, post, read_until, request_body, until
-from tests.standin import CUT, Raw, Say, error, search
+from tests.standin import CUT, Raw, Say, chunk, error, search, sse
 
 
 @pytest.fixture
@@ -341,3 +341,11 @@ async def test_an_upstream_that_is_down_gives_502_in_the_callers_shape(sidecar, 
         assert response.status == 502
         assert "cannot be reached" in shape(await response.json()), path
         assert str(URL(model.url).port) not in await response.text()
+
+
+async def test_a_stream_that_fell_back_to_the_plain_request_and_dies_ends_in_an_error_event(sidecar, model):
+    model.will(error(400, {"error": "no tools"}), sse(chunk({"content": "Half"}), 0.05, CUT))
+    response = await sidecar.post(CHAT, json=request_body(stream=True))
+    first, last = [json.loads(line[5:]) for line in (await response.text()).split("\n") if line]
+    assert first["choices"][0]["delta"] == {"content": "Half"}
+    assert last["error"]["code"] == "upstream_error"

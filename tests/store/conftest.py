@@ -46,9 +46,7 @@ class Cable:
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._connect, "127.0.0.1", 0)
-        self.url = str(
-            self._target.with_host("127.0.0.1").with_port(self._server.sockets[0].getsockname()[1])
-        )
+        self.url = str(self._target.with_host("127.0.0.1").with_port(self._server.sockets[0].getsockname()[1]))
         return self
 
     async def __aexit__(self, *_):
@@ -66,9 +64,7 @@ class Cable:
             return
         far_reader, far_writer = await asyncio.open_connection(self._target.host, self._target.port)
         self._writers += [writer, far_writer]
-        await asyncio.gather(
-            self._carry(reader, far_writer), self._carry(far_reader, writer), return_exceptions=True
-        )
+        await asyncio.gather(self._carry(reader, far_writer), self._carry(far_reader, writer), return_exceptions=True)
 
     async def _carry(self, reader, writer):
         with closing(writer):

@@ -45,18 +45,13 @@ def brave(settings):
 
 def test_an_edit_holds_until_its_own_configured_value_changes():
     patch = {"web_search": {"max_results": 9, "timeout_ms": 900}}
-    now = edit(
-        configure(), patch, then=configure(web_search={"max_results": 2, "read_pages": True})
-    ).web_search
+    now = edit(configure(), patch, then=configure(web_search={"max_results": 2, "read_pages": True})).web_search
     assert (now.max_results, now.timeout_ms, now.read_pages) == (2, 900, True)
 
 
 def test_null_restores_a_setting_and_removes_an_entry():
     configured = configure(web_search={"max_results": 2})
-    assert (
-        edit(configured, {"web_search": {"max_results": 9}}, {"web_search": {"max_results": None}})
-        == configured
-    )
+    assert edit(configured, {"web_search": {"max_results": 9}}, {"web_search": {"max_results": None}}) == configured
     assert list(edit(BRAVE, providers(brave=None)).providers) == ["web"]
     assert brave(edit(BRAVE, providers(brave=None), providers(brave={}))) == ("", "")
     assert edit(BRAVE, {"models": {"*": None}}).models == {}
@@ -68,9 +63,7 @@ def test_variables_are_not_expanded(monkeypatch):
 
 
 def test_settings_as_they_read_back_can_be_sent_again():
-    configured = configure(
-        upstream_api_key="a", store={"url": "postgresql://b"}, **providers(brave={"key": "c"})
-    )
+    configured = configure(upstream_api_key="a", store={"url": "postgresql://b"}, **providers(brave={"key": "c"}))
     assert edit(configured, configured.model_dump(mode="json")) == configured
 
 
@@ -145,9 +138,7 @@ def test_a_provider_that_leaves_the_file_takes_only_its_own_edits_along():
     assert (list(now.providers), now.web_search.tool, now.web_search.max_results) == (["exa"], "", 9)
 
 
-LEAVES = st.sampled_from(
-    [None, True, False, 3, "", "brave", "exa", ELSEWHERE, "on_request", "\udc80", [], {}]
-)
+LEAVES = st.sampled_from([None, True, False, 3, "", "brave", "exa", ELSEWHERE, "on_request", "\udc80", [], {}])
 FIELDS = st.sampled_from(["url", "type", "enabled", "web_search", "function_calling", "tool"])
 SECTIONS = st.dictionaries(FIELDS, LEAVES, max_size=2) | LEAVES
 ENTRIES = st.dictionaries(st.sampled_from(["brave", "web", "exa", "*", "a.b"]), SECTIONS, max_size=2)

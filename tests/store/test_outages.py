@@ -50,12 +50,8 @@ async def test_a_silent_store_is_given_up_on(postgres, cable, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr("sidecar.store.database.TIMEOUT_S", 0.1)
             cable.become("silent")
-            refusals = await asyncio.gather(
-                *(store.spend("ann", RATE) for _ in range(50)), return_exceptions=True
-            )
-        assert {repr(each) for each in refusals} == {
-            "StoreDown('The store is down: it did not answer in time')"
-        }
+            refusals = await asyncio.gather(*(store.spend("ann", RATE) for _ in range(50)), return_exceptions=True)
+        assert {repr(each) for each in refusals} == {"StoreDown('The store is down: it did not answer in time')"}
         cable.become("whole")
         await until(lambda: not store.problem)
         assert (await store.spend("ann", RATE)).remaining == 4

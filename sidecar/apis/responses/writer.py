@@ -67,7 +67,7 @@ class Writer:
     def emit(self, kind: str, fields: Json) -> None:
         if not self._stream:
             return
-        if not self._opened:
+        if not self._opened and kind != "response.failed":  # that may end a stream that was relayed
             self._opened = True
             opening = {"response": self.response({}, status="in_progress", output=[], usage=None)}
             self.emit("response.created", opening)
