@@ -9,7 +9,7 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.tool import markers
 from sidecar.tool.definition import FETCH, NAMES, SEARCH, Tool
 
-_REPLAYED_FIELDS = ("reasoning_content", "reasoning", "thinking", "content")
+_REPLAYED_FIELDS = {"reasoning_content", "reasoning", "thinking", "content", "annotations"}
 
 
 class ChatLikeExchange(Exchange):
@@ -20,18 +20,19 @@ class ChatLikeExchange(Exchange):
         self.reasoning = Text()  # the latest that the client has seen, which a marker must not run into
         choice = body.get("tool_choice")
         asked = self._take_search_fields()
-        for message in self.history:
-            if type(message) is dict and message.get("role") == "assistant":
-                self._strip_markers(message)
+        history = self.history
+        self._roles = [message.get("role") if type(message) is dict else None for message in history]
+        for message, role in zip(history, self._roles, strict=True):
+            if role == "assistant":
+                self._strip_ours(message)
         for tool in as_dicts(body.get("tools")):
             self.client_tools.add(as_str(as_dict(tool.get("function") or tool.get("custom") or tool).get("name")))
         self.client_tools.discard("")
 
-        last = as_dict(self.history[-1]) if self.history else {}
         self.wish.json_only = self.wants_json()
         if (
-            not last
-            or last.get("role") == "assistant"  # a prefill
+            not history
+            or self._roles[-1] in (None, "assistant")  # a prefill
             or body.get("continue_final_message")
             or body.get("n") not in (None, 1)
             or choice not in (None, "auto", "required")
@@ -52,10 +53,7 @@ class ChatLikeExchange(Exchange):
     @property
     def takes_note(self) -> bool:
         """Many templates refuse a second system message, and one that does not lead cannot be joined."""
-        roles = (as_dict(message).get("role") for message in self.history)
-        return not self.body.get("tools") and (
-            self.has_system_message or all(role not in SYSTEM_ROLES for role in roles)
-        )
+        return not self.body.get("tools") and (self.has_system_message or not any(map(self._roles.count, SYSTEM_ROLES)))
 
     def declare(self, tool: Tool) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
@@ -82,7 +80,8 @@ class ChatLikeExchange(Exchange):
         body, size = self.body, len(self.body)
         asked = body.pop("web_search_options", None) is not None
         if self.model.endswith(":online"):
-            body["model"], self.raw, asked = self.model.removesuffix(":online"), None, True
+            body["model"] = self.model = self.model.removesuffix(":online")
+            self.raw, asked = None, True
         plugins = self.take("plugins", lambda plugin: plugin.get("id") == "web")
         if plugins and not body["plugins"]:
             del body["plugins"]
@@ -95,24 +94,24 @@ class ChatLikeExchange(Exchange):
             self.raw = None
         return asked
 
-    def _strip_markers(self, message: Json) -> None:
-        for key in _REPLAYED_FIELDS:
-            value = message.get(key)
-            if not value:
-                continue
-            stripped = _without_markers(value)
+    def _strip_ours(self, message: Json) -> None:
+        """Clients replay our markers and citations, and strict servers refuse fields that they did not send."""
+        for key in _REPLAYED_FIELDS.intersection(message):
+            value = message[key]
+            stripped = markers.strip(value) if type(value) is str else _parts_without_ours(value)
             if stripped is not value and stripped != value:
                 self.raw = None
-                if key == "content" or str(stripped).strip():
+                if key == "content" or (stripped and str(stripped).strip()):
                     message[key] = stripped
                 else:
                     del message[key]
 
 
-def _without_markers(value: Any) -> Any:
-    if isinstance(value, list):
-        return [
-            {**part, "text": markers.strip(part["text"])} if as_str(as_dict(part).get("text")) else part
-            for part in value
-        ]
-    return markers.strip(value) if isinstance(value, str) else value
+def _parts_without_ours(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    return [
+        {**part, "text": markers.strip(part["text"])} if as_str(as_dict(part).get("text")) else part
+        for part in value
+        if as_dict(part).get("type") != "url_citation"
+    ]

@@ -90,6 +90,7 @@ class Exchange(ABC):
         """A subclass goes on to take all that is ours out of `body`, and sets `raw` to None if it found any."""
         self.raw: bytes | None = raw
         self.body = body
+        self.model = as_str(body.get("model"))
         self.blobs: Blobs | None = None
         self.stream = body.get("stream") is True
         self.wish = Wish()
@@ -118,10 +119,6 @@ class Exchange(ABC):
         return exchange
 
     @property
-    def model(self) -> str:
-        return as_str(self.body.get("model"))
-
-    @property
     def history(self) -> list[Any]:
         return as_list(self.body.get(self.history_key))
 
@@ -136,7 +133,8 @@ class Exchange(ABC):
 
     @property
     def has_system_message(self) -> bool:
-        return bool(self.history) and as_dict(self.history[0]).get("role") in SYSTEM_ROLES
+        history = self.history
+        return bool(history) and as_dict(history[0]).get("role") in SYSTEM_ROLES
 
     def take(self, key: str, is_ours: Callable[[Json], bool]) -> list[Json]:
         """Removes our entries from one of the request's lists, and gives them."""

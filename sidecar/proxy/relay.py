@@ -16,10 +16,8 @@ from sidecar.jsonio import dumps
 from sidecar.proxy.parts import PARTS, Parts
 from sidecar.upstream import UpstreamError, is_loopback
 
-_HOP_BY_HOP = (
-    *("Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection"),
-    *("TE", "Trailer", "Transfer-Encoding", "Upgrade", "Expect"),
-)
+_HOP_BY_HOP = {"connection", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+_HOP_BY_HOP |= {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 OF_THE_BYTES = ("Content-Length", "Content-Encoding")  # untrue once a body is decoded or rewritten
 _WEBSOCKET = tuple(f"Sec-WebSocket-{name}" for name in ("Key", "Version", "Extensions", "Protocol"))
 _PASSING_FRAMES = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
@@ -31,8 +29,9 @@ _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 def passed_on(headers: CIMultiDictProxy[str], also_drop: Collection[str] = ()) -> CIMultiDict[str]:
     kept = headers.copy()
-    for name in (*_HOP_BY_HOP, *also_drop, *",".join(headers.getall("Connection", ())).split(",")):
-        kept.popall(name.strip(), None)
+    named = ",".join(headers.getall("Connection", ())).replace(",", " ").split()
+    for name in (*_HOP_BY_HOP.intersection(map(str.lower, headers)), *also_drop, *named):
+        kept.popall(name, None)
     return kept
 
 

@@ -4,8 +4,8 @@ import re
 
 from sidecar.tool.definition import FETCH, NAMES, SEARCH
 
-_ICONS = {SEARCH: "🔎", FETCH: "📄"}
-_WARNING = "⚠️"
+_SEARCHING, _READING, _WARNING = "🔎", "📄", "⚠️"
+_ICONS = {SEARCH: _SEARCHING, FETCH: _READING}
 _LINE = rf"(?:{'|'.join((*_ICONS.values(), _WARNING))}) (?:{'|'.join(NAMES)}): [^\n]*?(?:\n|(?=</think>)|$)"
 _MARKERS = re.compile(rf"(?:^|(?<=<think>)|(?<=^> )){_LINE}", re.MULTILINE)
 _EMPTY_THINKING = re.compile(r"\A\s*<think>\s*</think>\s*")
@@ -20,7 +20,7 @@ def failed(tool: str, reason: str) -> str:
 
 
 def strip(text: str) -> str:
-    if not any(icon in text for icon in (*_ICONS.values(), _WARNING)):
+    if _SEARCHING not in text and _READING not in text and _WARNING not in text:
         return text
     stripped, count = _MARKERS.subn("", text)
     return _EMPTY_THINKING.sub("", stripped) if count else text

@@ -224,3 +224,11 @@ async def test_replayed_markers_are_stripped(sidecar, model, headers):
     ):
         await complete(sidecar, headers=headers, messages=[*QUESTION, {"role": "assistant", **replayed}, user(marker)])
         assert model.requests[-1].json["messages"][-2:] == [{"role": "assistant", **expected}, user(marker)]
+
+
+async def test_replayed_citations_do_not_reach_the_model_server(sidecar, model):
+    cited = [{"type": "url_citation", "url_citation": {"url": "https://example.org/z"}}]
+    answer = {"role": "assistant", "content": "See https://example.org/z"}
+    question = {"role": "user", "content": "And?"}
+    await complete(sidecar, messages=[question, {**answer, "annotations": cited}, question])
+    assert model.requests[0].json["messages"][-2] == answer
