@@ -1,7 +1,7 @@
 """The one settings model."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -18,9 +18,11 @@ from pydantic import (
     WrapValidator,
     model_validator,
 )
+from pydantic_core import InitErrorDetails
 
 ProviderType = Literal["searxng", "brave", "tavily", "exa", "kagi", "parallel", "you"]
 
+PROVIDERS = ("integrations", "search", "providers")  # their path in the settings
 HOSTED_QUOTA = "500/hour"
 TOOL_DESCRIPTION = (
     "Search the web for current information. Use it for recent events and for facts that you do not know or "
@@ -108,6 +110,13 @@ def _one_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         return validate(value)
     except ValidationError:
         raise ValueError("write true, false or on_request") from None
+
+
+def _given(data: Any, *path: str) -> Any:
+    """A value of input that is not validated yet, whose sections may be mappings or models."""
+    for key in path:
+        data = dict(data).get(key) if isinstance(data, Mapping | BaseModel) else None
+    return data
 
 
 Key = Annotated[SecretStr, AfterValidator(_key)]
@@ -233,11 +242,21 @@ class Settings(Section):
     store: StoreSettings = StoreSettings()
     max_body_mb: int = Field(default=100, ge=1)
 
-    @model_validator(mode="after")
-    def _pinned_provider_exists(self) -> Self:
-        if self.web_search.tool and self.web_search.tool not in self.providers:
-            raise ValueError("web_search.tool names no entry of integrations.search.providers")
-        return self
+    @model_validator(mode="wrap")
+    @classmethod
+    def _pinned_provider_exists(cls, data: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Reads the input, since a check of the finished model would wait for every other mistake's mending."""
+        tool, providers = _given(data, "web_search", "tool"), _given(data, *PROVIDERS)
+        names = ["", *providers] if isinstance(providers, Mapping) else [""]
+        if not isinstance(tool, str | int | float) or str(tool).strip() in (str(name).strip() for name in names):
+            return validate(data)
+        unknown = {"error": ValueError("names no entry of integrations.search.providers")}
+        errors: list[Any] = [InitErrorDetails(type="value_error", loc=("web_search", "tool"), input=tool, ctx=unknown)]
+        try:
+            validate(data)
+        except ValidationError as others:
+            errors += others.errors()
+        raise ValidationError.from_exception_data(cls.__name__, errors)
 
     @property
     def providers(self) -> dict[str, Provider]:

@@ -10,12 +10,11 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from sidecar.config import ProviderType, Settings
+from sidecar.config import PROVIDERS, ProviderType, Settings
 
 Keys = tuple[str, ...]
 
 PROVIDER_TYPES: Keys = get_args(ProviderType)
-_PROVIDERS = ("integrations", "search", "providers")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 _YAML_TAG = "tag:yaml.org,2002:"
 _WORDING = {
@@ -147,7 +146,7 @@ class _Document:
             value = self._value(child, keys)
             if value is not None:
                 data[name] = value
-            elif above in (_PROVIDERS, ("models",)) or _pattern_of(keys) not in _KNOWN:
+            elif above in (PROVIDERS, ("models",)) or _pattern_of(keys) not in _KNOWN:
                 data[name] = {}  # a bare name is an entry, and a misspelt one is still a mistake
         return merged | data
 
@@ -183,7 +182,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
 
 def _add_providers(data: dict[str, Any], search: Sequence[str], environ: Mapping[str, str]) -> list[str]:
     providers = data
-    for key in _PROVIDERS:
+    for key in PROVIDERS:
         providers = providers.setdefault(key, {})
         if not isinstance(providers, dict):
             return []  # validation reports it
@@ -215,7 +214,7 @@ def _explain(error: ErrorDetails) -> tuple[Keys, str]:
         return keys, "unknown setting" + _likely_fix(keys)
     message = _WORDING.get(error["type"], error["msg"].removeprefix("Value error, "))
     message = message.replace("Input should be", "must be")
-    if _pattern_of(keys) == (*_PROVIDERS, "*", "type"):
+    if _pattern_of(keys) == (*PROVIDERS, "*", "type"):
         close = get_close_matches(str(error["input"]).lower(), PROVIDER_TYPES, 1)
         message += f"; did you mean {close[0]}?" if close else " (it defaults to the entry's name)"
     return keys, message
@@ -236,7 +235,7 @@ def _likely_fix(keys: Keys) -> str:
 
 def _pattern_of(keys: Keys) -> Keys:
     """The keys as `setting_keys` writes them."""
-    return tuple("*" if keys[:depth] in (_PROVIDERS, ("models",)) else key for depth, key in enumerate(keys))
+    return tuple("*" if keys[:depth] in (PROVIDERS, ("models",)) else key for depth, key in enumerate(keys))
 
 
 def _dotted(keys: Keys) -> str:

@@ -83,7 +83,7 @@ def test_an_unset_key_leaves_its_provider_out_of_rotation(load):
         (UPSTREAM + "web_search: {max_results: 21}", "must be less than or equal to 20"),
         (UPSTREAM + "web_search: {allowed_domains: a.org}", "write a list"),
         (UPSTREAM + "web_search: {allowed_domains: ['${D}']}", "(${D} is not set)"),
-        (UPSTREAM + "web_search: {tool: brave}", "web_search.tool names no entry"),
+        (UPSTREAM + "web_search: {tool: brave}", "s.yaml:2: web_search.tool: names no entry"),
         (UPSTREAM + 'web_search: {redact: ["\\d+"]}', "backslash in single quotes"),
         (UPSTREAM + "models:\n  *: {}", "s.yaml:3:3: put a name or value that starts with * in quotes"),
         (
@@ -104,8 +104,13 @@ def test_a_mistake_gets_one_message_with_its_place_and_fix(problems, text, expec
 
 
 def test_all_mistakes_come_at_once(problems):
-    text = "users: {identify_by: me}\nmax_body_mb: 0\nmax_body_mb: x\nstor: {}"
-    assert len(problems(text, search=["bing"])) == 6
+    text = "users: {identify_by: me}\nmax_body_mb: 0\nmax_body_mb: x\nstor: {}\nweb_search: {tool: nobody}"
+    assert len(problems(text, search=["bing"])) == 7
+
+
+def test_a_pinned_provider_with_a_mistake_of_its_own_is_not_called_unknown(problems):
+    [problem] = problems(PROVIDERS + "brave: {quota: lots}\nweb_search: {tool: brave}")
+    assert "brave.quota" in problem
 
 
 @pytest.mark.parametrize(

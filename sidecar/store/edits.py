@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 from pydantic import SecretStr, ValidationError
 
 from sidecar import jsonio
-from sidecar.config import Provider, Settings
+from sidecar.config import PROVIDERS, Provider, Settings
 from sidecar.jsonio import Json, as_dict
 
 KeyPath = tuple[str, ...]  # never a dotted string: names hold dots
 
 MODELS = ("models",)
-PROVIDERS = ("integrations", "search", "providers")
 
 
 class Edit(NamedTuple):

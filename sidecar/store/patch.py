@@ -4,18 +4,9 @@ from collections.abc import Iterator
 
 from pydantic import SecretStr, ValidationError
 
-from sidecar.config import Settings
+from sidecar.config import PROVIDERS, Settings
 from sidecar.jsonio import Json, as_dict
-from sidecar.store.edits import (
-    MODELS,
-    PROVIDERS,
-    Baseline,
-    KeyPath,
-    as_document,
-    destination,
-    is_entry,
-    lookup,
-)
+from sidecar.store.edits import MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
 from sidecar.store.errors import InvalidEdit
 
 FIXED = ("upstream", "store")
@@ -75,7 +66,6 @@ def _moved_keys(wanted: Settings, patch: Json, *earlier: Settings) -> Iterator[s
 
 def _problems(error: ValidationError) -> dict[str, str]:
     def key(location: tuple[int | str, ...]) -> str:
-        # Only the check of the pinned provider spans sections, and so has no location.
-        return ".".join(str(part) for part in location if part != "[key]") or "web_search.tool"
+        return ".".join(str(part) for part in location if part != "[key]")
 
     return {key(item["loc"]): item["msg"].removeprefix("Value error, ") for item in error.errors()}
