@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Literal, Self
 
 from sidecar.config import Settings
+from sidecar.config_file import ConfigError
 from sidecar.jsonio import Json, dumps
 from sidecar.store.background import running
 from sidecar.store.edits import Baseline, Edit, lookup
@@ -49,6 +50,13 @@ class LiveSettings:
         await self._rewrite(lambda current: patched(current, merge_patch, self._baseline))
 
     async def reconfigure(self, configured: Settings) -> None:
+        """Raises ConfigError for a new upstream or store: the old one stays connected, and would get the new keys."""
+        addresses = {
+            "upstream": (self.current.upstream, configured.upstream),
+            "store.url": (self.current.store.url, configured.store.url),
+        }
+        if moved := [f"{key}: a change needs a restart" for key, (old, new) in addresses.items() if old != new]:
+            raise ConfigError(moved)
         async with self._changing:
             self._baseline = Baseline(configured)
             self._pruned = False
