@@ -94,8 +94,7 @@ def _open_providers(settings: Settings) -> list[str]:
 
 async def _store_key(parts: Parts, user: str, provider: str, key: str) -> None:
     settings = parts.live.current
-    removes_stored_key = not key and provider in await parts.store.user_keys(user)
-    if not removes_stored_key:
+    if key:  # removing one is always allowed, even while its provider is gone
         if not settings.users.allow_user_keys:
             raise Refusal(403, "The administrator has not allowed personal keys.")
         if provider not in _open_providers(settings):

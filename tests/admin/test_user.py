@@ -95,3 +95,12 @@ async def test_a_link_is_for_an_accepted_user_and_expires(open_for, model_with_k
     later = time.time() + link["expires_in"] + 5
     monkeypatch.setattr(time, "time", lambda: later)
     assert (await site.proxy.get(link["path"])).status == 403
+
+
+async def test_a_key_can_be_removed_while_its_provider_is_gone(open_for, engine):
+    site = await open_for("header")
+    assert await put(site, ANN) == 200
+    await site.parts.live.edit(providers(brave=None))
+    assert await put(site, ANN, "") == 200
+    await site.parts.live.edit(providers(brave={"url": engine.url}))
+    assert await stored(site, "ann") == {}
