@@ -1,4 +1,4 @@
-"""What probes and Prometheus read. These routes need no token, and wait for neither store nor upstream."""
+"""What probes and Prometheus read. These routes need no token, and work without store or upstream."""
 
 import asyncio
 
@@ -26,7 +26,7 @@ async def readyz(request: web.Request) -> web.Response:
 @routes.get("/metrics", name="metrics")
 async def metrics(request: web.Request) -> web.Response:
     parts = request.app[PARTS]
-    parts.searcher.states(parts.live.current)  # brings the provider gauges in step with the settings
+    await parts.searcher.refresh(parts.live.current)
     # With many models this is thousands of lines, which must not hold up the streams.
     body = await asyncio.to_thread(generate_latest, parts.metrics.registry)
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -19,6 +19,7 @@ class Need:
 
 async def needs(parts: Parts) -> list[Need]:
     settings = parts.live.current
+    await parts.searcher.refresh(settings)
     found = [*_provider_needs(parts, settings), *await _upstream_needs(parts, settings)]
     if parts.store.problem:
         found.insert(0, Need(f"The store has a problem: {parts.store.problem}"))

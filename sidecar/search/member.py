@@ -20,7 +20,7 @@ class ProviderState:
     name: str
     state: Literal["ready", "benched", "out_of_quota", "no_key", "off"]
     reason: str = ""
-    quota_remaining: int | None = None  # None with no quota, and until this process has made a call
+    quota_remaining: int | None = None  # None with no quota, and until the store has been asked
 
 
 class Member:
@@ -28,6 +28,7 @@ class Member:
         self.name = name
         self.provider = provider
         self.rate = provider.rate
+        self.counter = f"provider:{name}"  # of its quota, in the store
         self.error: ProviderError | None = None  # the last, until a call succeeds
         self._benched_at = 0.0
         self._benched_until = 0.0

@@ -124,7 +124,7 @@ class Pool:
     async def _spend_quota(self, member: Member) -> None:
         if member.rate is None:
             return
-        spent = await spend(self._store, f"provider:{member.name}", member.rate)
+        spent = await spend(self._store, member.counter, member.rate)
         member.note_quota(spent.remaining, spent.resets_at)
         if not spent.allowed:
             raise _quota_used_up(member)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -20,7 +21,7 @@ from sidecar.search.pool import TIMED_OUT, Pool
 from sidecar.search.redact import redact, redact_for_audit, secret_patterns
 from sidecar.search.roster import NO_PROVIDER, Roster
 from sidecar.search.text import clip, one_line
-from sidecar.store import AuditEvent, Store
+from sidecar.store import AuditEvent, Store, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
 
 __all__ = ["ProviderState", "Searcher"]
@@ -29,6 +30,7 @@ log = structlog.get_logger()
 
 TEST_QUERY = "latest AI research"
 MAX_QUERY_CHARS = 2000
+QUOTA_WAIT_S = 0.25  # a scrape or a page must not hang with the store
 _BACKSTOP_S = 0.02  # the pool's deadline comes this much before the last one, to name the slow provider
 
 
@@ -69,9 +71,17 @@ class Searcher:
             raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
 
     def states(self, settings: Settings) -> list[ProviderState]:
-        """Also brings the provider gauges in step with `settings`."""
         self._roster.follow(settings)
         return [member.state() for member in self._roster.members.values()]
+
+    async def refresh(self, settings: Settings) -> None:
+        """Brings the states and their gauges in step with `settings`, and with what other processes have spent."""
+        self._roster.follow(settings)
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(QUOTA_WAIT_S):
+                for member in self._roster.members.values():
+                    if member.rate:
+                        member.note_quota(*await self._store.left(member.counter, member.rate))
 
     def clear_bench(self) -> None:
         for member in self._roster.members.values():

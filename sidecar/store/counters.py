@@ -38,7 +38,7 @@ class Counters:
             )
             .returning(counters.c.started, counters.c.used)
         )
-        self._started = select(counters.c.started).where(counters.c.name == bindparam("counter"))
+        self._window = select(counters.c.started, counters.c.used).where(counters.c.name == bindparam("counter"))
 
     async def spend(self, counter: str, rate: Rate) -> Spend:
         now = time.time()
@@ -46,5 +46,11 @@ class Counters:
         values = {"counter": counter, "now": now, "lapsed_before": now - rate.seconds, "count": count}
         if count and (taken := await self._database.write(self._take_one, values)):
             return Spend(True, rate.count - taken[0].used, taken[0].started + rate.seconds)
-        window = await self._database.read(self._started, {"counter": counter}) if count else []
-        return Spend(False, 0, (window[0].started if window else now) + rate.seconds)
+        resets_at = (await self.left(counter, rate))[1] if count else now + rate.seconds
+        return Spend(False, 0, resets_at)
+
+    async def left(self, counter: str, rate: Rate) -> tuple[int, float]:
+        now = time.time()
+        rows = await self._database.read(self._window, {"counter": counter})
+        started, used = rows[0] if rows and rows[0].started > now - rate.seconds else (now, 0)
+        return max(0, rate.count - used), started + rate.seconds

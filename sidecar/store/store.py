@@ -85,6 +85,10 @@ class Store:
     async def spend(self, counter: str, rate: Rate) -> Spend:
         return await self._counters.spend(counter, rate)
 
+    async def left(self, counter: str, rate: Rate) -> tuple[int, float]:
+        """How much remains and when the window ends, without spending any."""
+        return await self._counters.left(counter, rate)
+
     def record(self, event: AuditEvent) -> None:
         self._audit.record(event)
 

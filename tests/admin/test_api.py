@@ -1,5 +1,6 @@
 import io
 
+import pytest
 from aiohttp import web
 
 from sidecar.config_file import ConfigError
@@ -90,6 +91,13 @@ async def test_a_test_is_audited_pass_or_fail_and_a_reload_clears_the_bench(site
     assert (await site.get("/api/v1/status"))["needs_you"] == []
 
 
+async def test_the_quota_left_is_the_stores_count_before_any_call_of_this_process(open_site, engine):
+    site = await open_site(**providers(web={"type": "searxng", "url": engine.url, "quota": "3/hour"}))
+    assert 'sidecar_provider_quota_remaining{provider="web"} 3.0' in await site.get("/metrics")
+    await site.parts.store.spend("provider:web", site.settings.providers["web"].rate)  # as another replica would
+    assert (await site.get("/api/v1/status"))["providers"][0]["quota_remaining"] == 2
+
+
 async def test_a_bad_file_is_not_reloaded(open_site):
     def reread():
         raise ConfigError(["users.rate_limit: write a rate"])
@@ -98,6 +106,18 @@ async def test_a_bad_file_is_not_reloaded(open_site):
     response = await site.admin.post("/api/v1/reload")
     assert response.status == 400
     assert "users.rate_limit" in (await response.json())["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("key", "moved"),
+    [("upstream", {"upstream": "http://127.0.0.1:1"}), ("store.url", {"store": {"url": "postgresql:///other"}})],
+)
+async def test_a_reload_that_needs_a_restart_is_refused_whole(open_site, settings_for, key, moved):
+    site = await open_site(lambda: settings_for(upstream_api_key="for the new one", **moved))
+    before = site.settings
+    response = await site.admin.post("/api/v1/reload")
+    assert (response.status, site.settings) == (400, before)
+    assert f"{key}: a change needs a restart" in (await response.json())["error"]["message"]
 
 
 async def test_needs_you_names_each_fault(open_site, model, engine):

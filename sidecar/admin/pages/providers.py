@@ -21,6 +21,7 @@ async def providers(request: web.Request) -> web.Response:
     form = await Form.of(request)
     if request.method == "POST":
         await form.save(form.changes(), then="/providers")
+    await request.app[PARTS].searcher.refresh(form.live.current)
     return _page(request, form)
 
 
