@@ -153,6 +153,9 @@ class WebSearch(Section):
     read_pages: bool = False
     header: HeaderName = "x-sidecar-boons"
 
+    def may_use(self, provider: str) -> bool:
+        return self.tool in ("", provider)
+
 
 class Grant(Section):
     web_search: Annotated[bool | Literal["on_request"], WrapValidator(_one_error)] = True
@@ -226,6 +229,14 @@ class Users(Section):
     allow_user_keys: bool = False
     own_key_rate_limit: RateText = "200/hour"
 
+    @property
+    def identified(self) -> bool:
+        return self.identify_by != "none"
+
+    @property
+    def bring_keys(self) -> bool:
+        return self.allow_user_keys and self.identified
+
 
 class StoreSettings(Section):
     url: SecretStr = SecretStr("")  # it may hold a password
@@ -265,11 +276,10 @@ class Settings(Section):
     @property
     def can_search(self) -> bool:
         """Whether a search has a provider to go to, for some caller."""
-        own_keys = self.users.allow_user_keys and self.users.identify_by != "none"
         return self.web_search.enabled and any(
-            provider.in_rotation or (own_keys and provider.enabled)
+            provider.in_rotation or (self.users.bring_keys and provider.enabled)
             for name, provider in self.providers.items()
-            if self.web_search.tool in ("", name)
+            if self.web_search.may_use(name)
         )
 
     def grant(self, model: str) -> Grant:

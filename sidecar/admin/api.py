@@ -11,8 +11,8 @@ from sidecar.admin.status import needs
 from sidecar.admin.visitor import LINK, make_link
 from sidecar.config import Domain
 from sidecar.config_file import ConfigError
-from sidecar.jsonio import Json
 from sidecar.proxy.parts import PARTS, Parts
+from sidecar.search import results
 from sidecar.store import InvalidEdit
 from sidecar.types import Findings, Query, TimeRange, Topic
 
@@ -77,12 +77,12 @@ async def search(request: web.Request) -> web.Response:
     parts = request.app[PARTS]
     asked = SearchRequest.model_validate(await read_object(request))
     query = Query(asked.query, asked.domains or (), asked.topic or "general", asked.time_range)
-    return json_reply(_as_json(await parts.searcher.search(query, ADMIN, parts.live.current)))
+    return json_reply(results.as_json(await parts.searcher.search(query, ADMIN, parts.live.current)))
 
 
 @routes.post("/api/v1/providers/{name}/test")
 async def post_test(request: web.Request) -> web.Response:
-    return json_reply(_as_json(await try_provider(request.app[PARTS], request.match_info["name"])))
+    return json_reply(results.as_json(await try_provider(request.app[PARTS], request.match_info["name"])))
 
 
 @routes.get("/api/v1/audit")
@@ -111,7 +111,3 @@ async def try_provider(parts: Parts, name: str) -> Findings:
     if name not in settings.providers:
         raise Refusal(404, f"There is no provider named {name}.")
     return await parts.searcher.test(name, ADMIN, settings)
-
-
-def _as_json(findings: Findings) -> Json:
-    return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}

@@ -9,15 +9,10 @@ from sidecar.store.patch import MASK
 _URL_CREDENTIALS = re.compile(r"^(https?://)[^/]*@", re.IGNORECASE)
 
 
-def mask_url(url: str) -> str:
-    return _URL_CREDENTIALS.sub(rf"\g<1>{MASK}@", url)
-
-
 def shown(settings: Settings) -> Json:
     view = settings.model_dump(mode="json")
-    view["upstream"] = mask_url(view["upstream"])
     for provider in view["integrations"]["search"]["providers"].values():
-        provider["url"] = mask_url(provider["url"])
+        provider["url"] = _URL_CREDENTIALS.sub(rf"\g<1>{MASK}@", provider["url"])
     return view
 
 

@@ -23,7 +23,7 @@ async def needs(parts: Parts) -> list[Need]:
     found = [*_provider_needs(parts, settings), *await _upstream_needs(parts, settings)]
     if parts.store.problem:
         found.insert(0, Need(f"The store has a problem: {parts.store.problem}"))
-    if settings.users.allow_user_keys and settings.users.identify_by == "none":
+    if settings.users.allow_user_keys and not settings.users.identified:
         found.append(Need("Personal keys are allowed, but users are not identified. Choose how.", "/users"))
     for model in parts.upstream.refusing_models():
         if settings.grant(model).web_search:
@@ -55,7 +55,7 @@ def _provider_needs(parts: Parts, settings: Settings) -> Iterator[Need]:
         yield Need(f"The search tool is {pinned}, but that provider is switched off.", "/providers")
     for state in parts.searcher.states(settings):
         provider = settings.providers[state.name]
-        if not provider.enabled or pinned not in ("", state.name):
+        if not provider.enabled or not settings.web_search.may_use(state.name):
             continue
         if not provider.in_rotation:
             yield Need(f"The provider {state.name} has no key. Set one, or switch it off.", "/providers")

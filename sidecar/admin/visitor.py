@@ -60,7 +60,7 @@ async def _named_user(request: web.Request) -> str:
 
 
 def _require_users(parts: Parts) -> None:
-    if parts.live.current.users.identify_by == "none":
+    if not parts.live.current.users.identified:
         raise Refusal(403, "This server does not identify users, so there are no personal settings.")
 
 

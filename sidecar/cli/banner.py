@@ -20,7 +20,7 @@ def show(parts: Parts, url: URL, admin_url: URL, grace_period: float) -> None:
     on = [describe(name, provider) for name, provider in settings.providers.items() if provider.in_rotation]
     _row("Clients", f"{url}/v1")
     _row("Admin", f"{admin_url}/ (the token is in {token})")
-    _row("Upstream", without_password(settings.upstream))
+    _row("Upstream", settings.upstream)
     _row("Search", ", ".join(on) or "none")
     _row("Stopping", f"on SIGTERM or Ctrl-C, running answers get {grace_period:g} s to finish")
     for need in [*needs(settings), parts.store.problem]:
@@ -49,7 +49,7 @@ async def warn_if_open(upstream: Upstream, url: URL) -> None:
 def describe(name: str, provider: Provider) -> str:
     if provider.keyless and not provider.key:
         return f"{name} (keyless mode; set {key_variable(provider.type)} for higher limits)"
-    return name if provider.hosted else f"{name} ({without_password(provider.url)})"
+    return name if provider.hosted else f"{name} ({URL(provider.url).with_user(None)})"
 
 
 def needs(settings: Settings) -> list[str]:
@@ -59,8 +59,8 @@ def needs(settings: Settings) -> list[str]:
 
 def missing_keys(settings: Settings) -> dict[str, str]:
     """Each enabled provider that lacks its key, with the fix."""
-    if settings.users.allow_user_keys:
-        return {}  # users may bring their own
+    if settings.users.bring_keys:
+        return {}
     return {
         name: f"set {key_variable(provider.type)} and pass --search {provider.type}, "
         "or give it a key in the config file or the admin pages"
@@ -79,10 +79,6 @@ def why_no_search(settings: Settings) -> str:
     else:
         fix = "no search provider is on; pass --search with a SearXNG's URL, or --search tavily (needs no key)"
     return f"{fix}. Until then, requests are only relayed."
-
-
-def without_password(url: str) -> str:
-    return str(URL(url).with_user(None))
 
 
 def _row(label: str, text: str, colour: str | None = None) -> None:

@@ -109,7 +109,7 @@ class _Checkup:
         return summary(findings)
 
     async def _check_upstream(self, upstream: Upstream) -> str:
-        address = banner.without_password(self._settings.upstream)
+        address = self._settings.upstream
         try:
             self._listed = await upstream.models()
         except UpstreamError as error:

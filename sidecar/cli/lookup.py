@@ -3,7 +3,7 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
 
@@ -14,6 +14,7 @@ from sidecar.cli.options import Setup
 from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
+from sidecar.search import results
 from sidecar.search.service import Searcher
 from sidecar.store import LiveSettings, Store, StoreDown, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
@@ -35,7 +36,7 @@ async def search(text: str, setup: Setup, as_json: bool) -> None:
     except LookupFailed as error:
         raise Failure(f"{error}.\n`sidecar doctor` tests each provider and names the fix.") from None
     if as_json:
-        say(jsonio.dumps({name: value for name, value in asdict(findings).items() if name != "widened"}).decode())
+        say(jsonio.dumps(results.as_json(findings)).decode())
     else:
         _show(findings)
 

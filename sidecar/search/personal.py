@@ -22,7 +22,7 @@ async def search_with_own_keys(pool: Pool, store: Store, job: Job, user: str, se
     members = [
         Member(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
         for name, provider in settings.providers.items()
-        if name in keys and provider.enabled and provider.hosted and settings.web_search.tool in ("", name)
+        if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
     ]
     if not members:
         return None

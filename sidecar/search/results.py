@@ -5,11 +5,11 @@ from datetime import date
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from sidecar.jsonio import as_str
+from sidecar.jsonio import Json, as_str
 from sidecar.search.domains import Fence, locate
 from sidecar.search.providers.base import Hit, Reply
 from sidecar.search.text import plain
-from sidecar.types import Result
+from sidecar.types import Findings, Result
 
 MAX_TITLE = 300
 MAX_SNIPPET = 3000
@@ -36,6 +36,11 @@ def sift(reply: Reply, fence: Fence, count: int) -> tuple[tuple[Result, ...], st
         if len(results) == count:
             break
     return tuple(results.values()), answer or None
+
+
+def as_json(findings: Findings) -> Json:
+    """As the management API and `sidecar search --json` give them."""
+    return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
 
 
 def _path_and_parameters(url: str) -> tuple[str, str]:

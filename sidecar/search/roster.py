@@ -31,7 +31,7 @@ class Roster:
             for name, provider in settings.providers.items()
         }
         usable = [member for member in self.members.values() if member.provider.in_rotation]
-        self.in_rotation = [member for member in usable if settings.web_search.tool in ("", member.name)]
+        self.in_rotation = [member for member in usable if settings.web_search.may_use(member.name)]
         self._metrics.provider_up.clear()
         self._metrics.quota_remaining.clear()
         for member in usable:

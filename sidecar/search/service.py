@@ -140,9 +140,8 @@ class Searcher:
         self._roster.follow(settings)
         members, edition = self._roster.in_rotation, self._roster.edition
         users, options = settings.users, settings.integrations.search
-        has_users = users.identify_by != "none"
 
-        if has_users and users.allow_user_keys and caller.user:
+        if users.bring_keys and caller.user:
             # A personal key that hangs leaves half of the time to the shared ones.
             halfway = (asyncio.get_running_loop().time() + job.deadline) / 2
             own_job = replace(job, deadline=halfway) if members else job
@@ -154,7 +153,7 @@ class Searcher:
                     raise
         if not members:
             raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
-        if has_users:
+        if users.identified:
             await spend_allowance(self._store, f"user:{caller.user}", users.rate_limit)
 
         started = time.perf_counter()

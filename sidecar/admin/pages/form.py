@@ -5,7 +5,6 @@ holds the text that the page first showed. Only fields that differ from their tw
 open does not undo what someone else changed meanwhile. `reset` plus a name undoes that setting's edit.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote
@@ -17,6 +16,7 @@ from sidecar.admin.settings_view import shown
 from sidecar.jsonio import Json, as_dict
 from sidecar.proxy.parts import PARTS
 from sidecar.store import InvalidEdit, LiveSettings, StoreDown
+from sidecar.store.edits import lookup
 from sidecar.store.patch import MASK
 
 
@@ -44,7 +44,7 @@ class Form:
 
     def field(self, *path: str) -> Field:
         name = "".join(f"/{quote(step, safe='')}" for step in path)
-        was = self.sent.get(f"was{name}", _as_text(self._value(path)))
+        was = self.sent.get(f"was{name}", _as_text(lookup(self.view, path)))
         dotted = ".".join(path)
         problems = [text for key, text in self.problems.items() if f"{key}.".startswith(f"{dotted}.")]
         return Field(name, self.sent.get(name, was), was, self.live.source(*path), "; ".join(problems))
@@ -54,14 +54,14 @@ class Form:
         for name, text in self.sent.items():
             kind, *steps = name.split("/")
             if steps and (kind == "reset" or (not kind and text != self.sent.get(f"was{name}"))):
-                *sections, key = path = [unquote(step) for step in steps]
+                *sections, key = path = tuple(map(unquote, steps))
                 if MASK in text:
                     self.refuse(".".join(path), "type it again in full, without the stars")
                 section = patch
                 for step in sections:
                     section[step] = as_dict(section.get(step))
                     section = section[step]
-                section[key] = None if kind else _from_text(text, like=self._value(path))
+                section[key] = None if kind else _from_text(text, like=lookup(self.view, path))
         return patch
 
     def refuse(self, key: str, problem: str, status: int = 400) -> None:
@@ -80,12 +80,6 @@ class Form:
             self.refuse("store", "it is unavailable; try again shortly", 503)
         else:
             raise web.HTTPSeeOther(f"{then}?saved")
-
-    def _value(self, path: Sequence[str]) -> Any:
-        value: Any = self.view
-        for step in path:
-            value = as_dict(value).get(step)
-        return value
 
 
 def _as_text(value: Any) -> str:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from sidecar.admin.render import page
-from sidecar.admin.settings_view import mask_url
 from sidecar.admin.status import needs
 from sidecar.proxy.parts import PARTS
 from sidecar.store import StoreDown
@@ -53,5 +52,5 @@ async def overview(request: web.Request) -> web.Response:
         chart=Chart.of(rows, time.time()),
         recent=recent,
         states=parts.searcher.states(settings),
-        upstream=mask_url(settings.upstream),
+        upstream=settings.upstream,
     )

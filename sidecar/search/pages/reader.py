@@ -56,7 +56,7 @@ class PageReader:
         status = "error"
         try:
             async with asyncio.timeout(settings.web_search.timeout_ms / 1000):
-                if settings.users.identify_by != "none":
+                if settings.users.identified:
                     counter = f"pages:{caller.user}"
                     await spend_allowance(self._store, counter, settings.users.rate_limit, "Page reading")
                 page = await self._read(query, settings)
