@@ -73,7 +73,7 @@ async def test_the_grace_period_or_a_second_signal_ends_the_wait(
         await web.StreamResponse().prepare(request)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(server.gc, "freeze", lambda: None)
+    monkeypatch.setattr(server.heap, "tune", lambda: None)
     monkeypatch.setattr(server.gc, "collect", lambda: None)
     signals = asyncio.Queue()
     async with server.start(Settings(upstream=await server_of({"/x": endless})), FREE, tmp_path) as running:
@@ -122,11 +122,12 @@ async def test_the_warning_does_not_wait_for_an_upstream_that_is_down(closed_url
 
 
 def test_the_summary_says_what_is_missing_and_no_password(capsys, tmp_path):
-    settings = load_settings(None, upstream="http://me:hunter2@m.test", search=["brave", "tavily"], environ={})
+    search = ["brave", "tavily", "http://me:hunter2@s.test"]
+    settings = load_settings(None, upstream="http://m.test", search=search, environ={})
     parts = SimpleNamespace(
         live=SimpleNamespace(current=settings), store=SimpleNamespace(problem=""), data_dir=tmp_path
     )
     banner.show(parts, URL("http://h:1"), URL("http://h:2"), 120)
     summary = capsys.readouterr().out
     assert "tavily (keyless mode" in summary and "brave has no key: set BRAVE_API_KEY" in summary
-    assert "hunter2" not in summary
+    assert "searxng (http://s.test)" in summary and "hunter2" not in summary
