@@ -74,7 +74,6 @@ async def test_the_grace_period_or_a_second_signal_ends_the_wait(
         await asyncio.Event().wait()
 
     monkeypatch.setattr(server.heap, "tune", lambda: None)
-    monkeypatch.setattr(server.gc, "collect", lambda: None)
     signals = asyncio.Queue()
     async with server.start(Settings(upstream=await server_of({"/x": endless})), FREE, tmp_path) as running:
         response = await http.get(running.url / "x")
