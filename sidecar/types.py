@@ -1,6 +1,6 @@
 """The few frozen types that cross modules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Topic = Literal["general", "news"]
@@ -19,6 +19,11 @@ class Caller:
     user: str = ""
     project: str = ""
     conversation: str = ""
+    signed_in: bool = False  # named by the application that the sidecar is part of
+    key: str = field(default="", repr=False, compare=False)  # only so that it can be kept out of queries
+
+
+ADMIN = Caller(user="(admin)")  # searches from the management port; a real user may be called "admin"
 
 
 @dataclass(frozen=True, slots=True)

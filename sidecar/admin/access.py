@@ -9,9 +9,6 @@ from sidecar.admin.render import page
 from sidecar.admin.replies import Refusal, read_form, wants_page
 from sidecar.admin.session import Session, guard_forms, refuse_other_sites
 from sidecar.proxy.parts import PARTS
-from sidecar.types import Caller
-
-ADMIN = Caller(user="admin")  # how the audit log names searches made from this port
 
 _SESSION = Session("sidecar_admin", 12 * 3600, "/")
 _OPEN_ROUTES = {"healthz", "readyz", "metrics", "static", "sign_in"}

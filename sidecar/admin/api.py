@@ -4,7 +4,6 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
 from sidecar.admin import audit
-from sidecar.admin.access import ADMIN
 from sidecar.admin.replies import Refusal, invalid, json_reply, read_object
 from sidecar.admin.settings_view import shown, without_masks
 from sidecar.admin.status import needs
@@ -14,7 +13,7 @@ from sidecar.config_file import ConfigError
 from sidecar.proxy.parts import PARTS, Parts
 from sidecar.search import results
 from sidecar.store import InvalidEdit
-from sidecar.types import Findings, Query, TimeRange, Topic
+from sidecar.types import ADMIN, Findings, Query, TimeRange, Topic
 
 # The flat view's names for keys of the web_search section.
 _FLAT = {

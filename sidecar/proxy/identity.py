@@ -32,7 +32,8 @@ async def identify(request: web.Request, settings: Settings, upstream: Upstream)
         user = request.headers.get(settings.users.header, "")
     elif not user and settings.users.identify_by == "api_key":
         user = await _key_holder(request, upstream)
-    return Caller(_tidy(str(user)), _first(request, _PROJECT), _first(request, _CONVERSATION))
+    context = _first(request, _PROJECT), _first(request, _CONVERSATION)
+    return Caller(_tidy(str(user)), *context, signed_in=bool(request.get(USER)), key=client_key(request))
 
 
 def memory_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:

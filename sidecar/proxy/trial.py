@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+from aiohttp import ClientError
+
 from sidecar.apis.chat import ChatExchange
 from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
 from sidecar.proxy.ladder import Ladder
@@ -12,7 +14,7 @@ from sidecar.proxy.offer import is_offered
 from sidecar.proxy.parts import Parts
 from sidecar.tool import citations, markers
 from sidecar.tool.definition import NAMES, SEARCH
-from sidecar.types import Caller
+from sidecar.types import ADMIN, Caller
 from sidecar.upstream import UpstreamError
 
 
@@ -27,7 +29,7 @@ class Trial:
 
 
 async def _admin() -> Caller:
-    return Caller(user="admin")
+    return ADMIN
 
 
 async def try_question(parts: Parts, model: str, question: str) -> Trial:
@@ -53,7 +55,7 @@ async def try_question(parts: Parts, model: str, question: str) -> Trial:
                     trial.answer = "".join(as_str(as_dict(choice.get("message")).get("content")) for choice in choices)
         else:
             trial.answer = str(exchange.rounds[-1].text)
-    except (UpstreamError, ValueError) as error:
+    except (UpstreamError, ClientError, ValueError) as error:
         trial.error = str(error)
 
     for lookup in (lookup for turn in loop.turns for lookup in turn.lookups if lookup.call.name in NAMES):

@@ -1,5 +1,6 @@
 """Searches on a user's own keys. They share nothing with others: no cache, no bench and no quota."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from pydantic import SecretStr
@@ -9,16 +10,25 @@ from sidecar.search.job import Job, SearchFailed
 from sidecar.search.limits import STORE_DOWN, spend_allowance
 from sidecar.search.member import Member
 from sidecar.search.pool import Pool
-from sidecar.store import Store, StoreError
+from sidecar.store import Store, StoreError, UserKey
 from sidecar.types import Findings
 
+OwnKeys = Mapping[str, UserKey]
 
-async def search_with_own_keys(pool: Pool, store: Store, job: Job, user: str, settings: Settings) -> Findings | None:
-    """None where the user has no key to use. Raises SearchFailed."""
+
+async def own_keys(store: Store, user: str, settings: Settings) -> OwnKeys:
+    if not (settings.users.bring_keys and user):
+        return {}
     try:
-        keys = await store.user_keys(user, settings)
+        return await store.user_keys(user, settings)
     except StoreError:
         raise SearchFailed("failed", STORE_DOWN.format("Web search")) from None
+
+
+async def search_with_own_keys(
+    pool: Pool, store: Store, job: Job, user: str, keys: OwnKeys, settings: Settings
+) -> Findings | None:
+    """None where the user has no key to use. Raises SearchFailed."""
     members = [
         Member(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
         for name, provider in settings.providers.items()

@@ -11,7 +11,7 @@ from sidecar.config import Settings
 _SHORTEST_KEY = 12  # a shorter "key" may be a word
 _VALUE = r"""(?:"[^"]{1,200}"|'[^']{1,200}'|[^\s&]+)"""
 _PASSWORD = r"(?:pass(?:word|wd|phrase)|pwd(?==))"
-_CREDENTIAL = r"(?:(?:api|access|secret|private|account|auth)[_ -]?key|token|secret)"
+_CREDENTIAL = r"(?:(?:api|access|secret|private|account|auth)[_ -]?key|(?<!pad_|eos_|bos_|unk_|sep_|cls_)token|secret)"
 _HAS_DIGIT = r"(?=\S{0,40}\d)"
 
 _SECRETS = [
@@ -44,11 +44,11 @@ _UNBROKEN = re.compile(r"[A-Za-z\d]{16,}")
 _SYLLABLES = re.compile(r"[a-z]{3,}")
 
 
-def secret_patterns(settings: Settings) -> list[str]:
-    """The operator's patterns, and the sidecar's own keys, whatever they look like."""
+def secret_patterns(settings: Settings, *more_keys: str) -> list[str]:
+    """The operator's patterns, and the keys that the sidecar knows of, whatever they look like."""
     secrets = [settings.upstream_api_key, *(provider.key for provider in settings.providers.values())]
-    keys = [re.escape(secret.get_secret_value()) for secret in secrets if len(secret) >= _SHORTEST_KEY]
-    return [*keys, *settings.web_search.redact]
+    keys = [*more_keys, *(secret.get_secret_value() for secret in secrets)]
+    return [*(re.escape(key) for key in keys if len(key) >= _SHORTEST_KEY), *settings.web_search.redact]
 
 
 def redact(text: str, patterns: Iterable[str]) -> str:

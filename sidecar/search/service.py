@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import structlog
@@ -16,7 +17,7 @@ from sidecar.search.client import ProviderClient
 from sidecar.search.job import Job, SearchFailed, prepare
 from sidecar.search.limits import spend_allowance
 from sidecar.search.member import ProviderState
-from sidecar.search.personal import search_with_own_keys
+from sidecar.search.personal import OwnKeys, own_keys, search_with_own_keys
 from sidecar.search.pool import TIMED_OUT, Pool
 from sidecar.search.redact import redact, redact_for_audit, secret_patterns
 from sidecar.search.roster import NO_PROVIDER, Roster
@@ -51,12 +52,12 @@ class Searcher:
 
     async def search(self, query: Query, caller: Caller, settings: Settings) -> Findings:
         """Raises only LookupFailed, and ends within `timeout_ms`."""
-        return await self._audited(query, caller, settings, lambda job, sent: self._find(job, sent, caller, settings))
+        return await self._audited(query, caller, settings, partial(self._find, caller, settings))
 
     async def test(self, name: str, caller: Caller, settings: Settings) -> Findings:
         """One real call to one provider, even if it is benched or off. A failure's message names the fix."""
 
-        async def call(job: Job, _: Query) -> Findings:
+        async def call(job: Job, _query: Query, _keys: OwnKeys) -> Findings:
             self._roster.follow(settings)
             member = self._roster.members.get(name)
             if member is None:
@@ -92,19 +93,24 @@ class Searcher:
         query: Query,
         caller: Caller,
         settings: Settings,
-        find: Callable[[Job, Query], Awaitable[Findings]],
+        find: Callable[[Job, Query, OwnKeys], Awaitable[Findings]],
     ) -> Findings:
         """Redacts, keeps the deadline, and writes one audit event however the search ends."""
         started = time.perf_counter()
         timeout_s = settings.web_search.timeout_ms / 1000
         deadline = asyncio.get_running_loop().time() + timeout_s
-        text, patterns = one_line(clip(query.text, MAX_QUERY_CHARS)), secret_patterns(settings)
-        sent = replace(query, text=redact(text, patterns))
+        text, known_keys = one_line(clip(query.text, MAX_QUERY_CHARS)), [caller.key, self._store.admin_token]
+        patterns = secret_patterns(settings, *known_keys)
         status, provider, result_count = "error", "", 0
         try:
             async with asyncio.timeout_at(deadline):
+                if keys := await own_keys(self._store, caller.user, settings):
+                    patterns = secret_patterns(settings, *known_keys, *(own.key for own in keys.values()))
+                sent = replace(query, text=redact(text, patterns))
+                if any(redact(domain, patterns) != domain for domain in query.domains):
+                    raise SearchFailed("bad_call", "Web search was not run: a domain holds text that must stay private")
                 job = prepare(sent, settings.web_search, deadline - min(_BACKSTOP_S, timeout_s / 10))
-                findings = await find(job, sent)
+                findings = await find(job, sent, keys)
             status, provider, result_count = "success", findings.provider, len(findings.results)
             return replace(findings, response_time=round(time.perf_counter() - started, 3))
         except SearchFailed as error:
@@ -134,26 +140,28 @@ class Searcher:
                 )
             )
 
-    async def _find(self, job: Job, query: Query, caller: Caller, settings: Settings) -> Findings:
+    async def _find(self, caller: Caller, settings: Settings, job: Job, query: Query, keys: OwnKeys) -> Findings:
         if not settings.web_search.enabled:
             raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
         self._roster.follow(settings)
         members, edition = self._roster.in_rotation, self._roster.edition
         users, options = settings.users, settings.integrations.search
 
-        if users.bring_keys and caller.user:
+        if keys:
             # A personal key that hangs leaves half of the time to the shared ones.
             halfway = (asyncio.get_running_loop().time() + job.deadline) / 2
             own_job = replace(job, deadline=halfway) if members else job
             try:
-                if findings := await search_with_own_keys(self._pool, self._store, own_job, caller.user, settings):
+                if findings := await search_with_own_keys(
+                    self._pool, self._store, own_job, caller.user, keys, settings
+                ):
                     return findings
-            except SearchFailed:
-                if not members:
+            except SearchFailed as error:
+                if not members or error.trouble == "rate_limit":
                     raise
         if not members:
             raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
-        if users.identified:
+        if users.identified or caller.signed_in:
             await spend_allowance(self._store, f"user:{caller.user}", users.rate_limit)
 
         started = time.perf_counter()

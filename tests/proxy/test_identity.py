@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from sidecar import USER, setup
 from sidecar.proxy.parts import PARTS
 from tests.completion import complete
 from tests.proxy.support import told
@@ -82,3 +83,29 @@ async def test_the_audit_gets_the_project_and_the_conversation(start, model):
     assert (first.user, first.project, first.conversation) == ("", "proj", "chat")
     assert (second.user[:4], second.project, second.conversation) == ("Zoëx", "p", "c")
     assert len(second.user) <= 200
+
+
+async def test_the_callers_key_and_the_admin_token_stay_out_of_a_query(start, model, engine, monkeypatch):
+    monkeypatch.setenv("SIDECAR_ADMIN_TOKEN", "plain-admin-words")
+    model.will(search("why 401 with plain-alice-words and plain-admin-words"), Say("Done."))
+    await complete(await start(), headers={"Authorization": "Bearer plain-alice-words"})
+    assert engine.queries == ["why 401 with and"]
+
+
+async def test_a_redacted_word_does_not_leave_as_a_domain(start, model, engine):
+    model.will(Say(calls=[("web_search", {"query": "roadmap", "domains": ["projectx.corp.example"]})]), Say("Done."))
+    completion = await complete(await start(web_search={"redact": ["projectx"]}))
+    assert (completion.text, engine.queries) == ("Done.", [])
+
+
+async def test_a_user_named_by_the_applications_sign_in_is_limited(aiohttp_client, settings_for, model, engine):
+    @web.middleware
+    async def sign_in(request, handler):
+        request[USER] = "alice"
+        return await handler(request)
+
+    app = web.Application(middlewares=[sign_in])
+    setup(app, settings_for(users={"rate_limit": "1/hour"}))
+    model.will(search("one"), search("two"), Say("Done."))
+    await complete(await aiohttp_client(app))
+    assert engine.queries == ["one"]

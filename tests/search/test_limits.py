@@ -81,10 +81,10 @@ async def test_a_personal_key_comes_first_and_spends_only_its_own_limit(rig, pro
     users = {**USERS, "own_key_rate_limit": "2/hour"}
     settings = providers.settings("ab", {"b": {"key": "", "quota": "1/hour"}}, {"cache_ttl_s": 300}, users=users)
     await give_key(rig, settings, "b")
-    for _ in range(3):
+    for _ in range(2):
         await rig.search(settings, user="ann")
-    assert (providers.called, keys_sent(providers)) == ("bba", ["anns", "anns", "shared"])
     assert (await rig.failure(settings, user="ann")).trouble == "rate_limit"
+    assert (providers.called, keys_sent(providers)) == ("bb", ["anns", "anns"])
 
 
 async def test_what_a_personal_key_found_is_not_served_to_others(rig, providers):

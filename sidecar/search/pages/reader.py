@@ -25,6 +25,8 @@ AUDIT_PROVIDER = "web_fetch"
 MAX_DOWNLOADS = 16
 MAX_EXTRACTIONS = 4
 
+NOT_INSTALLED = "read_pages is on, but its extra is missing: run pip install '.[pages]' in the checkout."
+
 
 class PageReader:
     def __init__(
@@ -43,6 +45,9 @@ class PageReader:
         self._downloads = asyncio.Semaphore(MAX_DOWNLOADS)
         self._extractions = asyncio.Semaphore(MAX_EXTRACTIONS)
 
+    def problem(self, settings: Settings) -> str:
+        return NOT_INSTALLED if settings.web_search.read_pages and not self.available else ""
+
     async def __aenter__(self) -> Self:
         self._downloader = Downloader(self._resolver or aiohttp.ThreadedResolver(), self._socket_factory)
         return self
@@ -56,7 +61,7 @@ class PageReader:
         status = "error"
         try:
             async with asyncio.timeout(settings.web_search.timeout_ms / 1000):
-                if settings.users.identified:
+                if settings.users.identified or caller.signed_in:
                     counter = f"pages:{caller.user}"
                     await spend_allowance(self._store, counter, settings.users.rate_limit, "Page reading")
                 page = await self._read(query, settings)
@@ -90,7 +95,7 @@ class PageReader:
         self._store.record(
             AuditEvent(
                 time=time.time(),
-                query=redact_for_audit(query.url, secret_patterns(settings)),
+                query=redact_for_audit(query.url, secret_patterns(settings, caller.key, self._store.admin_token)),
                 status=status,
                 provider=AUDIT_PROVIDER,
                 result_count=int(status == "success"),
