@@ -48,6 +48,8 @@ def _provider_needs(parts: Parts, settings: Settings) -> Iterator[Need]:
     if not settings.web_search.enabled:
         yield Need("Web search is switched off.", "/web-search")
         return
+    if problem := parts.pages.problem(settings):
+        yield Need(problem, "/web-search")
     pinned = settings.web_search.tool
     if not any(provider.enabled for provider in settings.providers.values()):
         yield Need("No search provider is picked. Add one, or switch one on.", "/providers")

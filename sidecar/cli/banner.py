@@ -23,7 +23,7 @@ def show(parts: Parts, url: URL, admin_url: URL, grace_period: float) -> None:
     _row("Upstream", settings.upstream)
     _row("Search", ", ".join(on) or "none")
     _row("Stopping", f"on SIGTERM or Ctrl-C, running answers get {grace_period:g} s to finish")
-    for need in [*needs(settings), parts.store.problem]:
+    for need in [*needs(settings), parts.pages.problem(settings), parts.store.problem]:
         if need:
             _row("Needs you", need, "yellow")
 

@@ -29,7 +29,8 @@ class LiveSettings:
         self._adopt([])
 
     async def __aenter__(self) -> Self:
-        await self._catch_up()
+        with suppress(StoreDown):
+            await self.load()
         self._polling = running(self._keep_polling())
         await self._polling.__aenter__()
         return self
@@ -61,7 +62,7 @@ class LiveSettings:
             self._baseline = Baseline(configured)
             self._pruned = False
             self._adopt(self._edits)
-        await self._catch_up()
+        await self.catch_up()
 
     def source(self, *path: str) -> Literal["default", "configured", "edited"]:
         if any(edit.path[: len(path)] == path for edit in self._edits):
@@ -85,7 +86,8 @@ class LiveSettings:
             self._pruned = True
             self._adopt(edits)
 
-    async def _catch_up(self) -> None:
+    async def catch_up(self) -> None:
+        """Also deletes edits, so it waits for start-up to succeed: a mistaken second start must cost nothing."""
         with suppress(StoreDown):
             await self.load()
             if not self._pruned:
@@ -95,4 +97,4 @@ class LiveSettings:
     async def _keep_polling(self) -> None:
         while True:
             await asyncio.sleep(POLL_EVERY_S)
-            await self._catch_up()
+            await self.catch_up()

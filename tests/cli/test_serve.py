@@ -1,17 +1,18 @@
 import asyncio
 import json
 import signal
-from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from yarl import URL
 
+from sidecar import create_app
 from sidecar.cli import banner, server
 from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
 from sidecar.config_file import load_settings
+from sidecar.proxy.parts import PARTS
 from sidecar.upstream import Upstream
 from tests.cli.conftest import announced, replying
 
@@ -98,6 +99,17 @@ async def test_a_port_in_use_names_its_flag(busy_port, closed_url, tmp_path):
             pass
 
 
+async def test_a_start_that_fails_ends_no_edit(busy_port, closed_url, tmp_path):
+    async with server.start(Settings(upstream=closed_url), FREE, tmp_path) as running:
+        await running.parts.live.edit({"max_body_mb": 7})
+        taken = Listening("127.0.0.1", busy_port, "127.0.0.1", 0)
+        with pytest.raises(Failure):
+            async with server.start(Settings(upstream=closed_url, max_body_mb=50), taken, tmp_path):
+                pass
+        await running.parts.live.load()
+        assert running.parts.live.current.max_body_mb == 7
+
+
 async def test_a_store_error_is_a_message(closed_url, tmp_path):
     with pytest.raises(Failure, match=r"store\.url|SIDECAR_"):
         async with server.start(Settings(upstream=closed_url, store={"url": "nonsense"}), FREE, tmp_path):
@@ -123,10 +135,11 @@ async def test_the_warning_does_not_wait_for_an_upstream_that_is_down(closed_url
 def test_the_summary_says_what_is_missing_and_no_password(capsys, tmp_path):
     search = ["brave", "tavily", "http://me:hunter2@s.test"]
     settings = load_settings(None, upstream="http://m.test", search=search, environ={})
-    parts = SimpleNamespace(
-        live=SimpleNamespace(current=settings), store=SimpleNamespace(problem=""), data_dir=tmp_path
-    )
+    reading = settings.web_search.model_copy(update={"read_pages": True})
+    parts = create_app(settings.model_copy(update={"web_search": reading}), data_dir=tmp_path)[PARTS]
+    parts.pages.available = False
     banner.show(parts, URL("http://h:1"), URL("http://h:2"), 120)
     summary = capsys.readouterr().out
     assert "tavily (keyless mode" in summary and "brave has no key: set BRAVE_API_KEY" in summary
     assert "searxng (http://s.test)" in summary and "hunter2" not in summary
+    assert "read_pages is on, but its extra is missing" in summary

@@ -39,6 +39,7 @@ async def test_an_edit_that_has_ended_does_not_return(store):
     await LiveSettings(two, store).load()  # only looks
     for configured, expected in [(configure(), 9), (two, 2), (configure(), 5)]:
         async with LiveSettings(configured, store) as restarted:
+            await restarted.catch_up()
             assert restarted.current.web_search.max_results == expected
 
 
