@@ -231,10 +231,10 @@ def search() -> list[Panel]:
         ).max(1),
         graph(
             "Quota left",
-            "Calls left in each provider's window, known from its first call on. Replicas share one quota.",
+            "Calls left in each provider's window. Replicas share one quota.",
             "short",
             {"{{provider}}": f"min by (provider) ({series('provider_quota_remaining')} >= 0)"},
-        ).no_value("No provider with a quota has been called"),
+        ).no_value("No provider has a quota"),
         graph(
             "Blocked searches",
             "Searches and page reads a minute that a user's limit, a quota, a domain list or a guard "

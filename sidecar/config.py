@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -89,9 +90,15 @@ def _domain(text: str) -> str:
 def _pattern(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("write a number")
+    return value
 
 
 def _key(key: SecretStr) -> SecretStr:
@@ -120,6 +127,7 @@ def _given(data: Any, *path: str) -> Any:
 
 
 Key = Annotated[SecretStr, AfterValidator(_key)]
+Number = Annotated[int, BeforeValidator(_not_boolean)]
 RateText = Annotated[str, AfterValidator(_rate)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Domain = Annotated[str, AfterValidator(_domain)]
@@ -141,9 +149,9 @@ class Section(BaseModel):
 class WebSearch(Section):
     enabled: bool = True
     tool: str = ""
-    max_results: int = Field(default=5, ge=1, le=20)
-    max_searches_per_request: int = Field(default=3, ge=1, le=10)
-    timeout_ms: int = Field(default=15000, ge=1, le=600_000)
+    max_results: Number = Field(default=5, ge=1, le=20)
+    max_searches_per_request: Number = Field(default=3, ge=1, le=10)
+    timeout_ms: Number = Field(default=15000, ge=1, le=600_000)
     tool_description: str = Field(default=TOOL_DESCRIPTION, min_length=1)
     system_note: str = SYSTEM_NOTE
     allowed_domains: tuple[Domain, ...] = ()
@@ -202,8 +210,8 @@ class Provider(Section):
 
 class Search(Section):
     strategy: Literal["round_robin", "random", "priority"] = "round_robin"
-    hedge_ms: int = Field(default=2000, ge=0)
-    cache_ttl_s: int = Field(default=300, ge=0)
+    hedge_ms: Number = Field(default=2000, ge=0, le=600_000)
+    cache_ttl_s: Number = Field(default=300, ge=0, le=30 * 86400)
     providers: dict[ProviderName, Provider] = {}
 
     @model_validator(mode="before")
@@ -240,7 +248,7 @@ class Users(Section):
 
 class StoreSettings(Section):
     url: SecretStr = SecretStr("")  # it may hold a password
-    audit_days: int = Field(default=30, ge=1)
+    audit_days: Number = Field(default=30, ge=1, le=36_500)
 
 
 class Settings(Section):
@@ -251,7 +259,7 @@ class Settings(Section):
     integrations: Integrations = Integrations()
     users: Users = Users()
     store: StoreSettings = StoreSettings()
-    max_body_mb: int = Field(default=100, ge=1)
+    max_body_mb: Number = Field(default=100, ge=1, le=100_000)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -283,8 +291,9 @@ class Settings(Section):
         )
 
     def grant(self, model: str) -> Grant:
-        """The exact name first, then the longest matching pattern."""
-        if model in self.models:
-            return self.models[model]
-        patterns = [pattern for pattern in self.models if fnmatchcase(model, pattern)]
+        """The exact name first, then the longest matching pattern. Ollama's `:latest` may be left out of either."""
+        twin = model.removesuffix(":latest") if model.endswith(":latest") else f"{model}:latest"
+        if exact := self.models.get(model) or self.models.get(twin):
+            return exact
+        patterns = [pattern for pattern in self.models if fnmatchcase(model, pattern) or fnmatchcase(twin, pattern)]
         return self.models[max(patterns, key=len)] if patterns else Grant()

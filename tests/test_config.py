@@ -85,3 +85,16 @@ def test_the_manuals_example_loads(tmp_path):
     path = tmp_path / "sidecar.yaml"
     path.write_text(re.search(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     assert load_settings(path, environ={"BRAVE_API_KEY": "k"}).providers["brave"].in_rotation
+
+
+@pytest.mark.parametrize(("rule", "model"), [("llama3", "llama3:latest"), ("llama3:latest", "llama3")])
+def test_a_grant_covers_both_of_ollamas_names_for_a_model(rule, model):
+    settings = Settings.model_validate({"upstream": "http://127.0.0.1:1", "models": {rule: {"web_search": False}}})
+    assert settings.grant(model).web_search is False
+    assert settings.grant("llama3:70b").web_search is True
+
+
+@pytest.mark.parametrize("section", [{"max_results": True}, {"redact": ["a{99999999999}"]}, {"redact": ["(" * 5000]}])
+def test_values_that_only_look_usable_are_refused(section):
+    with pytest.raises(ValueError, match=f"web_search.{next(iter(section))}"):
+        Settings.model_validate({"upstream": "http://127.0.0.1:1", "web_search": section})

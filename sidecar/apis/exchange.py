@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from sidecar.apis.blobs import MIN_BYTES, Blobs
 from sidecar.apis.calls import Call
 from sidecar.apis.opening import Passes
-from sidecar.apis.round import Round
+from sidecar.apis.round import Round, drained
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads
 from sidecar.tool import citations
 from sidecar.tool.definition import FETCH, SEARCH, Tool
@@ -308,9 +308,7 @@ class Exchange(ABC):
         vars(self).clear()
 
     def drain(self) -> bytes:
-        frames = b"".join(self.out)
-        self.out.clear()
-        return frames
+        return drained(self.out)
 
     def cite(self, text: Any) -> list[citations.Citation]:
         """The checked citations in a text, which is decoded only if there was anything to cite."""

@@ -68,7 +68,7 @@ class Round(ABC):
             self.body += data
             if len(self.body) > MAX_BODY_BYTES:
                 self.fail("The model server's reply is too large.")
-        return self._drain()
+        return drained(self._out)
 
     def close(self, used_ids: set[str], default_query: str | None) -> bytes:
         """With a `default_query`, a round that made no call of ours has searched for that."""
@@ -97,7 +97,7 @@ class Round(ABC):
             if held.strip():
                 self._say(held)
             self._announce()
-        return self._drain()
+        return drained(self._out)
 
     @property
     def hands_over(self) -> bool:
@@ -215,7 +215,8 @@ class Round(ABC):
             self.answered = True
             self.send_call(draft, str(draft.arguments), first=True)
 
-    def _drain(self) -> bytes:
-        frames = b"".join(self._out)
-        self._out.clear()
-        return frames
+
+def drained(frames: list[bytes]) -> bytes:
+    data = b"".join(frames)
+    frames.clear()
+    return data

@@ -6,10 +6,14 @@ from sidecar.apis.exchange import Exchange
 from sidecar.config import Settings
 from sidecar.tool.definition import SEARCH
 
+MAX_MODEL_CHARS = 1000
+
 
 def is_offered(exchange: Exchange, headers: Mapping[str, str], settings: Settings) -> bool:
     wish, web_search = exchange.wish, settings.web_search
     boons = {boon.strip() for boon in headers.get(web_search.header, "").lower().split(",")}
+    if len(exchange.model) > MAX_MODEL_CHARS:  # what is known of a model is kept under its name
+        return False
     if wish.search == "never" or "off" in boons or headers.get("x-sidecar-task") or not settings.can_search:
         return False
     # A client that brings a search of its own keeps it. A hosted tool is a clearer wish than such a name.

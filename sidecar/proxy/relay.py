@@ -40,7 +40,9 @@ def upstream_headers(request: web.Request, parts: Parts, also_drop: Collection[s
     if not parts.standalone and "Content-Encoding" in headers:  # the application's server has decompressed it
         for name in OF_THE_BYTES:
             headers.popall(name, None)
-    if _OUR_COOKIES in (cookies := headers.get("Cookie", "")):  # browsers send them to every port of the host
+    if _OUR_COOKIES in (
+        cookies := ";".join(headers.getall("Cookie", ()))
+    ):  # browsers send them to every port of the host
         del headers["Cookie"]
         if others := [cookie for cookie in cookies.split(";") if not cookie.lstrip().startswith(_OUR_COOKIES)]:
             headers["Cookie"] = ";".join(others).lstrip()

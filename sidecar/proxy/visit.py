@@ -54,6 +54,9 @@ class Visit:
             return response
         except ConnectionError:
             return web.Response(status=status)
+        except Exception:
+            status, self._result = 500, "upstream_error"  # our own fault, which the error alerts must see too
+            raise
         finally:
             self._parts.metrics.active -= 1
             if self._stream:
@@ -121,6 +124,8 @@ class Visit:
             self._searches = len(lookups.ran)
 
         if reply:
+            if ladder.rung is Rung.PLAIN and not reply.ok and not loop.turns:
+                self._fallbacks = []  # the client's own request is at fault, as with an unknown model
             if stream:
                 stream.stop()
             offered = {} if ladder.rung is Rung.PLAIN else {settings.web_search.header: SEARCH}
