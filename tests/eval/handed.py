@@ -13,7 +13,7 @@ SETTINGS = Settings(upstream="http://unused.example")
 
 async def measure(sites, questions, results, folder):
     """The question is the query. Reading opens the first result."""
-    yield ["Setting", "Answer handed over", *PLACES, "Mean characters"]
+    yield ["Setting", "Answer handed over", *map(str.title, PLACES), "Mean characters"]
     metrics = Metrics()
     async with Store(StoreSettings(), folder, metrics) as store:
         for name, text_length, reads in [
