@@ -10,11 +10,18 @@ from collections.abc import Callable
 CHECK_EVERY_S = 5
 BUSY_CPU_S = 1.0  # less work than this leaves nothing worth giving back
 
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def tune() -> None:
     gc.collect()
     gc.freeze()  # what start-up made lives for good; later collections need not walk it
     gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
+    if _glibc:
+        # Otherwise each long conversation's buffers go back to the kernel, and the next pays for every page anew.
+        _glibc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 async def shrink_after_bursts(is_idle: Callable[[], bool]) -> None:
@@ -24,6 +31,6 @@ async def shrink_after_bursts(is_idle: Callable[[], bool]) -> None:
         await asyncio.sleep(CHECK_EVERY_S)
         if is_idle() and time.process_time() - shrunk_at > BUSY_CPU_S:
             gc.collect()
-            if platform.libc_ver()[0] == "glibc":
-                ctypes.CDLL(None).malloc_trim(0)
+            if _glibc:
+                _glibc.malloc_trim(0)
             shrunk_at = time.process_time()
