@@ -1,4 +1,4 @@
-"""The model APIs, each a dialect with no I/O. `exchange.py` defines the terms."""
+"""The model APIs, each a dialect with no I/O. Start at `exchange.py`."""
 
 from sidecar.apis.chat import ChatExchange
 from sidecar.apis.exchange import Exchange

@@ -7,10 +7,10 @@ from typing import Any
 
 from sidecar.apis.calls import Draft, new_id
 from sidecar.apis.chat_like import ChatLikeExchange
-from sidecar.apis.exchange import Turn
 from sidecar.apis.opening import Passes
 from sidecar.apis.round import Round
 from sidecar.apis.shape import PLACEHOLDER, Text, filling
+from sidecar.apis.turns import Turn
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
 
 CHUNK = "chat.completion.chunk"

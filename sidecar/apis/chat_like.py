@@ -3,8 +3,9 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from sidecar.apis.exchange import SYSTEM_ROLES, Exchange, Lookup, Terms, Turn, scope_of
+from sidecar.apis.exchange import SYSTEM_ROLES, Exchange
 from sidecar.apis.shape import Text
+from sidecar.apis.turns import Lookup, Terms, Turn, scope_of
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.tool import markers
 from sidecar.tool.definition import FETCH, NAMES, SEARCH, Tool

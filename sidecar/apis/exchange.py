@@ -1,80 +1,23 @@
 """What the loop needs from an API.
 
-An *exchange* is one client request and its one answer. A *round* is one request to the model server on its
-behalf. A *lookup* is one search or page that the model asked for, and a *turn* is a round's lookups together with
-what the model said beside them. A dialect subclasses `Exchange` and `Round`, and does no I/O.
+An *exchange* is one client request and its one answer. A *round* is one request to the model server on its behalf.
+A dialect subclasses `Exchange` and `Round`, and does no I/O.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 from sidecar.apis.blobs import MIN_BYTES, Blobs
-from sidecar.apis.calls import Call
 from sidecar.apis.opening import Passes
 from sidecar.apis.round import Round, drained
+from sidecar.apis.turns import Lookup, Plan, Turn, Wish
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads
 from sidecar.tool import citations
-from sidecar.tool.definition import FETCH, SEARCH, Tool
-from sidecar.tool.sources import Listing, Sources, failure_text
-from sidecar.types import LookupFailed, PageQuery, Query, Scope
+from sidecar.tool.definition import Tool
+from sidecar.tool.sources import Sources
 
 SYSTEM_ROLES = ("system", "developer")
-
-
-class Terms(NamedTuple):
-    """The client's conditions for one of our tools. They apply within the operator's."""
-
-    scope: Scope = Scope()
-    max_uses: int | None = None
-
-
-@dataclass(slots=True)
-class Wish:
-    """What the request says about search."""
-
-    search: Literal["never", "if_granted", "asked"] = "never"
-    tools: dict[str, Terms] = field(default_factory={SEARCH: Terms(), FETCH: Terms()}.copy)
-    named: frozenset[str] = frozenset()  # declared by the client, so offered even where they can only fail
-    only_if_asked: bool = False  # search would change what the client measures or parses
-    max_lookups: int | None = None
-    max_results: int | None = None
-    forced: bool = False  # the first round must search
-    json_only: bool = False  # the answer's text must be JSON and nothing else
-
-
-@dataclass(slots=True, eq=False)
-class Lookup:
-    call: Call
-    query: Query | PageQuery | None = None
-    listing: Listing | None = None
-    error: LookupFailed | None = None
-
-    @property
-    def subject(self) -> str:
-        return "" if not self.query else self.query.text if isinstance(self.query, Query) else self.query.url
-
-    def text(self, short: bool) -> str:
-        """What the model is told."""
-        if self.listing:
-            return self.listing.text(short)
-        return failure_text(self.error) if self.error else ""
-
-
-class Turn(NamedTuple):
-    said: Any  # the model's text and reasoning, in the dialect's own form
-    lookups: Sequence[Lookup]
-
-
-class Plan(NamedTuple):
-    """How to put the next round to the model. With no tools, the turns' results go in as plain text."""
-
-    tools: Sequence[Tool] = ()
-    note: str = ""
-    turns: Sequence[Turn] = ()
-    short: bool = False
-    force: bool = False
 
 
 class Exchange(ABC):
@@ -337,16 +280,3 @@ def _added(first: Mapping[str, Any], second: Mapping[str, Any]) -> Json:
         elif value is not None or key not in total:
             total[key] = value
     return total
-
-
-def scope_of(options: Json) -> Scope:
-    """The domain lists of a hosted tool."""
-    allowed, blocked = (
-        tuple(domain for entry in as_list(options.get(key)) if (domain := _bare(as_str(entry))))
-        for key in ("allowed_domains", "blocked_domains")
-    )
-    return Scope(allowed, blocked)
-
-
-def _bare(entry: str) -> str:
-    return entry.strip().lower().split("://")[-1].removeprefix("*.").rstrip("/*")

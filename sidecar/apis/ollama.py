@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from sidecar.apis.calls import Draft
 from sidecar.apis.chat_like import ChatLikeExchange
-from sidecar.apis.exchange import Turn
 from sidecar.apis.opening import Passes
 from sidecar.apis.round import Round
 from sidecar.apis.shape import Text
+from sidecar.apis.turns import Turn
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
 
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from sidecar.apis.exchange import Exchange, Plan, Turn
+from sidecar.apis.exchange import Exchange
+from sidecar.apis.turns import Plan, Turn
 from sidecar.tool.definition import Tool
 from sidecar.types import Fallback
 from sidecar.upstream import Upstream

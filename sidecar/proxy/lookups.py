@@ -7,7 +7,8 @@ from dataclasses import replace
 import structlog
 
 from sidecar.apis.calls import Call
-from sidecar.apis.exchange import Exchange, Lookup
+from sidecar.apis.exchange import Exchange
+from sidecar.apis.turns import Lookup
 from sidecar.config import Settings
 from sidecar.proxy.parts import Parts
 from sidecar.tool.arguments import read_page_query, read_query

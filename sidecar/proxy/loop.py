@@ -9,10 +9,11 @@ from time import perf_counter
 import aiohttp
 
 from sidecar.apis.calls import Call
-from sidecar.apis.exchange import Exchange, Lookup, Turn
+from sidecar.apis.exchange import Exchange
 from sidecar.apis.frames import FrameTooLong
 from sidecar.apis.opening import Passes
 from sidecar.apis.round import Round
+from sidecar.apis.turns import Lookup, Turn
 from sidecar.proxy.ladder import NOT_OUR_DOING, Failure, Ladder, Rung
 from sidecar.proxy.lookups import Lookups
 from sidecar.proxy.stream import Stream

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cachetools import TTLCache
 
-from sidecar.apis.exchange import Exchange, Turn
+from sidecar.apis.exchange import Exchange
+from sidecar.apis.turns import Turn
 from sidecar.jsonio import dumps
 
 EXPIRY_S = 3600

@@ -3,7 +3,7 @@
 import json
 
 from sidecar.apis import dialect_for
-from sidecar.apis.exchange import Plan, Turn
+from sidecar.apis.turns import Plan, Turn
 from sidecar.tool.definition import search_tool
 from tests.dialects.clients import user
 from tests.dialects.common import frames

@@ -3,12 +3,13 @@
 from typing import Any
 
 from sidecar.apis.calls import new_id
-from sidecar.apis.exchange import Exchange, Lookup, Plan, Terms, Turn, scope_of
+from sidecar.apis.exchange import Exchange
 from sidecar.apis.messages import items
 from sidecar.apis.messages.round import MessagesRound
 from sidecar.apis.messages.writer import Writer, frame
 from sidecar.apis.opening import Passes
 from sidecar.apis.round import Round
+from sidecar.apis.turns import Lookup, Plan, Terms, Turn, scope_of
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
 from sidecar.tool.definition import FETCH, NAMES, SEARCH, Tool
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from sidecar.apis.calls import Call
-from sidecar.apis.exchange import Lookup, Turn
+from sidecar.apis.turns import Lookup, Turn
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.tool.definition import FETCH, NAMES, SEARCH
 from sidecar.tool.sources import Listing, Source, Sources

@@ -5,12 +5,13 @@ from itertools import groupby
 from typing import Any
 
 from sidecar.apis.calls import new_id
-from sidecar.apis.exchange import Exchange, Lookup, Plan, Terms, Turn, scope_of
+from sidecar.apis.exchange import Exchange
 from sidecar.apis.opening import Passes
 from sidecar.apis.responses import ids
 from sidecar.apis.responses.round import ResponsesRound
 from sidecar.apis.responses.writer import SAID, Item, Writer
 from sidecar.apis.round import Round
+from sidecar.apis.turns import Lookup, Plan, Terms, Turn, scope_of
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
 from sidecar.tool.definition import FETCH, SEARCH, Tool
 
