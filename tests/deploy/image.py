@@ -30,6 +30,8 @@ class Image:
         self.user, self.group = self.last["USER"].split(":")
 
     def build(self):
+        # The build hides /tmp and the home folder, so a checkout in either would get no mount point.
+        (self.root / TOOLS.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
         folder = "/"
         for instruction, value in self.steps:
             if instruction == "WORKDIR":
