@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from sidecar.apis.exchange import SYSTEM_ROLES, Exchange
 from sidecar.apis.shape import Text
 from sidecar.apis.turns import Lookup, Terms, Turn, scope_of
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, loads_sparing
 from sidecar.tool import markers
 from sidecar.tool.definition import FETCH, NAMES, SEARCH, Tool
 
@@ -22,10 +22,11 @@ class ChatLikeExchange(Exchange):
         choice = body.get("tool_choice")
         asked = self._take_search_fields()
         history = self.history
-        self._roles = [message.get("role") if type(message) is dict else None for message in history]
-        for message, role in zip(history, self._roles, strict=True):
-            if role == "assistant":
-                self._strip_ours(message)
+        self._roles = []
+        for place, message in enumerate(map(as_dict, history)):
+            self._roles.append(role := message.get("role"))
+            if role == "assistant" and _strip_ours(message):
+                history[place], self.raw = message, None
         for tool in as_dicts(body.get("tools")):
             self.client_tools.add(as_str(as_dict(tool.get("function") or tool.get("custom") or tool).get("name")))
         self.client_tools.discard("")
@@ -44,6 +45,11 @@ class ChatLikeExchange(Exchange):
         else:
             self.wish.search = "asked" if asked else "if_granted"
         self.wish.only_if_asked = self.wish.json_only or bool(body.get("logprobs"))
+
+    @staticmethod
+    def decode_large(raw: bytes) -> Any:
+        """Each message is looked at once and let go, so a long conversation is neither held twice nor encoded again."""
+        return loads_sparing(raw, "messages")
 
     @abstractmethod
     def wants_json(self) -> bool: ...
@@ -95,17 +101,20 @@ class ChatLikeExchange(Exchange):
             self.raw = None
         return asked
 
-    def _strip_ours(self, message: Json) -> None:
-        """Clients replay our markers and citations, and strict servers refuse fields that they did not send."""
-        for key in _REPLAYED_FIELDS.intersection(message):
-            value = message[key]
-            stripped = markers.strip(value) if type(value) is str else _parts_without_ours(value)
-            if stripped is not value and stripped != value:
-                self.raw = None
-                if key == "content" or (stripped and str(stripped).strip()):
-                    message[key] = stripped
-                else:
-                    del message[key]
+
+def _strip_ours(message: Json) -> bool:
+    """Clients replay our markers and citations, and strict servers refuse fields that they did not send."""
+    changed = False
+    for key in _REPLAYED_FIELDS.intersection(message):
+        value = message[key]
+        stripped = markers.strip(value) if type(value) is str else _parts_without_ours(value)
+        if stripped is not value and stripped != value:
+            changed = True
+            if key == "content" or (stripped and str(stripped).strip()):
+                message[key] = stripped
+            else:
+                del message[key]
+    return changed
 
 
 def _parts_without_ours(value: Any) -> Any:

@@ -52,14 +52,18 @@ class Exchange(ABC):
         """None for a body that is no JSON object."""
         blobs = Blobs(raw) if len(raw) > MIN_BYTES else None
         try:
-            body = loads(blobs.slim if blobs else raw)
+            body = cls.decode_large(blobs.slim) if blobs else loads(raw)
+            if not isinstance(body, dict):
+                return None
+            exchange = cls(raw, body)
         except ValueError:
             return None
-        if not isinstance(body, dict):
-            return None
-        exchange = cls(raw, body)
         exchange.blobs = blobs
         return exchange
+
+    @staticmethod
+    def decode_large(raw: bytes) -> Any:
+        return loads(raw)
 
     @property
     def history(self) -> list[Any]:
@@ -132,7 +136,8 @@ class Exchange(ABC):
         else:
             history.append({"role": "user", "content": results})
 
-    def _extended(self, message: Json, text: str) -> Json:
+    def _extended(self, item: Any, text: str) -> Json:
+        message = as_dict(item)
         content = message.get("content")
         if isinstance(content, list):
             return {**message, "content": [*content, {"type": self.text_part, "text": text}]}
@@ -163,8 +168,8 @@ class Exchange(ABC):
     def texts(self, *roles: str) -> Iterator[tuple[int, str]]:
         """The place and text of each message of these roles. Tool results are no part of it."""
         for place, item in enumerate(self.history):
-            if as_dict(item).get("role") in roles:
-                content = item.get("content")
+            if (message := as_dict(item)).get("role") in roles:
+                content = message.get("content")
                 parts = [part for part in as_dicts(content) if part.get("type") == self.text_part]
                 yield place, as_str(content) or "\n".join(as_str(part.get("text")) for part in parts)
 
