@@ -205,6 +205,7 @@ class ChatExchange(ChatLikeExchange):
     def __init__(self, raw: bytes, body: Json) -> None:
         super().__init__(raw, body)
         self.envelope: Json = {}
+        self.opened = False  # the role has been sent
 
     def wants_json(self) -> bool:
         return as_dict(self.body.get("response_format")).get("type") not in (None, "text")

@@ -45,7 +45,6 @@ class Exchange(ABC):
         self.searched = False
         self.cited = self.invented = 0
         self.out: list[bytes] = []
-        self.opened = False
 
     @classmethod
     def parse(cls, raw: bytes) -> Self | None:
@@ -70,9 +69,9 @@ class Exchange(ABC):
         return as_list(self.body.get(self.history_key))
 
     @property
-    def variant(self) -> str:
-        """The parameters on which a server's refusal of tools may depend."""
-        return f"{self.api} {self.body.get('reasoning_effort')!s:.20} {self.wish.json_only}"
+    def refusal_key(self) -> tuple[str, str]:
+        """The model, and the parameters on which a server's refusal of tools may depend."""
+        return self.model, f"{self.api} {self.body.get('reasoning_effort')!s:.20} {self.wish.json_only}"
 
     @property
     def takes_note(self) -> bool:
@@ -112,8 +111,7 @@ class Exchange(ABC):
         turns = {**self.restored, len(history): [*self.restored.get(len(history), ()), *plan.turns]}
         if plan.tools:
             body["tools"] = [*as_list(body.get("tools")), *map(self.declare, plan.tools)]
-            for place in sorted(turns, reverse=True):
-                history[place:place] = [item for turn in turns[place] for item in self.replay(turn, plan.short)]
+            self._splice(history, turns, plan.short)
             if plan.force:
                 body["tool_choice"] = self.forcing()
         else:
@@ -125,6 +123,10 @@ class Exchange(ABC):
             history.insert(0, {"role": "system", "content": plan.note})
         body[self.history_key] = history
         return self._encode(body)
+
+    def _splice(self, history: list[Any], turns: Mapping[int, Sequence[Turn]], short: bool) -> None:
+        for place in sorted(turns, reverse=True):
+            history[place:place] = [item for turn in turns[place] for item in self.replay(turn, short)]
 
     def _encode(self, body: Json) -> bytes:
         return self.blobs.restore(dumps(body)) if self.blobs else dumps(body)

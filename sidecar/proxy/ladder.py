@@ -55,7 +55,7 @@ class Ladder:
         self._exchange = exchange
         self._upstream = upstream
         self._tools = tools
-        self._key = (exchange.model, exchange.variant)
+        self._key = exchange.refusal_key
         self._note = note if note and self._key not in upstream.note_refusals else ""
         self._short = False
         self._first_refusal: Failure | None = None

@@ -157,7 +157,7 @@ class Loop:
 
     def _start(self, call: Call) -> None:
         if self._ladder.rung < Rung.FLAT and len(self._started) < MAX_LOOKUPS_A_TURN:
-            if not self._started:
+            if not (self._started or self.turns):  # the request's first call
                 self._exchange.used_ids.update(key for _, key in self._exchange.calls_in_history())
             self._started.append(self._lookups.start(call))
             self._exchange.lookup_started(self._started[-1])

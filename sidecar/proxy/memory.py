@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cachetools import TTLCache
 
-from sidecar.apis.exchange import Exchange
+from sidecar.apis.exchange import SYSTEM_ROLES, Exchange
 from sidecar.apis.turns import Turn
 from sidecar.jsonio import dumps
 
@@ -33,7 +33,7 @@ class Memory:
             self._turns[digest] = turns
 
     def restore(self, scope: Sequence[str], exchange: Exchange) -> None:
-        if not exchange.client_tools or not self._calls:
+        if not self._calls:
             return
         calls = [(place, key) for place, key in exchange.calls_in_history() if key[:200] in self._calls]
         for place, digest in _digests(scope, exchange, calls):
@@ -47,7 +47,7 @@ class Memory:
 def _digests(scope: Sequence[str], exchange: Exchange, calls: Iterable[tuple[int, str]]) -> Iterator[tuple[int, bytes]]:
     """Clients rewrite the model's messages, so only their own count as the conversation."""
     conversation = hashlib.sha256(dumps([exchange.api, exchange.model, *scope]))
-    texts = exchange.texts("system", "developer", "user")
+    texts = exchange.texts(*SYSTEM_ROLES, "user")
     upcoming = next(texts, None)
     for place, key in calls:
         while upcoming and upcoming[0] < place:

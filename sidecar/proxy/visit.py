@@ -70,7 +70,7 @@ class Visit:
             sent = await read_body(self._request, self._settings.max_body_mb)
             exchange = self._exchange = await self._understand(sent)
             if exchange and is_offered(exchange, self._request.headers, self._settings):
-                if (exchange.model, exchange.variant) not in self._parts.upstream.tool_refusals:
+                if exchange.refusal_key not in self._parts.upstream.tool_refusals:
                     return await self._converse(exchange)
                 self._fallbacks.append("refuses_tools")
             if exchange and exchange.raw is None:

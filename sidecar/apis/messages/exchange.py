@@ -65,8 +65,7 @@ class MessagesExchange(Exchange):
         if not self.restored:
             return super().plain()
         history = list(self.history)
-        for place, turns in reversed(self.restored.items()):
-            history[place:place] = [message for turn in turns for message in self.replay(turn, short=False)]
+        self._splice(history, self.restored, short=False)
         return self._encode({**self._within_budget(self.body), "messages": history})
 
     def request(self, plan: Plan) -> bytes:
