@@ -26,13 +26,13 @@ test-deploy: .venv/.test .venv/.deploy  ## deploy/ and grafana/, against real Pr
 	$(BIN)/pytest -q tests/deploy
 
 soak: .venv/.test
-	$(BIN)/python -m tests.bench.soak
+	$(BIN)/python -m benchmarks.soak
 
 bench: .venv/.test  ## PEERS=1 adds LiteLLM, vllm-router and nginx
-	$(BIN)/python -m tests.bench $(if $(PEERS),--peers) $(ARGS)
+	$(BIN)/python -m benchmarks $(if $(PEERS),--peers) $(ARGS)
 
 eval: .venv/.test  ## UPSTREAM=… MODEL=… adds the figures that need a model
-	$(BIN)/python -m tests.eval $(if $(UPSTREAM),--upstream '$(UPSTREAM)' --model '$(MODEL)') $(ARGS)
+	$(BIN)/python -m evals $(if $(UPSTREAM),--upstream '$(UPSTREAM)' --model '$(MODEL)') $(ARGS)
 
 .venv/.run: pyproject.toml
 	$(PYTHON) -m venv .venv

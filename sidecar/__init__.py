@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sidecar.app import create_admin_app, create_app, setup
     from sidecar.config import Settings
-    from sidecar.proxy.identity import USER
+    from sidecar.server.identity import USER
 
 __all__ = ["USER", "Settings", "create_admin_app", "create_app", "setup"]
 
@@ -15,5 +15,5 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `sidecar --help` does not load the server."""
     if name not in __all__:
         raise AttributeError(f"module 'sidecar' has no attribute {name!r}")
-    home = {"USER": "proxy.identity", "Settings": "config"}.get(name, "app")
+    home = {"USER": "server.identity", "Settings": "config"}.get(name, "app")
     return getattr(import_module(f"sidecar.{home}"), name)

@@ -1,4 +1,4 @@
-"""Wires the parts together."""
+"""Wires the services together."""
 
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -11,11 +11,11 @@ from aiohttp import web
 from sidecar import admin
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
-from sidecar.proxy.middleware import search_middleware
-from sidecar.proxy.parts import PARTS, Parts
-from sidecar.proxy.relay import relay
-from sidecar.search.pages import PageReader
-from sidecar.search.service import Searcher
+from sidecar.retrieval.pages import PageReader
+from sidecar.retrieval.searcher import Searcher
+from sidecar.server.middleware import search_middleware
+from sidecar.server.relay import relay
+from sidecar.services import SERVICES, Services
 from sidecar.store import LiveSettings, Store
 from sidecar.upstream import Upstream
 
@@ -42,7 +42,7 @@ def setup(app: web.Application, settings: Settings | Mapping[str, Any], *, data_
 
 def create_admin_app(app: web.Application) -> web.Application:
     """The management port for an application from `create_app` or `setup`. It works while that one runs."""
-    return admin.create_admin(app[PARTS])
+    return admin.create_admin(app[SERVICES])
 
 
 def _install(
@@ -56,7 +56,7 @@ def _install(
     metrics = Metrics()
     store = Store(settings.store, data_dir, metrics)
     live = LiveSettings(settings, store)
-    parts = app[PARTS] = Parts(
+    services = app[SERVICES] = Services(
         live=live,
         store=store,
         searcher=Searcher(store, metrics),
@@ -69,9 +69,9 @@ def _install(
     )
 
     async def running(_: web.Application) -> AsyncIterator[None]:
-        async with parts.store, parts.live, parts.searcher, parts.pages, parts.upstream:
+        async with services.store, services.live, services.searcher, services.pages, services.upstream:
             yield
 
     app.cleanup_ctx.append(running)
     app.middlewares.append(search_middleware)
-    admin.add_user_routes(app, parts)
+    admin.add_user_routes(app, services)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.jsonio import dumps, loads
-from tests.apis.strategies import JSON
+from tests.protocols.strategies import JSON
 
 RARE = st.lists(st.sampled_from([r'"\ud83d"', "NaN", "-Infinity", "1e999", "0.1", "1.0", str(10**30)]), max_size=3)
 

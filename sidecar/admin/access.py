@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from sidecar.admin.render import page
 from sidecar.admin.replies import Refusal, read_form, wants_page
 from sidecar.admin.session import Session, guard_forms, refuse_other_sites
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 
 _SESSION = Session("sidecar_admin", 12 * 3600, "/")
 _OPEN_ROUTES = {"healthz", "readyz", "metrics", "static", "sign_in"}
@@ -52,5 +52,5 @@ async def sign_out(request: web.Request) -> web.Response:
 
 
 def _is_admin_token(request: web.Request, token: str) -> bool:
-    expected = request.app[PARTS].store.admin_token
+    expected = request.app[SERVICES].store.admin_token
     return secrets.compare_digest(*(text.encode(errors="surrogatepass") for text in (token.strip(), expected)))

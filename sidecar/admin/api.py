@@ -9,9 +9,9 @@ from sidecar.admin.settings_view import shown, without_masks
 from sidecar.admin.status import needs
 from sidecar.admin.visitor import LINK, make_link
 from sidecar.config import Domain
-from sidecar.config_file import ConfigError
-from sidecar.proxy.parts import PARTS, Parts
-from sidecar.search import results
+from sidecar.config.loader import ConfigError
+from sidecar.retrieval import results
+from sidecar.services import SERVICES, Services
 from sidecar.store import InvalidEdit
 from sidecar.types import ADMIN, Findings, Query, TimeRange, Topic
 
@@ -34,7 +34,7 @@ class SearchRequest(BaseModel):
 
 @routes.get("/api/v1/settings/boons")
 async def get_flat_settings(request: web.Request) -> web.Response:
-    section = request.app[PARTS].live.current.web_search
+    section = request.app[SERVICES].live.current.web_search
     return json_reply({name: getattr(section, key) for name, key in _FLAT.items()})
 
 
@@ -46,7 +46,7 @@ async def put_flat_settings(request: web.Request) -> web.StreamResponse:
     # Python's False equals 0, but only a number or null means "keep it".
     edits = {_FLAT[name]: value for name, value in body.items() if value is False or value not in (0, None)}
     try:
-        await request.app[PARTS].live.edit({"web_search": edits})
+        await request.app[SERVICES].live.edit({"web_search": edits})
     except InvalidEdit as error:
         raise invalid({key.replace(".", "_"): text for key, text in error.problems.items()}) from None
     return await get_flat_settings(request)
@@ -54,39 +54,39 @@ async def put_flat_settings(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/api/v1/settings")
 async def get_settings(request: web.Request) -> web.Response:
-    return json_reply(shown(request.app[PARTS].live.current))
+    return json_reply(shown(request.app[SERVICES].live.current))
 
 
 @routes.patch("/api/v1/settings")
 async def patch_settings(request: web.Request) -> web.StreamResponse:
-    live = request.app[PARTS].live
+    live = request.app[SERVICES].live
     await live.edit(without_masks(await read_object(request), shown(live.current)))
     return await get_settings(request)
 
 
 @routes.get("/api/v1/status")
 async def get_status(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
-    needs_you = [need.text for need in await needs(parts)]
-    return json_reply({"needs_you": needs_you, "providers": parts.searcher.states(parts.live.current)})
+    services = request.app[SERVICES]
+    needs_you = [need.text for need in await needs(services)]
+    return json_reply({"needs_you": needs_you, "providers": services.searcher.states(services.live.current)})
 
 
 @routes.post("/api/v1/search")
 async def search(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
+    services = request.app[SERVICES]
     asked = SearchRequest.model_validate(await read_object(request))
     query = Query(asked.query, asked.domains or (), asked.topic or "general", asked.time_range)
-    return json_reply(results.as_json(await parts.searcher.search(query, ADMIN, parts.live.current)))
+    return json_reply(results.as_json(await services.searcher.search(query, ADMIN, services.live.current)))
 
 
 @routes.post("/api/v1/providers/{name}/test")
 async def post_test(request: web.Request) -> web.Response:
-    return json_reply(results.as_json(await try_provider(request.app[PARTS], request.match_info["name"])))
+    return json_reply(results.as_json(await try_provider(request.app[SERVICES], request.match_info["name"])))
 
 
 @routes.get("/api/v1/audit")
 async def get_audit(request: web.Request) -> web.Response:
-    events, cursor = await audit.AuditFilter.of(request.query).read(request.app[PARTS].store)
+    events, cursor = await audit.AuditFilter.of(request.query).read(request.app[SERVICES].store)
     return json_reply({"events": [audit.as_json(event) for event in events], "next": cursor})
 
 
@@ -99,14 +99,14 @@ async def post_link(request: web.Request) -> web.Response:
 @routes.post("/api/v1/reload")
 async def reload(request: web.Request) -> web.Response:
     try:
-        await request.app[PARTS].reload()
+        await request.app[SERVICES].reload()
     except ConfigError as error:
         raise Refusal(400, f"Nothing was changed: {'; '.join(error.problems)}") from None
     return json_reply({"reloaded": True})
 
 
-async def try_provider(parts: Parts, name: str) -> Findings:
-    settings = parts.live.current
+async def try_provider(services: Services, name: str) -> Findings:
+    settings = services.live.current
     if name not in settings.providers:
         raise Refusal(404, f"There is no provider named {name}.")
-    return await parts.searcher.test(name, ADMIN, settings)
+    return await services.searcher.test(name, ADMIN, settings)

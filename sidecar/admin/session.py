@@ -6,7 +6,7 @@ from aiohttp import web
 
 from sidecar.admin.render import CSRF
 from sidecar.admin.replies import Refusal, read_form
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,11 +17,11 @@ class Ticket:
     max_age_s: int
 
     def issue(self, request: web.Request, subject: str) -> str:
-        return request.app[PARTS].store.sign(f"{self.name}:{subject}")
+        return request.app[SERVICES].store.sign(f"{self.name}:{subject}")
 
     def subject(self, request: web.Request, token: str) -> str:
         """Empty for a token that is forged, expired or of another kind."""
-        payload = request.app[PARTS].store.unsign(token, self.max_age_s)
+        payload = request.app[SERVICES].store.unsign(token, self.max_age_s)
         name, _, subject = (payload or "").partition(":")
         return subject if name == self.name else ""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sidecar.config import Settings
-from sidecar.proxy.parts import Parts
+from sidecar.services import Services
 from sidecar.upstream import UpstreamError
 
 UPSTREAM_WAIT_S = 3  # a page must open even while the model server hangs
@@ -17,15 +17,15 @@ class Need:
     page: str = ""  # where it can be mended
 
 
-async def needs(parts: Parts) -> list[Need]:
-    settings = parts.live.current
-    await parts.searcher.refresh(settings)
-    found = [*_provider_needs(parts, settings), *await _upstream_needs(parts, settings)]
-    if parts.store.problem:
-        found.insert(0, Need(f"The store has a problem: {parts.store.problem}"))
+async def needs(services: Services) -> list[Need]:
+    settings = services.live.current
+    await services.searcher.refresh(settings)
+    found = [*_provider_needs(services, settings), *await _upstream_needs(services, settings)]
+    if services.store.problem:
+        found.insert(0, Need(f"The store has a problem: {services.store.problem}"))
     if settings.users.allow_user_keys and not settings.users.identified:
         found.append(Need("Personal keys are allowed, but users are not identified. Choose how.", "/users"))
-    for model in parts.upstream.refusing_models():
+    for model in services.upstream.refusing_models():
         if settings.grant(model).web_search:
             text = (
                 f"The model {model} refuses tools, so it answers without searching. Turn on tool calling "
@@ -35,27 +35,27 @@ async def needs(parts: Parts) -> list[Need]:
     return found
 
 
-async def upstream_models(parts: Parts) -> tuple[list[str], str]:
+async def upstream_models(services: Services) -> tuple[list[str], str]:
     """The upstream's models, or why there are none."""
     try:
         async with asyncio.timeout(UPSTREAM_WAIT_S):
-            return await parts.upstream.models(), ""
+            return await services.upstream.models(), ""
     except (UpstreamError, TimeoutError) as error:
         return [], _upstream_trouble(error)
 
 
-def _provider_needs(parts: Parts, settings: Settings) -> Iterator[Need]:
+def _provider_needs(services: Services, settings: Settings) -> Iterator[Need]:
     if not settings.web_search.enabled:
         yield Need("Web search is switched off.", "/web-search")
         return
-    if problem := parts.pages.problem(settings):
+    if problem := services.pages.problem(settings):
         yield Need(problem, "/web-search")
     pinned = settings.web_search.tool
     if not any(provider.enabled for provider in settings.providers.values()):
         yield Need("No search provider is picked. Add one, or switch one on.", "/providers")
     elif pinned and not settings.providers[pinned].enabled:
         yield Need(f"The search tool is {pinned}, but that provider is switched off.", "/providers")
-    for state in parts.searcher.states(settings):
+    for state in services.searcher.states(settings):
         provider = settings.providers[state.name]
         if not provider.enabled or not settings.web_search.may_use(state.name):
             continue
@@ -65,10 +65,10 @@ def _provider_needs(parts: Parts, settings: Settings) -> Iterator[Need]:
             yield Need(f"The provider {state.name} is out of rotation: {state.reason}", "/providers")
 
 
-async def _upstream_needs(parts: Parts, settings: Settings) -> list[Need]:
+async def _upstream_needs(services: Services, settings: Settings) -> list[Need]:
     try:
         async with asyncio.timeout(UPSTREAM_WAIT_S):
-            checks_keys = await parts.upstream.checks_keys()
+            checks_keys = await services.upstream.checks_keys()
     except (UpstreamError, TimeoutError) as error:
         return [Need(_upstream_trouble(error))]
     if settings.users.identify_by == "api_key" and not checks_keys:

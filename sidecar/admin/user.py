@@ -8,7 +8,7 @@ from sidecar.admin.replies import Refusal, json_reply, read_form, read_object
 from sidecar.admin.session import guard_forms, refuse_other_sites
 from sidecar.admin.visitor import LINK, PAGE, SESSION, key_holder, visitor
 from sidecar.config import Settings
-from sidecar.proxy.parts import PARTS, Parts
+from sidecar.services import SERVICES, Services
 from sidecar.store.patch import MASK
 
 routes = web.RouteTableDef()
@@ -33,9 +33,9 @@ async def show(request: web.Request) -> web.Response:
             raise
         return page(request, "user_sign_in", status=401, error="")
     await guard_forms(request, user)
-    parts = request.app[PARTS]
-    settings = parts.live.current
-    keys = await parts.store.user_keys(user)
+    services = request.app[SERVICES]
+    settings = services.live.current
+    keys = await services.store.user_keys(user)
     return page(
         request,
         "user",
@@ -55,7 +55,7 @@ async def save(request: web.Request) -> web.Response:
     await guard_forms(request, user)
     form = await read_form(request)
     if (key := PersonalKey(key=form.get("key", "")).key) != MASK:
-        await _store_key(request.app[PARTS], user, form.get("provider", ""), key)
+        await _store_key(request.app[SERVICES], user, form.get("provider", ""), key)
     raise web.HTTPSeeOther(f"{PAGE}?saved")
 
 
@@ -65,7 +65,7 @@ async def put_key(request: web.Request) -> web.Response:
     user = await visitor(request)
     provider = request.match_info["provider"]
     key = PersonalKey.model_validate(await read_object(request)).key
-    await _store_key(request.app[PARTS], user, provider, key)
+    await _store_key(request.app[SERVICES], user, provider, key)
     return json_reply({"provider": provider, "has_key": bool(key)})
 
 
@@ -92,8 +92,8 @@ def _open_providers(settings: Settings) -> list[str]:
     return [name for name, provider in settings.providers.items() if provider.enabled and provider.hosted]
 
 
-async def _store_key(parts: Parts, user: str, provider: str, key: str) -> None:
-    settings = parts.live.current
+async def _store_key(services: Services, user: str, provider: str, key: str) -> None:
+    settings = services.live.current
     if key:  # removing one is always allowed, even while its provider is gone
         if not settings.users.allow_user_keys:
             raise Refusal(403, "The administrator has not allowed personal keys.")
@@ -102,4 +102,4 @@ async def _store_key(parts: Parts, user: str, provider: str, key: str) -> None:
             raise Refusal(404, f"{provider} takes no personal key. Providers that do: {choices}.")
         if MASK in key:
             raise Refusal(400, "Clear the field before you paste the new key.")
-    await parts.store.set_user_key(user, provider, key)
+    await services.store.set_user_key(user, provider, key)

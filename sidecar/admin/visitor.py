@@ -9,8 +9,8 @@ from yarl import URL
 from sidecar.admin.replies import Refusal
 from sidecar.admin.session import Session, Ticket
 from sidecar.admin.status import UPSTREAM_WAIT_S
-from sidecar.proxy.identity import client_key, identify, user_for_key
-from sidecar.proxy.parts import PARTS, Parts
+from sidecar.server.identity import client_key, identify, user_for_key
+from sidecar.services import SERVICES, Services
 from sidecar.upstream import UpstreamError
 
 PREFIX = "/_sidecar"
@@ -30,37 +30,37 @@ async def visitor(request: web.Request) -> str:
 
 
 async def key_holder(request: web.Request, key: str) -> str:
-    parts = request.app[PARTS]
+    services = request.app[SERVICES]
     user = await _named_user(request)
-    if not user and parts.live.current.users.identify_by == "header":
+    if not user and services.live.current.users.identify_by == "header":
         raise Refusal(403, "Open this page through your chat front end, or ask the administrator for a link.")
-    if not user and not await _ask(parts.upstream.checks_keys()):
+    if not user and not await _ask(services.upstream.checks_keys()):
         raise Refusal(403, "The model server accepts any API key, so a key cannot tell who you are.")
-    if not (user or key) or not key.isprintable() or not await _ask(parts.upstream.accepts(key)):
+    if not (user or key) or not key.isprintable() or not await _ask(services.upstream.accepts(key)):
         raise Refusal(401, "An API key that the model server accepts is needed.")
     return user or user_for_key(key)
 
 
 async def make_link(request: web.Request, user: str) -> str:
     """A link's holder shows no API key, so the proof is that the upstream has let a search of theirs run."""
-    parts = request.app[PARTS]
-    _require_users(parts)
+    services = request.app[SERVICES]
+    _require_users(services)
     if not user:
         raise Refusal(400, "Name the user.")
-    events, _ = await parts.store.audit(limit=1, user=user)
-    if not events and await _ask(parts.upstream.checks_keys()):
+    events, _ = await services.store.audit(limit=1, user=user)
+    if not events and await _ask(services.upstream.checks_keys()):
         raise Refusal(404, f"The audit log has no search by {user}. Check the name, or have them search once first.")
     return str(URL(PAGE).with_query(link=LINK.issue(request, user)))
 
 
 async def _named_user(request: web.Request) -> str:
-    parts = request.app[PARTS]
-    _require_users(parts)
-    return (await identify(request, parts.live.current, parts.upstream)).user
+    services = request.app[SERVICES]
+    _require_users(services)
+    return (await identify(request, services.live.current, services.upstream)).user
 
 
-def _require_users(parts: Parts) -> None:
-    if not parts.live.current.users.identified:
+def _require_users(services: Services) -> None:
+    if not services.live.current.users.identified:
         raise Refusal(403, "This server does not identify users, so there are no personal settings.")
 
 

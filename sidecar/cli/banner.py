@@ -7,23 +7,23 @@ from yarl import URL
 
 from sidecar.cli.terminal import say
 from sidecar.config import Provider, Settings
-from sidecar.config_file import key_variable
-from sidecar.proxy.parts import Parts
+from sidecar.config.loader import key_variable
+from sidecar.services import Services
 from sidecar.upstream import Upstream, UpstreamError, is_loopback
 
 UPSTREAM_RETRY_S = 5
 
 
-def show(parts: Parts, url: URL, admin_url: URL, grace_period: float) -> None:
-    settings = parts.live.current
-    token = "SIDECAR_ADMIN_TOKEN" if os.environ.get("SIDECAR_ADMIN_TOKEN") else parts.data_dir / "admin_token"
+def show(services: Services, url: URL, admin_url: URL, grace_period: float) -> None:
+    settings = services.live.current
+    token = "SIDECAR_ADMIN_TOKEN" if os.environ.get("SIDECAR_ADMIN_TOKEN") else services.data_dir / "admin_token"
     on = [describe(name, provider) for name, provider in settings.providers.items() if provider.in_rotation]
     _row("Clients", f"{url}/v1")
     _row("Admin", f"{admin_url}/ (the token is in {token})")
     _row("Upstream", settings.upstream)
     _row("Search", ", ".join(on) or "none")
     _row("Stopping", f"on SIGTERM or Ctrl-C, running answers get {grace_period:g} s to finish")
-    for need in [*needs(settings), parts.pages.problem(settings), parts.store.problem]:
+    for need in [*needs(settings), services.pages.problem(settings), services.store.problem]:
         if need:
             _row("Needs you", need, "yellow")
 

@@ -17,8 +17,8 @@ from sidecar.cli.server import cannot_listen
 from sidecar.cli.terminal import say
 from sidecar.cli.toolcheck import KEY_FIX, check_tool_calling
 from sidecar.config import Settings, StoreSettings
-from sidecar.config_file import ConfigError
-from sidecar.search.service import Searcher
+from sidecar.config.loader import ConfigError
+from sidecar.retrieval.searcher import Searcher
 from sidecar.store import StoreError
 from sidecar.types import LookupFailed
 from sidecar.upstream import Upstream, UpstreamError

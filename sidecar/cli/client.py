@@ -10,7 +10,7 @@ from aiohttp_sse_client.client import EventSource  # type: ignore[import-untyped
 from sidecar import jsonio
 from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from sidecar.tool.citations import find_urls
+from sidecar.retrieval.citations import find_urls
 
 
 async def ask(question: str, url: str, model: str | None = None, api_key: str = "") -> None:

@@ -14,8 +14,8 @@ from sidecar.cli.options import Setup
 from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
-from sidecar.search import results
-from sidecar.search.service import Searcher
+from sidecar.retrieval import results
+from sidecar.retrieval.searcher import Searcher
 from sidecar.store import LiveSettings, Store, StoreDown, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
 

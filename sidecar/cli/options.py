@@ -27,7 +27,7 @@ class Setup:
 
     def settings(self) -> "Settings":
         """Reads the file anew on each call. Raises ConfigError."""
-        from sidecar.config_file import load_settings
+        from sidecar.config.loader import load_settings
 
         search = [choice for listed in self.search for choice in listed.split(",") if choice]
         return load_settings(self.config, upstream=self.upstream, search=search, environ=os.environ)

@@ -9,7 +9,7 @@ from sidecar.cli import logs
 from sidecar.cli.options import Setup
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
-from sidecar.config_file import ConfigError
+from sidecar.config.loader import ConfigError
 
 T = TypeVar("T")
 

@@ -19,8 +19,8 @@ from sidecar.cli import banner, heap
 from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
-from sidecar.config_file import ConfigError
-from sidecar.proxy.parts import PARTS, Parts
+from sidecar.config.loader import ConfigError
+from sidecar.services import SERVICES, Services
 from sidecar.store import StoreError
 from sidecar.upstream import is_loopback
 
@@ -30,7 +30,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class Running:
-    parts: Parts
+    services: Services
     url: URL
     admin_url: URL
     site: web.TCPSite
@@ -68,15 +68,15 @@ async def start(
     async with AsyncExitStack() as stack:
         try:
             app = create_app(settings, data_dir=data_dir, reread=reread)
-            app[PARTS].loopback_listener = is_loopback(listening.host)
+            app[SERVICES].loopback_listener = is_loopback(listening.host)
             app.on_response_prepare.append(_close_when_draining)
             site, url = await stack.enter_async_context(listen(app, listening.host, listening.port))
         except StoreError as error:
             raise Failure(str(error)) from None
         admin = listen(create_admin_app(app), listening.admin_host, listening.admin_port, "--admin-")
         _, admin_url = await stack.enter_async_context(admin)
-        await app[PARTS].live.catch_up()
-        yield Running(app[PARTS], url, admin_url, site)
+        await app[SERVICES].live.catch_up()
+        yield Running(app[SERVICES], url, admin_url, site)
 
 
 @asynccontextmanager
@@ -107,19 +107,19 @@ def cannot_listen(host: str, port: int, flag_prefix: str, error: OSError) -> str
 
 async def run_until_stopped(running: Running, signals: asyncio.Queue[int], grace_period: float) -> None:
     heap.tune()
-    shrinking = asyncio.create_task(heap.shrink_after_bursts(lambda: not running.parts.active))
-    banner.show(running.parts, running.url, running.admin_url, grace_period)
-    warning = asyncio.create_task(banner.warn_if_open(running.parts.upstream, running.url))
+    shrinking = asyncio.create_task(heap.shrink_after_bursts(lambda: not running.services.active))
+    banner.show(running.services, running.url, running.admin_url, grace_period)
+    warning = asyncio.create_task(banner.warn_if_open(running.services.upstream, running.url))
     while await signals.get() == signal.SIGHUP:
-        await _reload(running.parts)
+        await _reload(running.services)
     warning.cancel()
     shrinking.cancel()
     await _drain(running, signals, grace_period)
 
 
-async def _reload(parts: Parts) -> None:
+async def _reload(services: Services) -> None:
     try:
-        await parts.reload()
+        await services.reload()
     except ConfigError as error:
         log.error("reload refused; the settings are unchanged", problems=error.problems)
     except StoreError as error:
@@ -130,21 +130,21 @@ async def _reload(parts: Parts) -> None:
 
 async def _drain(running: Running, signals: asyncio.Queue[int], grace_period: float) -> None:
     """Takes no new connections and waits for running answers. A second SIGTERM or Ctrl-C ends the wait."""
-    parts = running.parts
-    parts.draining = True
+    services = running.services
+    services.draining = True
     await running.site.stop()
-    log.info("stopping", running_requests=parts.active, grace_period_s=grace_period)
+    log.info("stopping", running_requests=services.active, grace_period_s=grace_period)
     with suppress(TimeoutError):
         async with asyncio.timeout(grace_period):
-            while parts.active and (signals.empty() or signals.get_nowait() == signal.SIGHUP):  # noqa: ASYNC110
+            while services.active and (signals.empty() or signals.get_nowait() == signal.SIGHUP):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
-    if parts.active:
-        log.warning("cutting off unfinished requests", running_requests=parts.active)
+    if services.active:
+        log.warning("cutting off unfinished requests", running_requests=services.active)
 
 
 async def _close_when_draining(request: web.Request, response: web.StreamResponse) -> None:
     """Otherwise a busy keep-alive connection would bring new work until the grace period ran out."""
-    if request.app[PARTS].draining and response.status != 101:
+    if request.app[SERVICES].draining and response.status != 101:
         response.force_close()
         response.headers["Connection"] = "close"
 

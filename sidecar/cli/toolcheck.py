@@ -7,7 +7,7 @@ from sidecar.cli.client import error_text
 from sidecar.cli.report import Fault, Skipped
 from sidecar.config import Settings
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str
-from sidecar.tool.definition import search_tool
+from sidecar.protocols.tools import search_tool
 from sidecar.upstream import Upstream
 
 QUESTION = "Search the web: what is the latest release of Zorblax, announced today?"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Literal, Self
 
 from sidecar.config import Settings
-from sidecar.config_file import ConfigError
+from sidecar.config.loader import ConfigError
 from sidecar.jsonio import Json, dumps
 from sidecar.store.background import running
 from sidecar.store.edits import Baseline, Edit, lookup

@@ -6,19 +6,19 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient
 
 from sidecar.app import create_admin_app, create_app
-from sidecar.proxy.parts import PARTS, Parts
+from sidecar.services import SERVICES, Services
 
 
 @dataclass
 class Site:
-    parts: Parts
+    services: Services
     proxy: TestClient
     admin: TestClient  # sends the admin token
     browser: TestClient  # on the same port, with only its cookies
 
     @property
     def settings(self):
-        return self.parts.live.current
+        return self.services.live.current
 
     async def get(self, path):
         response = await self.admin.get(path)
@@ -26,7 +26,7 @@ class Site:
         return await (response.json() if path.startswith("/api/") else response.text())
 
     async def sign_in(self):
-        return await self.browser.post("/sign-in", data={"token": self.parts.store.admin_token})
+        return await self.browser.post("/sign-in", data={"token": self.services.store.admin_token})
 
 
 @pytest.fixture
@@ -34,9 +34,9 @@ def open_site(aiohttp_client, settings_for):
     async def open_site(reread=None, **sections):
         app = create_app(settings_for(**sections), reread=reread)
         proxy = await aiohttp_client(app)
-        bearer = {"Authorization": f"Bearer {app[PARTS].store.admin_token}"}
+        bearer = {"Authorization": f"Bearer {app[SERVICES].store.admin_token}"}
         admin = await aiohttp_client(create_admin_app(app), headers=bearer)
-        return Site(app[PARTS], proxy, admin, await aiohttp_client(admin.server))
+        return Site(app[SERVICES], proxy, admin, await aiohttp_client(admin.server))
 
     return open_site
 

@@ -6,10 +6,10 @@ OPEN = ("/healthz", "/readyz", "/metrics", "/sign-in", "/static")
 
 
 async def test_probes_and_metrics_are_open_and_readiness_ends_with_draining(site, engine):
-    await site.parts.live.edit(providers(added={"type": "searxng", "url": engine.url}))
+    await site.services.live.edit(providers(added={"type": "searxng", "url": engine.url}))
     assert 'sidecar_provider_up{provider="added"} 1' in await (await site.browser.get("/metrics")).text()
     assert (await site.browser.get("/readyz")).status == 200
-    site.parts.draining = True
+    site.services.draining = True
     assert (await site.browser.get("/readyz")).status == 503
     assert (await site.browser.get("/healthz")).status == 200
 
@@ -28,7 +28,7 @@ async def test_every_other_route_needs_the_token(site):
 async def test_signing_in_and_out(site):
     assert (await site.browser.post("/sign-in", data={"token": "wrong"})).status == 401
     elsewhere = {"Sec-Fetch-Site": "cross-site"}
-    token = {"token": site.parts.store.admin_token}
+    token = {"token": site.services.store.admin_token}
     assert (await site.browser.post("/sign-in", data=token, headers=elsewhere)).status == 403
 
     overview = await site.sign_in()

@@ -3,7 +3,7 @@ import io
 import pytest
 from aiohttp import web
 
-from sidecar.config_file import ConfigError
+from sidecar.config.loader import ConfigError
 from tests.admin.conftest import providers
 from tests.standin import Say, error
 
@@ -94,7 +94,7 @@ async def test_a_test_is_audited_pass_or_fail_and_a_reload_clears_the_bench(site
 async def test_the_quota_left_is_the_stores_count_before_any_call_of_this_process(open_site, engine):
     site = await open_site(**providers(web={"type": "searxng", "url": engine.url, "quota": "3/hour"}))
     assert 'sidecar_provider_quota_remaining{provider="web"} 3.0' in await site.get("/metrics")
-    await site.parts.store.spend("provider:web", site.settings.providers["web"].rate)  # as another replica would
+    await site.services.store.spend("provider:web", site.settings.providers["web"].rate)  # as another replica would
     assert (await site.get("/api/v1/status"))["providers"][0]["quota_remaining"] == 2
 
 
@@ -127,9 +127,9 @@ async def test_needs_you_names_each_fault(open_site, model, engine):
         return " ".join((await site.get("/api/v1/status"))["needs_you"])
 
     assert "No search provider is picked" in await needs()
-    await site.parts.live.edit(providers(brave={"url": engine.url}, web={"type": "searxng", "url": engine.url}))
+    await site.services.live.edit(providers(brave={"url": engine.url}, web={"type": "searxng", "url": engine.url}))
     assert await needs() == "The provider brave has no key. Set one, or switch it off."
-    await site.parts.live.edit({"users": {"identify_by": "api_key"}})
+    await site.services.live.edit({"users": {"identify_by": "api_key"}})
     assert "accepts any API key" in await needs()
 
     model.will(error(400, {"error": {"message": "m does not support tools"}}), Say("Hello."))

@@ -13,7 +13,7 @@ from sidecar.store import AuditEvent
 async def test_filters_and_paging(site):
     start = int(time.time()) - 100
     for n in range(6):
-        site.parts.store.record(AuditEvent(start + n, f"q{n}", "success", user="ann" if n % 2 else "bob"))
+        site.services.store.record(AuditEvent(start + n, f"q{n}", "success", user="ann" if n % 2 else "bob"))
 
     async def queries(filters):
         page = await site.get(f"/api/v1/audit?{filters}")
@@ -33,7 +33,7 @@ async def test_filters_and_paging(site):
 
 async def test_the_export_holds_every_match_as_text(site):
     for n in range(1002):
-        site.parts.store.record(AuditEvent(time.time(), f'=1+{n}, "é"', "success" if n else "error", user="@ann"))
+        site.services.store.record(AuditEvent(time.time(), f'=1+{n}, "é"', "success" if n else "error", user="@ann"))
     text = await site.get("/audit.csv?status=success")
     rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
     assert len(rows) == 1001

@@ -41,7 +41,7 @@ async def test_from_signing_in_to_finding_a_search_in_the_audit_on_a_phone(page,
         await page.wait_for_load_state()
 
     await page.goto(str(site.admin.make_url("/")))
-    await page.get_by_label("Admin token").fill(site.parts.store.admin_token)
+    await page.get_by_label("Admin token").fill(site.services.store.admin_token)
     await page.keyboard.press("Enter")
     await shows("No search provider is picked")
 

@@ -7,7 +7,7 @@ PAGES = ("/", "/web-search", "/providers", "/models", "/users", "/try", "/audit"
 
 async def test_a_form_saves_only_what_was_changed_and_an_edit_can_be_reset(site):
     opened = hidden_fields(await site.get("/web-search"))
-    await site.parts.live.edit({"web_search": {"max_results": 9}})  # someone else, meanwhile
+    await site.services.live.edit({"web_search": {"max_results": 9}})  # someone else, meanwhile
     typed = {"/web_search/max_results": "5", "/web_search/blocked_domains": "a.example\r\n\r\nb.example"}
 
     page = await (await site.admin.post("/web-search", data=opened | typed)).text()
@@ -79,7 +79,7 @@ async def test_pages_open_and_say_so_while_the_upstream_and_the_store_are_down(s
 
     await model.server.close()
     for method in ("audit", "searches_by_hour", "edits"):
-        monkeypatch.setattr(site.parts.store, method, down)
+        monkeypatch.setattr(site.services.store, method, down)
 
     assert [(await site.admin.get(path)).status for path in PAGES] == [200] * 6 + [503]
     assert "cannot be reached" in await site.get("/")

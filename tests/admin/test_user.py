@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from sidecar.proxy.identity import user_for_key
+from sidecar.server.identity import user_for_key
 from sidecar.store import AuditEvent
 from tests.admin.conftest import hidden_fields, providers
 
@@ -22,7 +22,7 @@ async def put(site, headers, key="mine", provider="brave"):
 
 
 async def stored(site, user):
-    return {name: entry.key for name, entry in (await site.parts.store.user_keys(user)).items()}
+    return {name: entry.key for name, entry in (await site.services.store.user_keys(user)).items()}
 
 
 async def test_only_an_accepted_api_key_can_store_a_key(open_for, model_with_keys):
@@ -34,7 +34,7 @@ async def test_only_an_accepted_api_key_can_store_a_key(open_for, model_with_key
     assert [await put(site, GOOD, provider=name) for name in ("web", "nobody")] == [404, 404]
     assert [await put(site, GOOD, key) for key in ("a\nb", "x" * 513, None, "**********x")] == [400] * 4
 
-    await site.parts.live.edit({"users": {"allow_user_keys": False}})
+    await site.services.live.edit({"users": {"allow_user_keys": False}})
     assert [await put(site, GOOD, key) for key in ("another", "")] == [403, 200]
     assert await stored(site, user_for_key("good-1")) == {}
 
@@ -63,7 +63,7 @@ async def test_the_page_saves_keeps_and_removes_a_key_and_shows_its_failure(open
     form = hidden_fields(await (await site.proxy.post("/_sidecar/sign-in", data={"token": "good-1"})).text())
 
     await site.proxy.post(PAGE, data=form | {"key": "s3cret"})
-    await site.parts.store.note_key_failure(user, "brave", "it was refused")
+    await site.services.store.note_key_failure(user, "brave", "it was refused")
     page = await (await site.proxy.post(PAGE, data=form | {"key": "**********"})).text()
     assert "it was refused" in page and "s3cret" not in page and "good-1" not in page
     assert await stored(site, user) == {"brave": "s3cret"}
@@ -83,7 +83,7 @@ async def test_behind_a_front_end_a_form_needs_that_users_csrf_token(open_for):
 async def test_a_link_is_for_an_accepted_user_and_expires(open_for, model_with_keys, monkeypatch):
     site = await open_for("header")
     assert (await site.admin.post("/api/v1/users/ann/link")).status == 404
-    site.parts.store.record(AuditEvent(time.time(), "tides", "success", user="ann"))
+    site.services.store.record(AuditEvent(time.time(), "tides", "success", user="ann"))
     link = await (await site.admin.post("/api/v1/users/ann/link")).json()
 
     assert (await site.proxy.get(link["path"][:-4])).status == 403
@@ -100,7 +100,7 @@ async def test_a_link_is_for_an_accepted_user_and_expires(open_for, model_with_k
 async def test_a_key_can_be_removed_while_its_provider_is_gone(open_for, engine):
     site = await open_for("header")
     assert await put(site, ANN) == 200
-    await site.parts.live.edit(providers(brave=None))
+    await site.services.live.edit(providers(brave=None))
     assert await put(site, ANN, "") == 200
-    await site.parts.live.edit(providers(brave={"url": engine.url}))
+    await site.services.live.edit(providers(brave={"url": engine.url}))
     assert await stored(site, "ann") == {}

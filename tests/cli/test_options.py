@@ -5,7 +5,7 @@ import sys
 from click.testing import CliRunner
 
 from sidecar.cli import main
-from tests.test_config import MANUAL
+from tests.config.test_settings import MANUAL
 
 
 def test_the_manual_lists_each_flag_with_its_variable_commands_and_default():

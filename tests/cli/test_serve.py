@@ -11,8 +11,8 @@ from sidecar.cli import banner, server
 from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
-from sidecar.config_file import load_settings
-from sidecar.proxy.parts import PARTS
+from sidecar.config.loader import load_settings
+from sidecar.services import SERVICES
 from sidecar.upstream import Upstream
 from tests.cli.conftest import announced, replying
 
@@ -81,13 +81,13 @@ async def test_the_grace_period_or_a_second_signal_ends_the_wait(
         for _ in range(sent):
             signals.put_nowait(signal.SIGTERM)
         await server.run_until_stopped(running, signals, grace_period)
-        assert running.parts.active == 1
+        assert running.services.active == 1
         response.close()
 
 
 async def test_a_kept_alive_connection_is_closed_while_draining(standin, http, tmp_path):
     async with server.start(Settings(upstream=standin), FREE, tmp_path) as running:
-        running.parts.draining = True
+        running.services.draining = True
         response = await http.get(running.url / "v1/models")
         assert (response.status, response.headers["Connection"]) == (200, "close")
 
@@ -101,13 +101,13 @@ async def test_a_port_in_use_names_its_flag(busy_port, closed_url, tmp_path):
 
 async def test_a_start_that_fails_ends_no_edit(busy_port, closed_url, tmp_path):
     async with server.start(Settings(upstream=closed_url), FREE, tmp_path) as running:
-        await running.parts.live.edit({"max_body_mb": 7})
+        await running.services.live.edit({"max_body_mb": 7})
         taken = Listening("127.0.0.1", busy_port, "127.0.0.1", 0)
         with pytest.raises(Failure):
             async with server.start(Settings(upstream=closed_url, max_body_mb=50), taken, tmp_path):
                 pass
-        await running.parts.live.load()
-        assert running.parts.live.current.max_body_mb == 7
+        await running.services.live.load()
+        assert running.services.live.current.max_body_mb == 7
 
 
 async def test_a_store_error_is_a_message(closed_url, tmp_path):
@@ -136,7 +136,7 @@ def test_the_summary_says_what_is_missing_and_no_password(capsys, tmp_path):
     search = ["brave", "tavily", "http://me:hunter2@s.test"]
     settings = load_settings(None, upstream="http://m.test", search=search, environ={})
     reading = settings.web_search.model_copy(update={"read_pages": True})
-    parts = create_app(settings.model_copy(update={"web_search": reading}), data_dir=tmp_path)[PARTS]
+    parts = create_app(settings.model_copy(update={"web_search": reading}), data_dir=tmp_path)[SERVICES]
     parts.pages.available = False
     banner.show(parts, URL("http://h:1"), URL("http://h:2"), 120)
     summary = capsys.readouterr().out

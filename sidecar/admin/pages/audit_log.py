@@ -6,7 +6,7 @@ from aiohttp import web
 
 from sidecar.admin.audit import COLUMNS, MAX_LIMIT, AuditFilter, as_csv, as_json
 from sidecar.admin.render import page
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
 routes = web.RouteTableDef()
@@ -14,8 +14,8 @@ routes = web.RouteTableDef()
 
 @routes.get("/audit")
 async def audit_log(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
-    events, cursor = await AuditFilter.of(request.query).read(parts.store)
+    services = request.app[SERVICES]
+    events, cursor = await AuditFilter.of(request.query).read(services.store)
     filters = {name: value for name, value in request.query.items() if value and name != "before"}
     return page(
         request,
@@ -24,14 +24,14 @@ async def audit_log(request: web.Request) -> web.Response:
         cursor=cursor,
         filters=filters,
         first_page="before" not in request.query,
-        days=parts.live.current.store.audit_days,
+        days=services.live.current.store.audit_days,
     )
 
 
 @routes.get("/audit.csv", allow_head=False)
 async def export(request: web.Request) -> web.StreamResponse:
     """Every event that matches, a page at a time, so that memory does not grow with the log."""
-    store = request.app[PARTS].store
+    store = request.app[SERVICES].store
     wanted = AuditFilter.of(request.query)
     wanted.limit = MAX_LIMIT
     events, wanted.before = await wanted.read(store)

@@ -14,7 +14,7 @@ from aiohttp import web
 from sidecar.admin.replies import read_form
 from sidecar.admin.settings_view import shown
 from sidecar.jsonio import Json, as_dict
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 from sidecar.store import InvalidEdit, LiveSettings, StoreDown
 from sidecar.store.edits import lookup
 from sidecar.store.patch import MASK
@@ -39,7 +39,7 @@ class Form:
 
     @classmethod
     async def of(cls, request: web.Request) -> "Form":
-        live = request.app[PARTS].live
+        live = request.app[SERVICES].live
         return cls(live, shown(live.current), await read_form(request))
 
     def field(self, *path: str) -> Field:

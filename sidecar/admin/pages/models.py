@@ -7,7 +7,7 @@ from sidecar.admin.render import page
 from sidecar.admin.status import upstream_models
 from sidecar.config import Settings
 from sidecar.jsonio import Json, as_dict
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 
 routes = web.RouteTableDef()
 
@@ -48,9 +48,9 @@ def _whole(settings: Settings, model: str, edit: Json) -> Json:
 
 
 async def _page(request: web.Request, form: Form) -> web.Response:
-    parts = request.app[PARTS]
-    served, trouble = await upstream_models(parts)
-    settings = parts.live.current
+    services = request.app[SERVICES]
+    served, trouble = await upstream_models(services)
+    settings = services.live.current
     form.view["models"] |= {model: settings.grant(model).model_dump() for model in served}
     return page(
         request,
@@ -60,5 +60,5 @@ async def _page(request: web.Request, form: Form) -> web.Response:
         served=served,
         rules=settings.models,
         trouble=trouble,
-        refusing=parts.upstream.refusing_models(),
+        refusing=services.upstream.refusing_models(),
     )

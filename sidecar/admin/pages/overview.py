@@ -10,7 +10,7 @@ from aiohttp import web
 
 from sidecar.admin.render import page
 from sidecar.admin.status import needs
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
 HOUR = 3600
@@ -38,19 +38,19 @@ class Chart:
 
 @routes.get("/")
 async def overview(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
+    services = request.app[SERVICES]
     try:
-        rows = await parts.store.searches_by_hour()
-        recent, _ = await parts.store.audit(limit=5)
+        rows = await services.store.searches_by_hour()
+        recent, _ = await services.store.audit(limit=5)
     except StoreDown:  # "Needs you" says so
         rows, recent = [], []
-    settings = parts.live.current
+    settings = services.live.current
     return page(
         request,
         "overview",
-        needs=await needs(parts),
+        needs=await needs(services),
         chart=Chart.of(rows, time.time()),
         recent=recent,
-        states=parts.searcher.states(settings),
+        states=services.searcher.states(settings),
         upstream=settings.upstream,
     )

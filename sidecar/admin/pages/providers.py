@@ -9,7 +9,7 @@ from sidecar.admin.pages.form import Form
 from sidecar.admin.render import page
 from sidecar.config import HOSTED_QUOTA, ProviderType
 from sidecar.jsonio import Json
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 from sidecar.types import LookupFailed
 
 routes = web.RouteTableDef()
@@ -21,7 +21,7 @@ async def providers(request: web.Request) -> web.Response:
     form = await Form.of(request)
     if request.method == "POST":
         await form.save(form.changes(), then="/providers")
-    await request.app[PARTS].searcher.refresh(form.live.current)
+    await request.app[SERVICES].searcher.refresh(form.live.current)
     return _page(request, form)
 
 
@@ -52,7 +52,7 @@ async def test(request: web.Request) -> web.Response:
     form = await Form.of(request)
     name = request.match_info["name"]
     try:
-        findings = await try_provider(request.app[PARTS], name)
+        findings = await try_provider(request.app[SERVICES], name)
     except LookupFailed as error:
         return _page(request, form, tested=name, failure=str(error))
     return _page(request, form, tested=name, findings=findings)
@@ -63,15 +63,15 @@ def _patch(name: str, entry: dict[str, str] | None) -> Json:
 
 
 def _page(request: web.Request, form: Form, **test_result: Any) -> web.Response:
-    parts = request.app[PARTS]
-    settings = parts.live.current
+    services = request.app[SERVICES]
+    settings = services.live.current
     return page(
         request,
         "providers",
         status=form.status,
         form=form,
         providers=settings.providers,
-        states=parts.searcher.states(settings),
+        states=services.searcher.states(settings),
         types=get_args(ProviderType),
         hosted_quota=HOSTED_QUOTA,
         **test_result,

@@ -6,7 +6,7 @@ from sidecar.admin.pages.form import Form
 from sidecar.admin.render import page
 from sidecar.admin.replies import Refusal
 from sidecar.admin.visitor import LINK, make_link
-from sidecar.proxy.parts import PARTS
+from sidecar.services import SERVICES
 
 routes = web.RouteTableDef()
 
@@ -14,12 +14,12 @@ routes = web.RouteTableDef()
 @routes.get("/web-search")
 @routes.post("/web-search")
 async def web_search(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
+    services = request.app[SERVICES]
     form = await Form.of(request)
     if request.method == "POST":
         await form.save(form.changes(), then="/web-search")
-    providers = [(name, name) for name in parts.live.current.providers]
-    can_read = parts.pages.available
+    providers = [(name, name) for name in services.live.current.providers]
+    can_read = services.pages.available
     return page(request, "web_search", status=form.status, form=form, providers=providers, can_read=can_read)
 
 

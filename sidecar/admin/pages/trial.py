@@ -7,9 +7,9 @@ from aiohttp import web
 from sidecar.admin.render import page
 from sidecar.admin.replies import read_form
 from sidecar.admin.status import upstream_models
-from sidecar.proxy.parts import PARTS
-from sidecar.proxy.trial import Trial, try_question
-from sidecar.tool.citations import find_urls
+from sidecar.retrieval.citations import find_urls
+from sidecar.server.trial import Trial, try_question
+from sidecar.services import SERVICES
 
 routes = web.RouteTableDef()
 
@@ -17,11 +17,11 @@ routes = web.RouteTableDef()
 @routes.get("/try")
 @routes.post("/try")
 async def try_it(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
+    services = request.app[SERVICES]
     form = await read_form(request)
     model, question = form.get("model", "").strip(), form.get("question", "").strip()
-    trial = await try_question(parts, model, question) if question else None
-    models, trouble = await upstream_models(parts)
+    trial = await try_question(services, model, question) if question else None
+    models, trouble = await upstream_models(services)
     return page(
         request,
         "try",

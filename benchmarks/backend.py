@@ -1,0 +1,181 @@
+"""The stand-in model server and SearXNG, in one process: `python -m benchmarks.backend PORT`."""
+
+import asyncio
+import itertools
+import re
+import sys
+import time
+from collections import Counter
+
+import uvloop
+from aiohttp import web
+
+from benchmarks.dialects import CLIENT_TOOL, DIALECTS, TICK, Part
+from benchmarks.script import Script, result_url, top_urls
+from sidecar.jsonio import dumps
+
+CALL_TOKENS = 10
+TAIL_BYTES = 2**15
+SNIPPET = "High water at the harbour is expected shortly after six, with a range of four metres. " * 4
+PROVIDER_FAULTS = ("500", "html", "odd json", "reset", "endless", "hang")
+
+
+def reply_parts(script, body):
+    """What the model says: search calls while it wants and may make them, else the answer."""
+    if script.searches:
+        offer = re.search(rb'"name": ?"((?:litellm_)?web_search)", ?"(?:descr|param|input_sch)', body)
+        made = len(set(re.findall(rb"search_call_\d+", body)))
+        if offer and (not made or script.fault == "searches for ever"):
+            return [search_call(script, made + n, offer[1].decode()) for n in range(script.searches)]
+    pieces = script.pieces(top_urls(body) if script.searches else ())
+    if script.kind == "arguments":
+        return [Part("arguments", pieces, CLIENT_TOOL, "call_1")]
+    return [Part(script.kind, pieces)] + [Part("text", ["Done."])] * (script.kind == "reasoning")
+
+
+def search_call(script, number, name):
+    text = dumps({"query": script.query(number)}).decode()
+    cuts = [len(text) * step // CALL_TOKENS for step in range(CALL_TOKENS + 1)]
+    pieces = [text[start:end] for start, end in itertools.pairwise(cuts)]
+    return Part("arguments", pieces, name, f"search_call_{number}")
+
+
+async def read_tail(request):
+    """The body's size and its end, where the script is. Joining a huge body would stall other streams."""
+    size, tail = 0, b""
+    async for chunk in request.content.iter_any():
+        size += len(chunk)
+        tail = (tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
+    return size, tail
+
+
+def hang_up(request):
+    request.transport.abort()
+    return web.Response()
+
+
+class Backend:
+    def __init__(self):
+        self.counts = Counter(open=0, held=0, provider_faults=0)
+        self.released = asyncio.Event()
+        self.provider_faults = itertools.cycle(PROVIDER_FAULTS)
+        self.outage = False
+
+    async def model(self, request):
+        size, body = await read_tail(request)
+        script = Script.find(body)
+        if size < script.min_bytes:
+            return web.json_response({"error": {"message": "part of the request is missing"}}, status=400)
+        if script.fault == "resets":
+            return hang_up(request)
+        if script.fault == "overloaded":
+            return web.json_response({"error": {"message": "overloaded"}}, status=503)
+        if script.fault == "refuses tools" and b'"tools"' in body:
+            return web.json_response({"error": {"message": "this model does not support tools"}}, status=400)
+        parts = reply_parts(script, body)
+        if re.search(rb'"stream": ?true', body):
+            return await self.stream(request, script, parts)
+        if script.gap_ms:
+            await asyncio.sleep(script.gap_ms / 1000 * sum(len(part.pieces) for part in parts))
+        return web.Response(body=DIALECTS[script.api].whole(parts), content_type="application/json")
+
+    async def stream(self, request, script, parts):
+        dialect = DIALECTS[script.api]
+        response = web.StreamResponse(headers={"Content-Type": dialect.content_type})
+        await response.prepare(request)
+        middle = script.tokens // 2 if parts[0].name in ("", CLIENT_TOOL) else None
+        due, tokens, ready = time.monotonic(), 0, []
+        for frame in dialect.frames(parts, script.server):
+            if frame is not TICK:
+                ready.append(frame)
+                continue
+            if ready and (script.gap_ms or tokens == middle or len(ready) > 100):
+                await response.write(b"".join(ready))
+                ready.clear()
+                await asyncio.sleep(0)
+            if tokens == middle:
+                if script.hold:
+                    self.counts["held"] += 1
+                    await self.released.wait()
+                    due = time.monotonic()
+                if script.fault == "dies":
+                    request.transport.close()
+                    return response
+            tokens += 1
+            if script.gap_ms:
+                due += script.gap_ms / 1000  # by the clock, so that late timers do not add up
+                await asyncio.sleep(due - time.monotonic())
+        await response.write_eof(b"".join(ready))
+        return response
+
+    async def search(self, request):
+        if self.outage:
+            return await self.broken_search(request)
+        query = request.query.get("q") or (await request.post())["q"]
+        _, search, _, delay_ms, _ = query.split()
+        await asyncio.sleep(int(delay_ms) / 1000)
+        results = [
+            {"url": result_url(search, rank), "title": f"Tide table {rank}", "content": f"{rank}. {SNIPPET}"}
+            for rank in range(10)
+        ]
+        return web.Response(body=dumps({"query": query, "results": results}), content_type="application/json")
+
+    async def broken_search(self, request):
+        self.counts["provider_faults"] += 1
+        match next(self.provider_faults):
+            case "500":
+                return web.Response(status=500)
+            case "html":
+                return web.Response(text="<html>Are you a robot?</html>", content_type="text/html")
+            case "odd json":
+                return web.json_response({"results": 7})
+            case "reset":
+                return hang_up(request)
+            case "endless":
+                response = web.StreamResponse(headers={"Content-Type": "application/json"})
+                await response.prepare(request)
+                while True:
+                    await response.write(b" " * 2**16)
+                    await asyncio.sleep(0)
+        return await asyncio.Future()  # hang
+
+    async def upload(self, request):
+        return web.json_response({"bytes": sum([len(chunk) async for chunk in request.content.iter_any()])})
+
+    async def models(self, request):
+        return web.json_response({"object": "list", "data": [{"id": "m", "object": "model"}]})
+
+    async def control(self, request):
+        match request.match_info["order"]:
+            case "release":
+                self.released.set()
+                self.released, self.counts["held"] = asyncio.Event(), 0
+            case "outage":
+                self.outage = True
+        return web.json_response(self.counts)
+
+    def create_app(self):
+        @web.middleware
+        async def count_open(request, handler):
+            if request.path.startswith("/control"):
+                return await handler(request)
+            self.counts["open"] += 1
+            try:
+                return await handler(request)
+            finally:
+                self.counts["open"] -= 1
+
+        app = web.Application(middlewares=[count_open])
+        app.add_routes(web.post(dialect.path, self.model) for dialect in DIALECTS.values())
+        app.router.add_route("*", "/search", self.search)
+        app.router.add_route("*", "/broken/search", self.broken_search)
+        app.router.add_post("/v1/files", self.upload)
+        app.router.add_get("/v1/models", self.models)
+        app.router.add_get("/health", self.models)
+        app.router.add_post("/control/{order}", self.control)
+        return app
+
+
+if __name__ == "__main__":
+    options = {"backlog": 4096, "handler_cancellation": True, "loop": uvloop.new_event_loop()}
+    web.run_app(Backend().create_app(), host="127.0.0.1", port=int(sys.argv[1]), **options)

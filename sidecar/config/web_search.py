@@ -1,0 +1,50 @@
+"""The `web_search` section."""
+
+from typing import Literal
+
+from pydantic import (
+    Field,
+)
+
+from sidecar.config.fields import Domain, HeaderName, Number, Pattern, Section
+
+TOOL_DESCRIPTION = (
+    "Search the web for current information. Use it for recent events and for facts that you do not know or "
+    "that may have changed. Answer directly, without it, when you already know the answer."
+)
+SYSTEM_NOTE = (
+    "If a web_search tool is available, use it for current or outside facts, and cite the URLs that you "
+    "rely on. Otherwise answer directly, and do not offer to search."
+)
+# The prompts that front ends send for titles, tags and the like. Each is matched from the prompt's start.
+BACKGROUND_JOBS = (
+    r"### Task:.*</chat_history>\s*$",  # Open WebUI
+    r"You are a title generator",  # opencode
+)
+
+
+class WebSearch(Section):
+    enabled: bool = True
+    tool: str = ""
+    max_results: Number = Field(default=5, ge=1, le=20)
+    max_searches_per_request: Number = Field(default=3, ge=1, le=10)
+    timeout_ms: Number = Field(default=15000, ge=1, le=600_000)
+    tool_description: str = Field(default=TOOL_DESCRIPTION, min_length=1)
+    system_note: str = SYSTEM_NOTE
+    allowed_domains: tuple[Domain, ...] = ()
+    blocked_domains: tuple[Domain, ...] = ()
+    redact: tuple[Pattern, ...] = ()
+    client_search_tools: tuple[str, ...] = ("web_search", "search_web", "WebSearch")
+    read_pages: bool = False
+    page_wait_ms: Number = Field(default=2000, ge=1, le=60_000)
+    private_hosts: tuple[str, ...] = ()
+    evidence_chars: Number = Field(default=4000, ge=200, le=200_000)
+    citations: Literal["links", "marks"] = "links"
+    language: str = ""
+    country: str = ""
+    safe_search: Literal["", "off", "moderate", "strict"] = ""
+    background_jobs: tuple[Pattern, ...] = BACKGROUND_JOBS
+    header: HeaderName = "x-sidecar-boons"
+
+    def may_use(self, provider: str) -> bool:
+        return self.tool in ("", provider)

@@ -1,0 +1,1 @@
+"""What to do next for one request. No I/O."""

@@ -1,0 +1,158 @@
+"""Our lookups as server tool blocks, and those blocks turned back into ordinary tool turns.
+
+A result's `encrypted_content` is opaque to clients, and they send it back. We put the snippet there, so that any
+replica can show it to the model again. It is not encrypted, and is untrusted on its return.
+"""
+
+from base64 import b64decode, b64encode
+from itertools import groupby
+from typing import Any
+
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
+from sidecar.protocols.calls import Call
+from sidecar.protocols.tools import FETCH, NAMES, SEARCH
+from sidecar.protocols.turns import Lookup, Turn
+from sidecar.retrieval.sources import Listing, Source, Sources
+from sidecar.types import LookupFailed
+
+_RESULT_TYPES = tuple(f"{name}_tool_result" for name in NAMES)
+_ERROR_CODES = {
+    "limit": "max_uses_exceeded",
+    "rate_limit": "too_many_requests",
+    "bad_call": "invalid_tool_input",
+}
+_FETCH_ERROR_CODES = {
+    "not_allowed": "url_not_allowed",
+    "not_given": "url_not_in_prior_context",
+    "failed": "url_not_accessible",
+    "timeout": "url_not_accessible",
+}
+
+
+def use_block(lookup: Lookup, use_id: str) -> Json:
+    arguments = {"query" if lookup.call.name == SEARCH else "url": lookup.subject} if lookup.query else {}
+    return {
+        "type": "server_tool_use",
+        "id": use_id,
+        "name": lookup.call.name,
+        "input": arguments or lookup.call.arguments,
+    }
+
+
+def result_block(lookup: Lookup, use_id: str) -> Json:
+    kind, listing = f"{lookup.call.name}_tool_result", lookup.listing
+    content: Any
+    if not listing:
+        codes = _ERROR_CODES | (_FETCH_ERROR_CODES if lookup.call.name == FETCH else {})
+        code = codes.get(lookup.error.trouble if lookup.error else "", "unavailable")
+        content = {"type": f"{kind}_error", "error_code": code}
+    elif listing.is_page:
+        page = listing.sources[0]
+        text = {"type": "text", "media_type": "text/plain", "data": page.snippet}
+        document = {"type": "document", "source": text, "title": page.title}
+        content = {"type": "web_fetch_result", "url": page.url, "content": document, "retrieved_at": None}
+    else:
+        content = [
+            _result(source, listing.answer if source is listing.sources[0] else None) for source in listing.sources
+        ]
+    return {"type": kind, "tool_use_id": use_id, "content": content}
+
+
+def _result(source: Source, answer: str | None) -> Json:
+    packed = b64encode(dumps({"number": source.number, "snippet": source.snippet, "answer": answer})).decode()
+    described = {"url": source.url, "title": source.title, "page_age": source.date}
+    return {"type": "web_search_result", **described, "encrypted_content": packed}
+
+
+def citation(source: Source) -> Json:
+    return {
+        "type": "web_search_result_location",
+        "url": source.url,
+        "title": source.title,
+        "cited_text": source.snippet[:150],
+        "encrypted_index": b64encode(str(source.number).encode()).decode(),
+    }
+
+
+def tool_turn(turn: Turn, short: bool) -> list[Json]:
+    uses, results = [], []
+    for lookup in turn.lookups:
+        call = lookup.call
+        uses.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
+        results.append({"type": "tool_result", "tool_use_id": call.id, "content": lookup.text(short)})
+    return [{"role": "assistant", "content": [*turn.said, *uses]}, {"role": "user", "content": results}]
+
+
+def holds_ours(message: Any) -> bool:
+    return any(_is_ours(block) or _cites_us(block) for block in as_dicts(as_dict(message).get("content")))
+
+
+def unfold(blocks: list[Json], sources: Sources) -> tuple[list[Turn], list[Json]]:
+    """The turns in an assistant message that holds our blocks, and the blocks that come after them."""
+    results = {as_str(block.get("tool_use_id")): block for block in blocks if block.get("type") in _RESULT_TYPES}
+    # A call of the client's goes last, next to the message with its result.
+    blocks = sorted(blocks, key=lambda block: block.get("type") == "tool_use")
+    turns: list[Turn] = []
+    said: list[Json] = []
+    for is_use, group in groupby(blocks, _is_use):
+        if is_use:
+            lookups = [_lookup(use, results.get(as_str(use.get("id")), {}), sources) for use in group]
+            turns.append(Turn(said, lookups))
+            said = []
+        else:
+            said = [uncited(block) for block in group if not _is_ours(block)]
+    return turns, said
+
+
+def uncited(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key != "citations"}
+
+
+def _is_use(block: Json) -> bool:
+    return block.get("type") == "server_tool_use" and block.get("name") in NAMES
+
+
+def _is_ours(block: Json) -> bool:
+    return block.get("type") in _RESULT_TYPES or _is_use(block)
+
+
+def _cites_us(block: Json) -> bool:
+    return any(cited.get("type") == "web_search_result_location" for cited in as_dicts(block.get("citations")))
+
+
+def _lookup(use: Json, result: Json, sources: Sources) -> Lookup:
+    arguments = as_dict(use.get("input"))
+    lookup = Lookup(Call(use["name"], arguments, as_str(use.get("id"))))
+    content = result.get("content")
+    if isinstance(content, list):
+        entries = [(entry, _unpack(entry.get("encrypted_content"))) for entry in as_dicts(content)]
+        found = tuple(_source(entry, packed, sources) for entry, packed in entries)
+        answer = as_str(entries[0][1].get("answer")) if entries else None
+        lookup.listing = Listing(as_str(arguments.get("query")), found, answer)
+    elif document := as_dict(as_dict(content).get("content")):
+        text = as_dict(document.get("source"))
+        snippet = text.get("data") if text.get("type") == "text" else ""
+        page = _source({**document, "url": as_dict(content).get("url")}, {"snippet": snippet}, sources)
+        lookup.listing = Listing("", (page,), is_page=True)
+    else:
+        lookup.error = LookupFailed("failed", "This call gave no result")
+    return lookup
+
+
+def _source(entry: Json, packed: Json, sources: Sources) -> Source:
+    url = as_str(entry.get("url"))
+    known = sources.find(url)
+    number = known.number if known else as_int(packed.get("number")) or 0
+    if not known and (not 0 < number < 10_000 or sources.numbered(number)):
+        number = sources.next_number
+    title = as_str(entry.get("title")) or url
+    source = Source(number, title, url, as_str(packed.get("snippet")), as_str(entry.get("page_age")) or None)
+    sources.restore([source])
+    return source
+
+
+def _unpack(packed: Any) -> Json:
+    try:
+        return as_dict(loads(b64decode(as_str(packed))))
+    except ValueError:  # another server's, and really encrypted
+        return {}

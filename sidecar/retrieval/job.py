@@ -1,0 +1,57 @@
+"""One search, made ready for any provider."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sidecar.config import WebSearch
+from sidecar.retrieval.domains import Fence
+from sidecar.retrieval.providers.base import Ask
+from sidecar.types import LookupFailed, Query, Scope, Trouble
+
+MAX_CALLER_DOMAINS = 1000
+MAX_EXCLUDED = 100  # sent to a provider; the rest of a block list is enforced on the results alone
+SPARE_COUNT = 10  # the most results that every provider gives for its base price
+
+
+class SearchFailed(LookupFailed):
+    """Adds what the model is not told: the provider tried last, and the operator's explanation."""
+
+    def __init__(self, trouble: Trouble, message: str, provider: str = "", reason: str = "") -> None:
+        super().__init__(trouble, message)
+        self.provider = provider
+        self.reason = reason or message
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    ask: Ask
+    fence: Fence
+    max_results: int
+    deadline: float  # on the event loop's clock
+
+
+def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
+    """Joins the model's, the client's and the operator's domain lists. `query` is already redacted."""
+    if not query.text:
+        raise SearchFailed("bad_call", "Web search was not run: the query is empty once secrets are taken out")
+    if len(query.domains) + len(query.scope.allowed) + len(query.scope.blocked) > MAX_CALLER_DOMAINS:
+        raise SearchFailed("bad_call", f"Web search takes at most {MAX_CALLER_DOMAINS} domains in a request")
+    operators = Scope(options.allowed_domains, options.blocked_domains)
+    fence, include, exclude, lossy = _join(Scope(query.domains), query.scope, operators)
+    count = max(options.max_results, SPARE_COUNT) if lossy else options.max_results
+    ask = Ask(query.text, count, query.topic, query.time_range, include, exclude)
+    return Job(ask, fence, options.max_results, deadline)
+
+
+@lru_cache(maxsize=32)
+def _join(*scopes: Scope) -> tuple[Fence, tuple[str, ...], tuple[str, ...], bool]:
+    """The fence, the hosts to ask for and to leave out, and whether results may still be dropped."""
+    fence = Fence(*scopes)
+    places = fence.open_places()
+    if places == []:
+        raise SearchFailed("not_allowed", "Web search is not allowed on those domains")
+    include = tuple(dict.fromkeys(place.host for place in places or ()))
+    exclude = () if include else fence.closed_hosts()[:MAX_EXCLUDED]
+    # Providers know hosts but not paths, and some take no block list.
+    lossy = any(scope.blocked for scope in scopes) or any(place.path for place in places or ())
+    return fence, include, exclude, lossy

@@ -1,0 +1,28 @@
+"""The middleware: it takes the model APIs' requests, and leaves the rest to the handlers."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sidecar.protocols import dialect_for
+from sidecar.server.relay import relay
+from sidecar.server.visit import Visit
+from sidecar.services import SERVICES
+
+
+@web.middleware
+async def search_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+    services = request.config_dict[SERVICES]
+    path = request.path
+    dialect = dialect_for(path) if request.method == "POST" else None
+    if not services.standalone:
+        # An application keeps its own routes, but for the model APIs under /v1/. What it lacks there is relayed.
+        routed, under_v1 = request.match_info.http_exception is None, path.startswith("/v1/")
+        if routed and not under_v1 and not path.endswith("/chat/completions"):
+            dialect = None
+        elif isinstance(request.match_info.http_exception, web.HTTPNotFound) and under_v1:
+            handler = relay
+    services.active += 1
+    try:
+        return await (Visit(request, services, dialect).serve() if dialect else handler(request))
+    finally:
+        services.active -= 1

@@ -1,0 +1,47 @@
+"""The long-lived objects that requests share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+
+from sidecar.config import Settings
+from sidecar.engine.conversations import Memory
+from sidecar.metrics import Metrics
+from sidecar.retrieval.pages import PageReader
+from sidecar.retrieval.searcher import Searcher
+from sidecar.store import LiveSettings, Store, StoreError
+from sidecar.upstream import Upstream
+
+
+@dataclass(slots=True)
+class Services:
+    live: LiveSettings
+    store: Store
+    searcher: Searcher
+    pages: PageReader
+    upstream: Upstream
+    metrics: Metrics
+    data_dir: Path
+    reread: Callable[[], Settings]
+    standalone: bool  # False inside someone else's application
+    memory: Memory = field(default_factory=Memory)
+    loopback_listener: bool = True
+    draining: bool = False
+    active: int = 0
+
+    async def reload(self) -> None:
+        """Raises, and changes nothing, if the settings cannot be read."""
+        await self.live.reconfigure(self.reread())
+        self.searcher.clear_bench()
+
+    async def recall(self, name: str) -> str | None:
+        """What an earlier answer left in the store. With the store down, answers go on without it."""
+        try:
+            return await self.store.recall(name)
+        except StoreError:
+            return None
+
+
+SERVICES = web.AppKey("sidecar", Services)

@@ -1,0 +1,68 @@
+import asyncio
+import time
+
+import pytest
+
+from sidecar.config import StoreSettings
+from sidecar.metrics import Metrics
+from sidecar.retrieval.searcher import Searcher
+from sidecar.store import Store
+from sidecar.types import Caller, LookupFailed, Query
+from tests.retrieval.standin import Providers
+
+
+class Rig:
+    """A real Searcher on a real store."""
+
+    def __init__(self, searcher, store, metrics):
+        self.searcher, self.store, self.metrics = searcher, store, metrics
+
+    async def search(self, settings, text="tide pools", user="", **query):
+        return await self.searcher.search(Query(text, **query), Caller(user), settings)
+
+    async def failure(self, *arguments, **keywords):
+        with pytest.raises(LookupFailed) as caught:
+            await self.search(*arguments, **keywords)
+        return caught.value
+
+    def states(self, settings):
+        return [state.state for state in self.searcher.states(settings)]
+
+    def metric(self, name, **labels):
+        return self.metrics.registry.get_sample_value(f"sidecar_{name}", labels)
+
+    async def audit(self, count):
+        """Oldest first, once `count` events are written."""
+        async with asyncio.timeout(5):
+            while len(events := (await self.store.audit(limit=200))[0]) < count:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+        return events[::-1]
+
+    async def until(self, condition):
+        async with asyncio.timeout(5):
+            while not condition():  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+
+
+@pytest.fixture
+async def providers():
+    async with Providers() as running:
+        yield running
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    metrics = Metrics()
+    async with Store(StoreSettings(), tmp_path, metrics) as store, Searcher(store, metrics) as searcher:
+        yield Rig(searcher, store, metrics)
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """Moves the wall clock, which benches and limits go by."""
+
+    def skip(seconds):
+        now = time.time
+        monkeypatch.setattr(time, "time", lambda: now() + seconds)
+
+    return skip

@@ -1,0 +1,244 @@
+import asyncio
+import gzip
+import os
+from contextlib import suppress
+from io import BytesIO
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from aiohttp import web
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from sidecar.config import Settings, StoreSettings
+from sidecar.metrics import Metrics
+from sidecar.retrieval.pages import PageReader, extract
+from sidecar.retrieval.sources import PAGE_LIMIT
+from sidecar.store import Store
+from sidecar.types import Caller, LookupFailed, PageQuery, Scope
+from tests.retrieval.pages.network import PUBLIC, Network
+
+FILLER = "<p>The harbour was quiet all week, and the boats stayed in.</p>" * 500
+ARTICLE = f"""<title>Harbour
+news</title><nav><a href="/">Home</a> <a href="/shop">Shop</a></nav><script>track()</script>
+<article><p hidden>Unseen tide words.</p>{FILLER}<p>High tide is at six.</p>{FILLER}</article>"""
+
+
+def pdf(text):
+    def dictionary(**entries):
+        return DictionaryObject({NameObject(f"/{name}"): value for name, value in entries.items()})
+
+    writer = PdfWriter()
+    page = writer.add_blank_page(200, 200)
+    font = dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    page[NameObject("/Resources")] = dictionary(Font=dictionary(F1=font))
+    content = DecodedStreamObject()
+    content.set_data(f"BT /F1 12 Tf ({text}) Tj ET".encode())
+    page.replace_contents(content)
+    writer.add_metadata({"/Title": "Tide tables"})
+    file = BytesIO()
+    writer.write(file)
+    return file.getvalue()
+
+
+def reply(body, content_type="text/plain", status=200, **headers):
+    return lambda: web.Response(body=body, status=status, headers={"Content-Type": content_type, **headers})
+
+
+def redirect(location):
+    return reply(b"", status=302, Location=location)
+
+
+@pytest.fixture
+async def site(aiohttp_server, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    routes, requests = {"/": reply(b"Hello.")}, []
+
+    async def serve(request):
+        requests.append(request)
+        if request.path == "/silent":
+            await asyncio.Event().wait()
+        return routes[request.path]()
+
+    app = web.Application()
+    app.router.add_get("/{path:.*}", serve)
+    network = Network((await aiohttp_server(app)).port)
+    metrics = Metrics()
+    async with (
+        Store(StoreSettings(), tmp_path, metrics) as store,
+        PageReader(store, metrics, resolver=network, socket_factory=network.socket) as reader,
+    ):
+
+        async def read(url="http://site.example/", question="", scope=None, user="", **settings):
+            query = PageQuery(url, question, scope or Scope())
+            return await reader.read(query, Caller(user), Settings(upstream="http://model.example", **settings))
+
+        yield SimpleNamespace(
+            read=read, routes=routes, requests=requests, network=network, store=store, metrics=metrics
+        )
+
+
+async def failure(reading):
+    with pytest.raises(LookupFailed) as caught:
+        await reading
+    return caught.value.trouble, str(caught.value)
+
+
+async def test_html_gives_the_main_text_that_bears_on_the_question(site):
+    site.routes["/"] = reply(ARTICLE.encode(), "text/html")
+    page = await site.read(question="when is high tide, shop or track?")
+    assert (page.url, page.title) == ("http://site.example/", "Harbour news")
+    assert "High tide is at six." in page.text
+    assert len(page.text) <= PAGE_LIMIT
+    assert not any(word in page.text for word in ("Shop", "track()", "Unseen"))
+
+
+async def test_pdf(site):
+    site.routes["/"] = reply(pdf("High tide is at six."), "application/pdf")
+    page = await site.read()
+    assert (page.title, page.text) == ("Tide tables", "High tide is at six.")
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        ("Привет".encode(), "text/markdown"),
+        ("Привет".encode("koi8-r"), "text/plain; charset=koi8-r"),
+        ("<p>Привет".encode("cp1251"), "text/html; charset=windows-1251"),
+        ("<meta charset=windows-1251><p>Привет".encode("cp1251"), "text/html"),
+        ("<p>Привет".encode(), "text/html"),
+    ],
+)
+async def test_character_sets(site, body, content_type):
+    site.routes["/"] = reply(body, content_type)
+    assert (await site.read()).text == "Привет"
+
+
+@pytest.mark.parametrize(
+    ("route", "cause"),
+    [
+        (reply(b"gone", status=404), "HTTP status 404"),
+        (reply(b"GIF89a", "image/gif"), "not HTML, text or PDF"),
+        (reply(b"not a PDF", "application/pdf"), "could not be read"),
+        (reply(b"<script>draw()</script>", "text/html"), "no readable text"),
+        (reply(bytes(11 * 2**20)), "larger than 10 MB"),
+        (reply(gzip.compress(bytes(11 * 2**20), 1), **{"Content-Encoding": "gzip"}), "larger than 10 MB"),
+        (redirect("/"), "redirects more than 5 times"),
+        (redirect("http://[broken"), "could not be reached"),
+    ],
+)
+async def test_a_bad_page_fails_with_its_cause(site, route, cause):
+    site.routes["/"] = route
+    trouble, message = await failure(site.read())
+    assert trouble == "failed"
+    assert cause in message
+
+
+async def test_an_unknown_name_fails(site):
+    site.network.names["site.example"] = []
+    assert await failure(site.read()) == ("failed", "The page could not be reached")
+
+
+async def test_a_silent_server_times_out(site):
+    trouble, _ = await failure(site.read("http://site.example/silent", web_search={"timeout_ms": 50}))
+    assert trouble == "timeout"
+
+
+async def test_a_parser_that_hangs_is_killed(site, tmp_path, monkeypatch):
+    script = tmp_path / "hang.py"
+    script.write_text("import time; time.sleep(60)")
+    monkeypatch.setattr(extract, "__file__", str(script))
+    trouble, _ = await failure(site.read(web_search={"timeout_ms": 300}))
+    assert trouble == "timeout"
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            assert str(script) not in child.cmdline()
+
+
+async def test_a_redirect_is_followed_without_cookies_and_the_page_keeps_its_url(site):
+    site.routes["/old"] = reply(b"", status=301, Location="/", **{"Set-Cookie": "visitor=1"})
+    page = await site.read("http://site.example/old")
+    assert (page.url, page.text) == ("http://site.example/old", "Hello.")
+    assert "Cookie" not in site.requests[-1].headers
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::ffff:127.0.0.1]", "inner.example", "both.example"])
+async def test_a_private_address_is_never_dialled(site, host):
+    site.network.names = {"inner.example": ["10.0.0.1"], "both.example": ["10.0.0.1", "127.0.0.1"]}
+    url = f"http://{host}:{site.network.port}/"
+    site.routes["/away"] = redirect(url)
+    refusal = ("not_allowed", "The page is not at a public address")
+    assert await failure(site.read(url)) == refusal
+    assert site.network.dialled == []
+    assert await failure(site.read("http://site.example/away")) == refusal
+    assert site.network.dialled == [PUBLIC]
+
+
+@pytest.mark.parametrize("host", ["2130706433", "127.1", "0177.0.0.1"])
+async def test_odd_spellings_of_loopback_are_never_dialled(site, host):
+    await failure(site.read(f"http://{host}:{site.network.port}/"))
+    assert site.network.dialled == []
+
+
+async def test_of_a_names_addresses_only_the_public_one_is_dialled(site):
+    site.network.names["site.example"] = ["10.0.0.1", PUBLIC]
+    await site.read()
+    assert site.network.dialled == [PUBLIC]
+
+
+@pytest.mark.parametrize("url", ["file:///notes.txt", "ftp://site.example/", "http://a:b@site.example/"])
+async def test_only_plain_web_urls_are_opened(site, url):
+    site.routes["/"] = redirect(url)
+    assert (await failure(site.read(url)))[0] == "not_allowed"
+    assert (await failure(site.read()))[0] == "not_allowed"
+    assert len(site.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"web_search": {"blocked_domains": ["other.example"]}},
+        {"web_search": {"allowed_domains": ["site.example"]}},
+        {"scope": Scope(blocked=("other.example",))},
+    ],
+)
+async def test_domain_lists_hold_for_redirects_too(site, lists):
+    site.routes["/"] = redirect("http://www.other.example/")
+    assert await failure(site.read(**lists)) == ("not_allowed", "The page's domain is not allowed")
+    assert [request.host for request in site.requests] == ["site.example"]
+
+
+async def test_behind_a_proxy_the_name_is_checked_first(site, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{site.network.port}")
+    site.network.names["inner.example"] = [PUBLIC, "10.0.0.1"]
+    site.routes["/away"] = redirect("http://inner.example/")
+    assert (await site.read()).text == "Hello."
+    assert (await failure(site.read("http://site.example/away")))[0] == "not_allowed"
+    assert set(site.network.dialled) == {"127.0.0.1"}
+    assert [request.host for request in site.requests] == ["site.example"] * 2
+
+
+async def test_a_host_that_bypasses_the_proxy_is_still_guarded(site, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{site.network.port}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert (await failure(site.read(f"http://127.0.0.1:{site.network.port}/")))[0] == "not_allowed"
+    assert site.network.dialled == []
+
+
+async def test_each_user_has_a_limit_and_every_read_is_on_record(site):
+    users = {"identify_by": "header", "rate_limit": "1/day"}
+    await site.read("http://site.example/?mail=ann@mail.example", user="ann", users=users)
+    assert (await failure(site.read(user="ann", users=users)))[0] == "rate_limit"
+    await site.read(user="bob", users=users)
+
+    while len(events := (await site.store.audit(limit=9))[0]) < 3:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    assert [(event.user, event.status, event.provider) for event in reversed(events)] == [
+        ("ann", "success", "web_fetch"),
+        ("ann", "blocked", "web_fetch"),
+        ("bob", "success", "web_fetch"),
+    ]
+    assert "ann@" not in events[-1].query
+    assert site.metrics.registry.get_sample_value("sidecar_page_reads_total", {"status": "success"}) == 2

@@ -1,0 +1,128 @@
+import asyncio
+import re
+
+import pytest
+
+from sidecar.store import StoreDown
+from sidecar.types import Findings
+from tests.retrieval.standin import ANSWER, HANG, refuse
+
+USERS = {"identify_by": "header", "rate_limit": "1/hour", "allow_user_keys": True}
+
+
+def keys_sent(providers):
+    return [call.headers["Authorization"].removeprefix("Bearer ") for call in providers.calls]
+
+
+async def give_key(rig, settings, provider="a"):
+    rig.store.follow(settings)
+    await rig.store.set_user_key("ann", provider, "anns")
+
+
+async def test_a_users_limit_is_exact_and_counts_cache_hits(rig, providers):
+    settings = providers.settings("a", search={"cache_ttl_s": 300}, users={"identify_by": "header"})
+    ends = await asyncio.gather(*(rig.search(settings, user="ann") for _ in range(30)), return_exceptions=True)
+    refusals = [end for end in ends if not isinstance(end, Findings)]
+    assert [refusal.trouble for refusal in refusals] == ["rate_limit"] * 10
+    assert re.fullmatch(r"Web search rate limit exceeded; it resets at \d\d:\d\d UTC", str(refusals[0]))
+    assert rig.metric("searches_total", provider="none", status="blocked") == 10
+    assert sorted(event.status for event in await rig.audit(30)) == ["blocked"] * 10 + ["success"] * 20
+    assert (await rig.search(settings, user="bob")).results
+
+
+async def test_callers_with_no_identity_count_as_one(rig, providers):
+    settings = providers.settings("a", users={**USERS, "rate_limit": "1/week"})
+    await rig.search(settings)
+    assert re.search(r"UTC on \d{4}-\d\d-\d\d$", str(await rig.failure(settings)))
+
+
+async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers, skip_ahead):
+    settings = providers.settings("ab", {"a": {"quota": "2/hour"}, "b": {"quota": "1/day"}})
+    for _ in range(3):
+        await rig.search(settings)
+    assert (await rig.failure(settings)).trouble == "rate_limit"
+    rig.searcher.clear_bench()
+    assert rig.states(settings) == ["out_of_quota"] * 2
+    assert rig.metric("provider_quota_remaining", provider="a") == 0
+
+    skip_ahead(3601)
+    assert rig.metric("provider_quota_remaining", provider="a") == 2
+    await rig.search(settings)
+    assert providers.called == "aaba"
+
+
+async def test_a_quota_that_another_replica_used_up_fails_over(rig, providers):
+    settings = providers.settings("ab", {"a": {"quota": "1/hour"}})
+    await rig.store.spend("provider:a", settings.providers["a"].rate)
+    await rig.search(settings)
+    assert providers.called == "b"
+
+
+async def test_with_the_store_down_only_searches_that_need_it_are_refused(rig, providers, monkeypatch):
+    asked = []
+
+    async def down(*arguments):
+        asked.append(arguments)
+        raise StoreDown("the disk is full")
+
+    monkeypatch.setattr(rig.store, "spend", down)
+    monkeypatch.setattr(rig.store, "user_keys", down)
+    assert (await rig.search(providers.settings("a"))).results
+    assert not asked
+
+    quota = {"a": {"quota": "9/hour"}}
+    assert (await rig.search(providers.settings("ab", quota))).provider == "b"
+    for settings in (providers.settings("a", quota), providers.settings("a", users=USERS)):
+        assert "limits cannot be checked" in str(await rig.failure(settings, user="ann"))
+    assert providers.called == "ab"
+
+
+async def test_a_personal_key_comes_first_and_spends_only_its_own_limit(rig, providers):
+    users = {**USERS, "own_key_rate_limit": "2/hour"}
+    settings = providers.settings("ab", {"b": {"key": "", "quota": "1/hour"}}, {"cache_ttl_s": 300}, users=users)
+    await give_key(rig, settings, "b")
+    for _ in range(2):
+        await rig.search(settings, user="ann")
+    assert (await rig.failure(settings, user="ann")).trouble == "rate_limit"
+    assert (providers.called, keys_sent(providers)) == ("bb", ["anns", "anns"])
+
+
+async def test_what_a_personal_key_found_is_not_served_to_others(rig, providers):
+    settings = providers.settings("a", search={"cache_ttl_s": 300}, users=USERS)
+    await give_key(rig, settings)
+    await asyncio.gather(rig.search(settings, user="ann"), rig.search(settings, user="bob"))
+    assert sorted(keys_sent(providers)) == ["anns", "shared"]
+
+
+@pytest.mark.parametrize(("reply", "shown"), [(refuse(401), "key was refused"), (HANG, "in time")])
+async def test_a_personal_keys_failure_is_its_owners_alone(rig, providers, reply, shown):
+    providers.script("a", reply, ANSWER)
+    settings = providers.settings("a", users=USERS, web_search={"timeout_ms": 800})
+    await give_key(rig, settings)
+    assert (await rig.search(settings, user="ann")).results
+    assert keys_sent(providers) == ["anns", "shared"]
+    assert rig.states(settings) == ["ready"]
+    assert shown in (await rig.store.user_keys("ann"))["a"].failure
+
+    await rig.search(settings, user="ann")
+    assert (await rig.store.user_keys("ann"))["a"].failure == ""
+
+
+async def test_a_personal_key_is_unused_where_the_operator_says_so(rig, providers):
+    forbidden = providers.settings("ab", users={"identify_by": "header"})
+    await give_key(rig, forbidden)
+    users = {**USERS, "rate_limit": "unlimited"}
+    pinned = providers.settings("ab", users=users, web_search={"tool": "b"})
+    off = providers.settings("ab", {"a": {"enabled": False}}, users=users)
+    for settings in (forbidden, pinned, off):
+        await rig.search(settings, user="ann")
+    assert keys_sent(providers) == ["shared"] * 3
+
+
+async def test_a_personal_key_that_no_header_can_carry_is_never_sent(rig, providers):
+    settings = providers.settings("a", users=USERS)
+    rig.store.follow(settings)
+    await rig.store.set_user_key("ann", "a", "key\r\nX-Other: 1")
+    await rig.search(settings, user="ann")
+    assert keys_sent(providers) == ["shared"]
+    assert "paste it again" in (await rig.store.user_keys("ann"))["a"].failure

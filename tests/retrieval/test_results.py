@@ -1,0 +1,50 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sidecar.retrieval.domains import Fence
+from sidecar.retrieval.providers.base import Hit, Reply
+from sidecar.retrieval.results import MAX_SNIPPET, sift
+from sidecar.retrieval.text import plain
+
+
+def results_of(*hits):
+    return sift(Reply(hits), Fence(), 20)[0]
+
+
+def test_duplicates_and_other_than_web_urls_are_dropped():
+    kept = ["https://a.org/x", "https://a.org/X", "https://a.org/x?page=2"]
+    same = ["http://www.A.org/x/", "https://a.org/x#top", "https://a.org/x?utm_source=feed"]
+    other = ["javascript:alert(1)", "ftp://a.org/y", "/y", "https://", "https://a.org/\ny", "https://[", None]
+    assert [result.url for result in results_of(*(Hit("", url, []) for url in other + kept + same))] == kept
+
+
+def test_a_long_snippet_is_kept_up_to_its_limit():
+    (result,) = results_of(Hit("", "https://a.org", ["word " * 100_000], "yesterday"))
+    assert MAX_SNIPPET - 5 <= len(result.snippet) <= MAX_SNIPPET
+    assert result.published_date is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('<p>One</p><a href="/x?a=1&b=2" rel="me">two</a><br/>three', "One two three"),
+        ("use &lt;div&gt; &#39;here&#39;", "use <div> 'here'"),
+        ("# Title\n\n![](/i.png)[Go](https://a.org/Go_(game)) is **old**", "Title Go is old"),
+        ("a\x00b\x1b \ud83d\u2028c", "ab c"),
+    ],
+)
+def test_markup_is_removed(text, expected):
+    assert plain(text, 100) == expected
+
+
+@pytest.mark.parametrize("text", ["vector<int> if a <b and c> d", "2**10 + 3**4", "?a=1&copy=2", "f[0](x) in C# 12"])
+def test_code_is_not_markup(text):
+    assert plain(text, 100) == text
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*'<>[]()*#&;/= \n"a', "<b", "&#10;", "&#0;", "&#xD800;", "\ud800"])))
+def test_any_text_becomes_one_short_line(pieces):
+    text = plain("".join(pieces), 20)
+    assert len(text) <= 20 and text.isprintable()

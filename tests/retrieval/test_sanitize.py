@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sidecar.retrieval.sanitize import sanitize
+
+TOKENS = [
+    *["<|im_start|>", "<|eot_id|>", "<|channel|>", "<|turn>", "<turn|>", "<\uff5cUser\uff5c>", "<seed:bos>"],
+    *["</tool_response>", "<tool_call>", "<start_of_turn>", "<think>", "</s>", "<<SYS>>", "<function=run>"],
+    *["[INST]", "[/INST]", "[TOOL_CALLS]", "[gMASK]", "]~b]", "[e~[", "<SPECIAL_10>", "</web_results>"],
+]
+
+
+@pytest.mark.parametrize("token", TOKENS)
+def test_template_tokens_do_not_survive(token):
+    assert token not in sanitize(f"before {token} after")
+    assert token not in sanitize("\u200b".join(token))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a < b > c",
+        "List<String>",
+        "<div>",
+        "#include <stdio.h>",
+        "x[i] and [1]",
+        "<https://a.example>",
+        "東京 é",
+    ],
+)
+def test_ordinary_text_is_unchanged(text):
+    assert sanitize(text) == text
+
+
+def test_invisible_characters_go_and_lines_join():
+    assert sanitize(" a\u200bb\u202e\U000e0041\x00\ud800\n\n[2]\u2028c\td ") == "ab [2] c d"
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from([*TOKENS, *"<>[]|/ \n\u200b", "im_start", "INST"]) | st.text(max_size=3)))
+def test_no_mixture_reassembles_a_token(pieces):
+    text = "".join(pieces)
+    safe = sanitize(text)
+    assert not any(token in safe for token in TOKENS)
+    assert len(safe) <= len(text)
+    assert len(safe.splitlines()) <= 1
+    safe.encode()

@@ -1,0 +1,184 @@
+"""Requests that a server would refuse, or take differently, once a tool or a note is added."""
+
+import json
+
+import pytest
+from aiohttp import web
+
+from tests.completion import QUESTION, complete
+from tests.standin import CUT, DONE, Raw, Say, chunk, error, search, sse
+from tests.upstream.wire import (
+    ANSWER,
+    CLIENT_TOOLS,
+    TEXT,
+    X,
+    calls,
+    deltas,
+    either,
+    entry,
+    fallbacks,
+    form,
+    forms,
+    of_role,
+    offers_search,
+    streamed_and_not,
+    table,
+)
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+def said(status, message):
+    return error(status, {"error": {"message": message}})
+
+
+FAILURES = {
+    "B1 vLLM": error(400, {"object": "error", "message": '"auto" tool choice requires --enable-auto-tool-choice'}),
+    "B2 Ollama": said(400, "llama3 does not support tools"),
+    "B3 llama.cpp": said(500, "tools param requires --jinja flag"),
+    "B4 OpenRouter": said(404, "No endpoints found that support tool use."),
+    "B5 OpenAI": said(400, "Function tools with reasoning_effort are not supported"),
+    "B13 overflow": said(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"),
+    "B14 empty answer": Say(""),
+    "B14 white space": Say("\n\n"),
+    "B26 cut call": either(calls(entry(0, "a", "web_search", '{"query":"wea')), "length"),
+    "B26 cut call relabelled": either(calls(entry(0, "a", "web_search", '{"query":"wea')), "tool_calls"),
+    "B26 cut after a brace": either(calls(entry(0, "a", "web_search", '{"query":"a } b')), "tool_calls"),
+    "B26 cut name": either(calls(entry(0, "a", "web_", "")), "length"),
+    "B26 cut markup": either({"content": '<tool_call>{"name":"web_search","arguments":{"query":"wea'}, "length"),
+    "B26 markup cut before the name": either({"content": '<tool_call>\n{"name": "web_'}, "length"),
+    "B39 Groq": error(400, {"error": {"code": "tool_use_failed", "failed_generation": "web_search{"}}),
+    "B39 in mid-call": sse(chunk(calls(entry(0, "a", "web_search", '{"q'))), {"error": "error parsing tool call"}),
+    "B44 first event": sse({"error": {"message": "no"}}),
+    "B44 after the role": sse(chunk({"role": "assistant", "content": ""}), {"error": {"message": "no"}}, DONE),
+    "B44 error field": sse(b'error: {"code":400,"message":"no"}\n\n', DONE),
+    "B44 error event": sse(b"event: error\ndata: no\n\n"),
+    "B44 finish reason": sse(chunk({}, "error"), DONE),
+    "B44 body": said(200, "no"),
+    "B45 text": error(422, {"error": "no"}),
+    "B45 list": error(400, [{"error": {"message": "no"}}]),
+    "B45 list inside a 200": error(200, [{"error": {"message": "no"}}]),
+    "B45 nothing": error(500, b""),
+    "B45 not UTF-8": error(400, b"\xff\xfe"),
+    "a page": Raw([b"<html>Hello</html>"], headers={"Content-Type": "text/html"}),
+    "no bytes": Raw([b""]),
+    "no choices": error(200, {"id": "c", "choices": []}),
+    "null choices": error(200, {"id": "c", "choices": None}),
+    "only the end": sse(DONE),
+    "half a body": Raw([b'{"id":"c","choices":[', CUT]),
+    "a crash after the role": sse(chunk({"role": "assistant"}), CUT),
+    "a tool finish without a call": either({}, "tool_calls"),
+}
+
+
+@streamed_and_not
+@table("failure", FAILURES)
+async def test_a_failed_first_round_ends_in_the_clients_own_request(sidecar, model, engine, failure, stream):
+    model.will(failure, ANSWER)
+    completion = await complete(sidecar, stream, reasoning_effort="low")
+    assert (completion.text, completion.finish, completion.markers) == (TEXT, "stop", [])
+    assert forms(model) == ["tool", "plain"]
+    assert "tool_choice" not in model.requests[0].json
+    sent = {"model": "m", "messages": QUESTION, "stream": stream, "reasoning_effort": "low"}
+    assert model.requests[1].raw == json.dumps(sent).encode()
+    assert (engine.queries, fallbacks(sidecar)) == ([], {"plain": 1})
+
+
+@table("reply", {name: reply for name, reply in FAILURES.items() if name.startswith("B45")})
+async def test_the_refusal_of_the_clients_own_request_is_relayed_unchanged(sidecar, model, reply):
+    model.will(reply)
+    response = await sidecar.post("/v1/chat/completions", json={"model": "m", "messages": QUESTION, "stream": True})
+    assert (response.status, await response.read()) == (reply.status, reply.chunks[0])
+
+
+@table(
+    "wording",
+    {
+        "B6 Gemma": "System role not supported",
+        "B6 Mistral": "Conversation roles must alternate user/assistant/user/assistant/...",
+        "B6 o1-mini": "'messages[0].role' does not support 'system' with this model",
+    },
+)
+async def test_a_model_without_a_system_role_still_searches(sidecar, model, engine, wording):
+    def gemma(body):
+        return said(400, wording) if of_role(body, "system") else search("x") if form(body) == "tool" else ANSWER
+
+    model.will(gemma)
+    for _ in range(2):
+        assert (await complete(sidecar)).text == TEXT
+    assert engine.queries == ["x", "x"]
+    assert sum(bool(of_role(seen.json, "system")) for seen in model.requests) == 1
+
+
+@table(
+    "leading",
+    {
+        "B7 system": {"role": "system", "content": "Be brief."},
+        "B7 developer": {"role": "developer", "content": "Be brief.", "name": "rules"},
+        "B7 parts": {"role": "system", "content": [{"type": "text", "text": "Be brief."}]},
+    },
+)
+async def test_the_note_joins_a_leading_message(sidecar, model, leading):
+    await complete(sidecar, messages=[leading, *QUESTION])
+    first, *rest = model.requests[0].json["messages"]
+    assert rest == QUESTION
+    assert {**first, "content": leading["content"]} == leading
+    assert type(first["content"]) is type(leading["content"])
+    assert str(first["content"]).index("Be brief.") < str(first["content"]).index("web_search")
+
+
+async def test_the_note_is_never_a_second_system_message(sidecar, model):
+    await complete(sidecar, messages=[*QUESTION, {"role": "system", "content": "Be brief."}, *QUESTION])
+    assert len(of_role(model.requests[0].json, "system")) == 1
+
+
+@table("system", {"B8 persona": "You are Mario.", "B8 none": ""})
+async def test_a_prompt_set_on_the_server_survives(sidecar, model, system):
+    async def show(request):
+        return web.json_response({"system": system})
+
+    model.routes["/api/show"] = show
+    await complete(sidecar, model=f"m-{len(system)}")  # what is known of a model is kept for a while
+    sent = model.requests[0].json
+    assert offers_search(sent)
+    assert all(system in message["content"] for message in of_role(sent, "system"))
+    assert system or of_role(sent, "system")
+
+
+OWN_SEARCH = [{"type": "function", "function": {"name": "web_search"}}]
+UNTOUCHED = {
+    "B9 JSON mode": {"response_format": {"type": "json_object"}},
+    "B9 schema": {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": {}}}},
+    "B10 n": {"n": 2},
+    "B11 prefill": {"messages": [*QUESTION, {"role": "assistant", "content": "Once", "prefix": True}]},
+    "B11 flag": {"continue_final_message": True},
+    "B12 own search": {"tools": OWN_SEARCH},
+    "B37 none": {"tools": CLIENT_TOOLS, "tool_choice": "none"},
+    "B37 named": {"tools": CLIENT_TOOLS, "tool_choice": {"type": "function", "function": {"name": "now"}}},
+    "logprobs": {"logprobs": True},
+    "no messages": {"messages": []},
+    "messages that are no list": {"messages": "Hello"},
+    "tools that are no list": {"tools": {"a": 1}},
+}
+
+
+@table("fields", UNTOUCHED)
+async def test_requests_that_a_tool_would_spoil_pass_untouched(sidecar, model, engine, fields):
+    reply = deltas(calls(entry(0, "a", "web_search", X)), finish="tool_calls")
+    model.will(reply)
+    sent = json.dumps({"model": "m", "messages": QUESTION, "stream": True, **fields}, indent=1).encode()
+    response = await sidecar.post("/v1/chat/completions", data=sent)
+    assert await response.read() == b"".join(reply.chunks)
+    assert ([seen.raw for seen in model.requests], engine.queries) == ([sent], [])
+    assert "x-sidecar-boons" not in response.headers
+
+
+@streamed_and_not
+@pytest.mark.parametrize("refuses", [False, True], ids=["C14 preamble", "B9 refused"])
+async def test_a_format_is_kept_when_search_is_asked_for(sidecar, model, stream, refuses):
+    first = said(422, "Grammar and tools are mutually exclusive") if refuses else search("x", text="Let me look.")
+    model.will(first, Say('{"see":"https://example.org/z"}'))
+    completion = await complete(sidecar, stream, response_format={"type": "json_object"}, web_search_options={})
+    assert json.loads(completion.text) == {"see": "https://example.org/z"}
+    assert [seen.json["response_format"] for seen in model.requests] == [{"type": "json_object"}] * 2
+    assert not any("web_search_options" in seen.json for seen in model.requests)
