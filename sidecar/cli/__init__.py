@@ -20,15 +20,15 @@ def main() -> None:
 @options.setup
 @options.listening
 @options.serving
-def serve(setup: Setup, listening: Listening, grace_period: float, log_level: str) -> None:
+def serve_command(setup: Setup, listening: Listening, grace_period: float, log_level: str) -> None:
     """Run the proxy in front of a model server.
 
     SIGHUP rereads the config file. SIGTERM lets running answers finish, then exits.
     """
-    from sidecar.cli import runtime, server
+    from sidecar.cli import runtime, serve
 
     settings = runtime.load(setup)
-    runtime.run(server.serve(settings, listening, setup.data_dir, grace_period, reread=setup.settings), log_level)
+    runtime.run(serve.serve(settings, listening, setup.data_dir, grace_period, reread=setup.settings), log_level)
 
 
 @main.command()
@@ -36,22 +36,22 @@ def serve(setup: Setup, listening: Listening, grace_period: float, log_level: st
 @option("--url", default=f"http://127.0.0.1:{options.PORT}", metavar="URL", help="A running sidecar.")
 @option("--model", metavar="NAME", help="By default, the first that the model server lists.")
 @option("--api-key", default="", metavar="KEY", help="Your key for the model server, if it needs one.")
-def ask(question: tuple[str, ...], url: str, model: str | None, api_key: str) -> None:
+def ask_command(question: tuple[str, ...], url: str, model: str | None, api_key: str) -> None:
     """Ask a running sidecar; print searches, answer and sources."""
-    from sidecar.cli import client, runtime
+    from sidecar.cli import ask, runtime
 
-    runtime.run(client.ask(" ".join(question), url, model, api_key))
+    runtime.run(ask.ask(" ".join(question), url, model, api_key))
 
 
 @main.command()
 @click.argument("query", nargs=-1, required=True)
 @options.setup
 @click.option("--json", "as_json", is_flag=True, help="Print the result structure.")
-def search(query: tuple[str, ...], setup: Setup, as_json: bool) -> None:
+def search_command(query: tuple[str, ...], setup: Setup, as_json: bool) -> None:
     """Run one search through the configured providers."""
-    from sidecar.cli import lookup, runtime
+    from sidecar.cli import runtime, search
 
-    runtime.run(lookup.search(" ".join(query), setup, as_json))
+    runtime.run(search.search(" ".join(query), setup, as_json))
 
 
 @main.command()
@@ -59,11 +59,11 @@ def search(query: tuple[str, ...], setup: Setup, as_json: bool) -> None:
 @options.listening
 @option("--model", "models", multiple=True, metavar="NAME", help="Check only this model. Repeatable.")
 @option("--timeout", default=120, type=click.FloatRange(0, min_open=True), help="Seconds for each check.")
-def doctor(setup: Setup, listening: Listening, models: tuple[str, ...], timeout: float) -> None:
+def doctor_command(setup: Setup, listening: Listening, models: tuple[str, ...], timeout: float) -> None:
     """Check the whole setup and name each fix. Exits 1 on a fault."""
-    from sidecar.cli import checkup, runtime
+    from sidecar.cli import doctor, runtime
 
-    if not runtime.run(checkup.examine(setup, listening, models, timeout), "critical"):
+    if not runtime.run(doctor.examine(setup, listening, models, timeout), "critical"):
         raise SystemExit(1)
 
 
@@ -73,11 +73,11 @@ def doctor(setup: Setup, listening: Listening, models: tuple[str, ...], timeout:
 @options.data_dir
 @options.listening
 @options.serving
-def demo(stay_up: bool, traffic: bool, log_level: str, **serving: Any) -> None:
+def demo_command(stay_up: bool, traffic: bool, log_level: str, **serving: Any) -> None:
     """Try the sidecar with a stand-in model and search, offline."""
-    from sidecar.cli import runtime, showcase
+    from sidecar.cli import demo, runtime
 
     if stay_up or traffic:
-        runtime.run(showcase.stay_up(traffic=traffic, **serving), log_level)
+        runtime.run(demo.stay_up(traffic=traffic, **serving), log_level)
     else:
-        runtime.run(showcase.answer_once())
+        runtime.run(demo.answer_once())

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from sidecar import jsonio
-from sidecar.cli.client import error_text
+from sidecar.cli.ask import error_text
 from sidecar.cli.report import Fault, Skipped
 from sidecar.config import Settings
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str

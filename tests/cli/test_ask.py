@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.cli.client import ask
+from sidecar.cli.ask import ask
 from sidecar.cli.terminal import Failure, printable, say
 from tests.cli.conftest import replying
 

@@ -4,8 +4,8 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from sidecar.cli import server
-from sidecar.cli.checkup import examine
+from sidecar.cli import serve
+from sidecar.cli.doctor import examine
 from sidecar.cli.options import Listening, Setup
 from sidecar.config import Settings
 from tests.cli.conftest import replying
@@ -84,7 +84,7 @@ async def test_bad_settings_and_a_port_in_use_are_both_told(doctor, busy_port):
 
 async def test_ports_held_by_a_running_sidecar_are_no_fault(doctor, standin, tmp_path):
     listening = Listening("127.0.0.1", 0, "127.0.0.1", 0)
-    async with server.start(Settings(upstream=standin), listening, tmp_path) as running:
+    async with serve.start(Settings(upstream=standin), listening, tmp_path) as running:
         printed = await doctor(ports=(running.url.port, running.admin_url.port))
     assert "a sidecar is running already" in printed and "All is well" in printed
 

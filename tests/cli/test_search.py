@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from sidecar.cli.lookup import search
 from sidecar.cli.options import Setup
+from sidecar.cli.search import search
 from sidecar.cli.terminal import Failure
 from sidecar.config import StoreSettings
 from sidecar.metrics import Metrics

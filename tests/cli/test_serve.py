@@ -7,7 +7,7 @@ from aiohttp import web
 from yarl import URL
 
 from sidecar import create_app
-from sidecar.cli import banner, server
+from sidecar.cli import banner, serve
 from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
@@ -74,19 +74,19 @@ async def test_the_grace_period_or_a_second_signal_ends_the_wait(
         await web.StreamResponse().prepare(request)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(server.heap, "tune", lambda: None)
+    monkeypatch.setattr(serve.heap, "tune", lambda: None)
     signals = asyncio.Queue()
-    async with server.start(Settings(upstream=await server_of({"/x": endless})), FREE, tmp_path) as running:
+    async with serve.start(Settings(upstream=await server_of({"/x": endless})), FREE, tmp_path) as running:
         response = await http.get(running.url / "x")
         for _ in range(sent):
             signals.put_nowait(signal.SIGTERM)
-        await server.run_until_stopped(running, signals, grace_period)
+        await serve.run_until_stopped(running, signals, grace_period)
         assert running.services.active == 1
         response.close()
 
 
 async def test_a_kept_alive_connection_is_closed_while_draining(standin, http, tmp_path):
-    async with server.start(Settings(upstream=standin), FREE, tmp_path) as running:
+    async with serve.start(Settings(upstream=standin), FREE, tmp_path) as running:
         running.services.draining = True
         response = await http.get(running.url / "v1/models")
         assert (response.status, response.headers["Connection"]) == (200, "close")
@@ -95,16 +95,16 @@ async def test_a_kept_alive_connection_is_closed_while_draining(standin, http, t
 async def test_a_port_in_use_names_its_flag(busy_port, closed_url, tmp_path):
     listening = Listening("127.0.0.1", 0, "127.0.0.1", busy_port)
     with pytest.raises(Failure, match=f"port {busy_port} .* in use.*--admin-port"):
-        async with server.start(Settings(upstream=closed_url), listening, tmp_path):
+        async with serve.start(Settings(upstream=closed_url), listening, tmp_path):
             pass
 
 
 async def test_a_start_that_fails_ends_no_edit(busy_port, closed_url, tmp_path):
-    async with server.start(Settings(upstream=closed_url), FREE, tmp_path) as running:
+    async with serve.start(Settings(upstream=closed_url), FREE, tmp_path) as running:
         await running.services.live.edit({"max_body_mb": 7})
         taken = Listening("127.0.0.1", busy_port, "127.0.0.1", 0)
         with pytest.raises(Failure):
-            async with server.start(Settings(upstream=closed_url, max_body_mb=50), taken, tmp_path):
+            async with serve.start(Settings(upstream=closed_url, max_body_mb=50), taken, tmp_path):
                 pass
         await running.services.live.load()
         assert running.services.live.current.max_body_mb == 7
@@ -112,7 +112,7 @@ async def test_a_start_that_fails_ends_no_edit(busy_port, closed_url, tmp_path):
 
 async def test_a_store_error_is_a_message(closed_url, tmp_path):
     with pytest.raises(Failure, match=r"store\.url|SIDECAR_"):
-        async with server.start(Settings(upstream=closed_url, store={"url": "nonsense"}), FREE, tmp_path):
+        async with serve.start(Settings(upstream=closed_url, store={"url": "nonsense"}), FREE, tmp_path):
             pass
 
 

@@ -88,7 +88,7 @@ def test_an_unset_key_leaves_its_provider_out_of_rotation(load):
         (UPSTREAM + "models:\n  *: {}", "s.yaml:3:3: put a name or value that starts with * in quotes"),
         (
             UPSTREAM + "models: {'q3:8b': {web_search: 2}}",
-            "models.q3:8b.web_search: write true, false or on_",
+            "models.q3:8b.web_search: write true, false, on_",
         ),
         (UPSTREAM + "models: {m: {web_search: true, function_calling: false}}", "needs function_calling"),
         (PROVIDERS + "brav: {}", "s.yaml:5: integrations.search.providers.brav.type: must be"),

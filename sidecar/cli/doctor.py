@@ -10,10 +10,10 @@ import aiohttp
 from yarl import URL
 
 from sidecar.cli import banner
-from sidecar.cli.lookup import OPERATOR, open_searcher, summary
 from sidecar.cli.options import Listening, Setup
 from sidecar.cli.report import Fault, Report, Skipped
-from sidecar.cli.server import cannot_listen
+from sidecar.cli.search import OPERATOR, open_searcher, summary
+from sidecar.cli.serve import cannot_listen
 from sidecar.cli.terminal import say
 from sidecar.cli.toolcheck import KEY_FIX, check_tool_calling
 from sidecar.config import Settings, StoreSettings

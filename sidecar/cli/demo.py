@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import aiohttp
 from yarl import URL
 
-from sidecar.cli import client, server
+from sidecar.cli import ask, serve
 from sidecar.cli.options import Listening
 from sidecar.cli.standins import MODEL, MODEL_WITHOUT_TOOLS, create_standins
 from sidecar.cli.terminal import say
@@ -39,29 +39,29 @@ TRAFFIC_PAUSE_S = 1
 async def answer_once() -> None:
     async with _sidecar(Listening(LOOPBACK, 0, LOOPBACK, 0), None, with_trouble=False) as running:
         say(f"> {QUESTION}", bold=True)
-        await client.ask(QUESTION, str(running.url), MODEL)
+        await ask.ask(QUESTION, str(running.url), MODEL)
     say("\nFor a real model: sidecar serve --upstream http://127.0.0.1:11434 --search tavily", dim=True)
 
 
 async def stay_up(listening: Listening, data_dir: Path | None, grace_period: float, traffic: bool) -> None:
-    signals = server.catch_signals()
+    signals = serve.catch_signals()
     async with _sidecar(listening, data_dir, with_trouble=True) as running:
         say(f'Try: sidecar ask --url {running.url} "{QUESTION}"')
         say("The provider `broken` fails on purpose, and `metered` soon runs out of quota.\n")
         sending = asyncio.create_task(_send_traffic(running.url)) if traffic else None
-        await server.run_until_stopped(running, signals, grace_period)
+        await serve.run_until_stopped(running, signals, grace_period)
         if sending:
             sending.cancel()
 
 
 @asynccontextmanager
-async def _sidecar(listening: Listening, data_dir: Path | None, *, with_trouble: bool) -> AsyncIterator[server.Running]:
+async def _sidecar(listening: Listening, data_dir: Path | None, *, with_trouble: bool) -> AsyncIterator[serve.Running]:
     say("Demo: the sidecar is real. The model and the search are stand-ins, and their facts are invented.\n")
     os.environ["no_proxy"] = LOOPBACK  # an outbound proxy could not reach the stand-ins
     with TemporaryDirectory(prefix="sidecar-demo-") as scratch:
-        async with server.listen(create_standins(), LOOPBACK, 0) as (_, url):
+        async with serve.listen(create_standins(), LOOPBACK, 0) as (_, url):
             settings = _settings(url, with_trouble)
-            async with server.start(settings, listening, data_dir or Path(scratch), lambda: settings) as running:
+            async with serve.start(settings, listening, data_dir or Path(scratch), lambda: settings) as running:
                 yield running
 
 
