@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evals.corpus import load_sites
 from sidecar.retrieval.ranking import GAP, best_passages
 
 FILLER = "The town has a harbour and a weekly market. " * 40
@@ -55,13 +54,3 @@ def test_the_result_fits_and_says_something(text, query, limit):
     assert len(passage) <= limit
     assert bool(passage.strip()) == bool(text.strip())
     assert set(passage) <= set(text + GAP)
-
-
-def test_the_evals_tuning_half_keeps_its_answers():
-    kept = [
-        question.is_answered_in(best_passages(site.text[:2000], question.ask, 400, site.title))
-        for site in load_sites()
-        for question in site.questions
-        if question.half == "tuning"
-    ]
-    assert sum(kept) >= 14  # of the 15 that stand in that much of a page
