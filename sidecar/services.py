@@ -34,7 +34,7 @@ class Services:
     async def reload(self) -> None:
         """Raises, and changes nothing, if the settings cannot be read."""
         await self.live.reconfigure(self.reread())
-        self.searcher.clear_bench()
+        self.searcher.clear_cooldown()
 
     async def recall(self, name: str) -> str | None:
         """What an earlier answer left in the store. With the store down, answers go on without it."""

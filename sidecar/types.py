@@ -41,6 +41,7 @@ class Query:
     topic: Topic = "general"
     time_range: TimeRange | None = None
     scope: Scope = Scope()  # the client's choice
+    country: str = ""  # from the request's user_location
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from yarl import URL
 from sidecar import jsonio
 from sidecar.config import Provider
 from sidecar.retrieval.providers import ADAPTERS
-from sidecar.retrieval.providers.base import Ask, Fault, ProviderError, Refusal, Reply, unreadable
+from sidecar.retrieval.providers.base import ErrorKind, ErrorReply, ProviderError, ProviderQuery, Reply, unreadable
 
 MAX_REPLY_MB = 2  # after decompression
 
@@ -27,12 +27,12 @@ class ProviderClient:
     async def close(self) -> None:
         await self._session.close()
 
-    async def fetch(self, provider: Provider, ask: Ask) -> Reply:
+    async def fetch(self, provider: Provider, query: ProviderQuery) -> Reply:
         adapter = ADAPTERS[provider.type]
         key = provider.key.get_secret_value()
         if not (key.isascii() and key.isprintable()):
-            raise ProviderError(Fault.SETUP, "its key holds a character that no key has: paste it again")
-        call = adapter.request(ask, key)
+            raise ProviderError(ErrorKind.SETUP, "its key holds a character that no key has: paste it again")
+        call = adapter.request(query, key)
         origin = provider.url.removesuffix(call.path) or adapter.origin
         payload = call.body and aiohttp.BytesPayload(jsonio.dumps(call.body), content_type="application/json")
         proxy = None
@@ -49,12 +49,12 @@ class ProviderClient:
             ) as response:
                 body = await _read_object(response)
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise ProviderError(Fault.BLIP, _explain(error, proxied=proxy is not None)) from None
+            raise ProviderError(ErrorKind.TEMPORARY, _explain(error, proxied=proxy is not None)) from None
         if response.status != 200:
-            raise adapter.classify(Refusal(response.status, response.headers, body))
+            raise adapter.classify(ErrorReply(response.status, response.headers, body))
         if not body:
             raise unreadable()
-        return adapter.read(body, ask)
+        return adapter.read(body, query)
 
 
 def proxy_for(origin: str) -> str | None:
@@ -72,7 +72,7 @@ async def _read_object(response: aiohttp.ClientResponse) -> jsonio.Json:
         data += chunk
         if len(data) > MAX_REPLY_MB << 20:
             data.clear()  # the error's traceback keeps this frame until the next garbage collection
-            raise ProviderError(Fault.BLIP, f"its reply is larger than {MAX_REPLY_MB} MB")
+            raise ProviderError(ErrorKind.TEMPORARY, f"its reply is larger than {MAX_REPLY_MB} MB")
     try:
         return jsonio.as_dict(jsonio.loads(bytes(data)))
     except ValueError:

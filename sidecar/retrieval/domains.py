@@ -15,12 +15,12 @@ _ENTRY_PREFIX = re.compile(r"^(https?://)?\*?\.?", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"[\\\s]")
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     host: str  # ASCII, in lower case
     path: str  # decoded, in lower case, and ending in a slash so that a prefix is whole segments
 
 
-def locate(url: str) -> Place | None:
+def locate(url: str) -> Location | None:
     """Where a web URL points. Anything else, a URL with credentials included, gives None."""
     if _AMBIGUOUS.search(url) or not url.isprintable():
         return None
@@ -31,7 +31,7 @@ def locate(url: str) -> Place | None:
         return None
     if parsed.scheme not in ("http", "https") or "@" in parsed.raw_authority or not _HOST.fullmatch(host):
         return None
-    return Place(host, "/".join([*filter(None, parsed.path.lower().split("/")), ""]))
+    return Location(host, "/".join([*filter(None, parsed.path.lower().split("/")), ""]))
 
 
 class DomainList:
@@ -39,16 +39,16 @@ class DomainList:
 
     def __init__(self, entries: Iterable[str]) -> None:
         urls = ("http://" + _ENTRY_PREFIX.sub("", entry.strip()).removesuffix("*") for entry in entries)
-        self.places = tuple(filter(None, map(locate, urls)))
-        self.whole_hosts = tuple(place.host for place in self.places if not place.path)
+        self.locations = tuple(filter(None, map(locate, urls)))
+        self.whole_hosts = tuple(location.host for location in self.locations if not location.path)
         self._paths: dict[str, list[str]] = {}
-        for host, path in self.places:
+        for host, path in self.locations:
             self._paths.setdefault(host, []).append(path)
 
-    def covers(self, place: Place) -> bool:
-        host = place.host
+    def covers(self, location: Location) -> bool:
+        host = location.host
         while host:
-            if host in self._paths and place.path.startswith(tuple(self._paths[host])):
+            if host in self._paths and location.path.startswith(tuple(self._paths[host])):
                 return True
             host = host.partition(".")[2]
         return False
@@ -57,29 +57,29 @@ class DomainList:
 _indexed = lru_cache(maxsize=32)(DomainList)
 
 
-class Fence:
-    """Several scopes, all of which a place must satisfy."""
+class DomainFilter:
+    """Several scopes, all of which a location must satisfy."""
 
     def __init__(self, *scopes: Scope) -> None:
         self._allowed = [_indexed(scope.allowed) for scope in scopes if scope.allowed]
         self._blocked = [_indexed(scope.blocked) for scope in scopes if scope.blocked]
 
-    def admits(self, place: Place) -> bool:
-        return all(entries.covers(place) for entries in self._allowed) and not any(
-            entries.covers(place) for entries in self._blocked
+    def allows(self, location: Location) -> bool:
+        return all(entries.covers(location) for entries in self._allowed) and not any(
+            entries.covers(location) for entries in self._blocked
         )
 
-    def open_places(self) -> list[Place] | None:
+    def allowed_locations(self) -> list[Location] | None:
         """What the allow lists have in common, less what is blocked. None where there is no allow list."""
         if not self._allowed:
             return None
-        return [place for entries in self._allowed for place in entries.places if self.admits(place)]
+        return [location for entries in self._allowed for location in entries.locations if self.allows(location)]
 
-    def closed_hosts(self) -> tuple[str, ...]:
+    def blocked_hosts(self) -> tuple[str, ...]:
         return sum((entries.whole_hosts for entries in self._blocked), ())
 
 
 def permits(scope: Scope, url: str) -> bool:
     """Whether `url` is a web URL inside the scope."""
-    place = locate(url)
-    return place is not None and Fence(scope).admits(place)
+    location = locate(url)
+    return location is not None and DomainFilter(scope).allows(location)

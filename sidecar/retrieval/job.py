@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from sidecar.config import WebSearch
-from sidecar.retrieval.domains import Fence
-from sidecar.retrieval.providers.base import Ask
+from sidecar.retrieval.domains import DomainFilter
+from sidecar.retrieval.providers.base import ProviderQuery
 from sidecar.types import LookupFailed, Query, Scope, Trouble
 
 MAX_CALLER_DOMAINS = 1000
@@ -24,8 +24,8 @@ class SearchFailed(LookupFailed):
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    ask: Ask
-    fence: Fence
+    query: ProviderQuery
+    domains: DomainFilter
     max_results: int
     deadline: float  # on the event loop's clock
 
@@ -37,21 +37,21 @@ def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
     if len(query.domains) + len(query.scope.allowed) + len(query.scope.blocked) > MAX_CALLER_DOMAINS:
         raise SearchFailed("bad_call", f"Web search takes at most {MAX_CALLER_DOMAINS} domains in a request")
     operators = Scope(options.allowed_domains, options.blocked_domains)
-    fence, include, exclude, lossy = _join(Scope(query.domains), query.scope, operators)
+    domains, include, exclude, lossy = _join(Scope(query.domains), query.scope, operators)
     count = max(options.max_results, SPARE_COUNT) if lossy else options.max_results
-    ask = Ask(query.text, count, query.topic, query.time_range, include, exclude)
-    return Job(ask, fence, options.max_results, deadline)
+    query = ProviderQuery(query.text, count, query.topic, query.time_range, include, exclude)
+    return Job(query, domains, options.max_results, deadline)
 
 
 @lru_cache(maxsize=32)
-def _join(*scopes: Scope) -> tuple[Fence, tuple[str, ...], tuple[str, ...], bool]:
-    """The fence, the hosts to ask for and to leave out, and whether results may still be dropped."""
-    fence = Fence(*scopes)
-    places = fence.open_places()
-    if places == []:
+def _join(*scopes: Scope) -> tuple[DomainFilter, tuple[str, ...], tuple[str, ...], bool]:
+    """The domains, the hosts to ask for and to leave out, and whether results may still be dropped."""
+    domains = DomainFilter(*scopes)
+    locations = domains.allowed_locations()
+    if locations == []:
         raise SearchFailed("not_allowed", "Web search is not allowed on those domains")
-    include = tuple(dict.fromkeys(place.host for place in places or ()))
-    exclude = () if include else fence.closed_hosts()[:MAX_EXCLUDED]
+    include = tuple(dict.fromkeys(location.host for location in locations or ()))
+    exclude = () if include else domains.blocked_hosts()[:MAX_EXCLUDED]
     # Providers know hosts but not paths, and some take no block list.
-    lossy = any(scope.blocked for scope in scopes) or any(place.path for place in places or ())
-    return fence, include, exclude, lossy
+    lossy = any(scope.blocked for scope in scopes) or any(location.path for location in locations or ())
+    return domains, include, exclude, lossy

@@ -1,4 +1,4 @@
-"""Searches on a user's own keys. They share nothing with others: no cache, no bench and no quota."""
+"""Searches on a user's own keys. They share nothing with others: no cache, no cooldown and no quota."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,9 +6,9 @@ from contextlib import suppress
 from pydantic import SecretStr
 
 from sidecar.config import Settings
+from sidecar.retrieval.health import ProviderHealth
 from sidecar.retrieval.job import Job, SearchFailed
 from sidecar.retrieval.limits import STORE_DOWN, spend_allowance
-from sidecar.retrieval.member import Member
 from sidecar.retrieval.pool import Pool
 from sidecar.store import Store, StoreError, UserKey
 from sidecar.types import Findings
@@ -30,7 +30,7 @@ async def search_with_own_keys(
 ) -> Findings | None:
     """None where the user has no key to use. Raises SearchFailed."""
     members = [
-        Member(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
+        ProviderHealth(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
         for name, provider in settings.providers.items()
         if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
     ]

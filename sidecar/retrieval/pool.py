@@ -14,11 +14,11 @@ import structlog
 from sidecar.config import Search
 from sidecar.metrics import Metrics
 from sidecar.retrieval.client import ProviderClient
+from sidecar.retrieval.health import ProviderHealth
 from sidecar.retrieval.job import Job, SearchFailed
 from sidecar.retrieval.limits import spend
-from sidecar.retrieval.member import Member
-from sidecar.retrieval.providers.base import Fault, ProviderError
-from sidecar.retrieval.results import sift
+from sidecar.retrieval.providers.base import ErrorKind, ProviderError
+from sidecar.retrieval.results import normalize_results
 from sidecar.store import Store
 from sidecar.types import Findings
 
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 TIMED_OUT = "Web search timed out"
 _FAILED = "Web search failed: no search provider could answer"
-_TOO_SLOW = ProviderError(Fault.BLIP, "it did not answer in time: check it, or raise timeout_ms and hedge_ms")
+_TOO_SLOW = ProviderError(ErrorKind.TEMPORARY, "it did not answer in time: check it, or raise timeout_ms and hedge_ms")
 
 
 class Pool:
@@ -36,16 +36,16 @@ class Pool:
         self._metrics = metrics
         self._turns = count()
 
-    async def search(self, job: Job, members: list[Member], options: Search) -> Findings:
+    async def search(self, job: Job, members: list[ProviderHealth], options: Search) -> Findings:
         """Raises SearchFailed, by the job's deadline."""
         order = self._order(members, options)
         findings = await self.race(job, _line_up(order), options.hedge_ms)
-        if findings.results or not job.ask.narrowed:
+        if findings.results or not job.query.narrowed:
             return findings
-        wider = replace(job, ask=replace(job.ask, topic="general", time_range=None))
+        wider = replace(job, query=replace(job.query, topic="general", time_range=None))
         return replace(await self.race(wider, _line_up(order), options.hedge_ms), widened=True)
 
-    def _order(self, members: list[Member], options: Search) -> list[Member]:
+    def _order(self, members: list[ProviderHealth], options: Search) -> list[ProviderHealth]:
         if len(members) == 1 or options.strategy == "priority":
             return members
         if options.strategy == "random":
@@ -55,20 +55,20 @@ class Pool:
         first = members.index(ready[next(self._turns) % len(ready)]) if ready else 0
         return members[first:] + members[:first]
 
-    async def race(self, job: Job, members: list[Member], hedge_ms: int = 0) -> Findings:
+    async def race(self, job: Job, members: list[ProviderHealth], hedge_ms: int = 0) -> Findings:
         """Starts the next member when the newest call fails or outlasts `hedge_ms`. The first answer wins."""
         loop = asyncio.get_running_loop()
         # A short timeout still leaves the second provider half of it.
         hedge_s = min(hedge_ms / 1000, (job.deadline - loop.time()) / 2) if hedge_ms else math.inf
         waiting, second_try = deque(members), set(members)
-        running: dict[asyncio.Task[Findings], Member] = {}  # oldest first
+        running: dict[asyncio.Task[Findings], ProviderHealth] = {}  # oldest first
         failure = SearchFailed("failed", "Web search is unavailable: every search provider is paused")
         next_start = 0.0
         try:
             while waiting or running:
                 now = loop.time()
                 if now >= job.deadline:
-                    _bench_as_slow(running.values())
+                    _note_too_slow(running.values())
                     late = next((member.name for member in running.values()), failure.provider)
                     raise SearchFailed("timeout", TIMED_OUT, late, _TOO_SLOW.reason)
                 if waiting and now >= next_start:
@@ -85,7 +85,7 @@ class Pool:
                     except SearchFailed as error:
                         failure = error
                     else:
-                        _bench_as_slow(older)
+                        _note_too_slow(older)
                         return findings
                     if member.wait_s and member.last_resort and member in second_try:
                         second_try.remove(member)
@@ -98,7 +98,7 @@ class Pool:
                 if not task.cancel() and not task.cancelled():
                     task.exception()  # it ended with the winner, and asyncio wants its failure seen
 
-    async def _attempt(self, member: Member, job: Job) -> Findings:
+    async def _attempt(self, member: ProviderHealth, job: Job) -> Findings:
         if member.last_resort and member.wait_s:
             await asyncio.sleep(member.wait_s)
         member.note_call()
@@ -106,8 +106,8 @@ class Pool:
         loop = asyncio.get_running_loop()
         started_at, started, status = time.time(), time.perf_counter(), "error"
         try:
-            reply = await self._client.fetch(member.provider, job.ask)
-            results, answer = sift(reply, job.fence, job.max_results)
+            reply = await self._client.fetch(member.provider, job.query)
+            results, answer = normalize_results(reply, job.domains, job.max_results)
             status = "success"
         except ProviderError as error:
             member.note_failure(error)
@@ -119,9 +119,9 @@ class Pool:
         finally:
             self.count(member.name, status, time.perf_counter() - started)
         member.note_success(started_at)
-        return Findings(member.name, job.ask.text, results, answer)
+        return Findings(member.name, job.query.text, results, answer)
 
-    async def _spend_quota(self, member: Member) -> None:
+    async def _spend_quota(self, member: ProviderHealth) -> None:
         if member.rate is None:
             return
         spent = await spend(self._store, member.counter, member.rate)
@@ -134,17 +134,17 @@ class Pool:
         self._metrics.search_duration.labels(provider, status).observe(seconds)
 
 
-def _line_up(order: list[Member]) -> list[Member]:
+def _line_up(order: list[ProviderHealth]) -> list[ProviderHealth]:
     if all(member.out_of_quota for member in order):
         raise _quota_used_up(order[0])
     return [member for member in order if member.ready] + [member for member in order if member.last_resort]
 
 
-def _quota_used_up(member: Member) -> SearchFailed:
+def _quota_used_up(member: ProviderHealth) -> SearchFailed:
     message = "Web search is unavailable: the search quota is used up"
     return SearchFailed("rate_limit", message, member.name, member.quota_reason)
 
 
-def _bench_as_slow(members: Iterable[Member]) -> None:
+def _note_too_slow(members: Iterable[ProviderHealth]) -> None:
     for member in members:
         member.note_failure(_TOO_SLOW)

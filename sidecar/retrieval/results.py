@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from sidecar.jsonio import Json, as_str
-from sidecar.retrieval.domains import Fence, locate
+from sidecar.retrieval.domains import DomainFilter, locate
 from sidecar.retrieval.providers.base import Hit, Reply
 from sidecar.retrieval.text import plain
 from sidecar.types import Findings, Result
@@ -17,19 +17,19 @@ MAX_ANSWER = 1000
 MAX_URL = 2000
 
 
-def sift(reply: Reply, fence: Fence, count: int) -> tuple[tuple[Result, ...], str | None]:
-    """The first `count` distinct web results inside the fence, and the provider's short answer."""
+def normalize_results(reply: Reply, domains: DomainFilter, count: int) -> tuple[tuple[Result, ...], str | None]:
+    """The first `count` distinct web results inside the domains, and the provider's short answer."""
     results: dict[tuple[str, str, str], Result] = {}
     answer = plain(reply.answer, MAX_ANSWER)
     for hit in reply.hits:
         url = as_str(hit.url).strip().replace(" ", "%20")
-        place = locate(url) if len(url) <= MAX_URL else None
-        if place is None:
+        location = locate(url) if len(url) <= MAX_URL else None
+        if location is None:
             continue
-        if not fence.admits(place):
+        if not domains.allows(location):
             answer = ""  # it may have been written from this page
             continue
-        source = place.host.removeprefix("www.")
+        source = location.host.removeprefix("www.")
         page = (source, *_path_and_parameters(url))
         if page not in results:
             results[page] = _result(hit, url, source)

@@ -14,13 +14,13 @@ from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.client import ProviderClient
+from sidecar.retrieval.health import ProviderState
 from sidecar.retrieval.job import Job, SearchFailed, prepare
 from sidecar.retrieval.limits import spend_allowance
-from sidecar.retrieval.member import ProviderState
 from sidecar.retrieval.personal import OwnKeys, own_keys, search_with_own_keys
 from sidecar.retrieval.pool import TIMED_OUT, Pool
 from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
-from sidecar.retrieval.roster import NO_PROVIDER, Roster
+from sidecar.retrieval.registry import NO_PROVIDER, ProviderRegistry
 from sidecar.retrieval.text import clip, one_line
 from sidecar.store import AuditEvent, Store, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
@@ -39,7 +39,7 @@ class Searcher:
     def __init__(self, store: Store, metrics: Metrics) -> None:
         self._store = store
         self._metrics = metrics
-        self._roster = Roster(metrics)
+        self._registry = ProviderRegistry(metrics)
         self._cache = Cache()
 
     async def __aenter__(self) -> Self:
@@ -58,8 +58,8 @@ class Searcher:
         """One real call to one provider, even if it is benched or off. A failure's message names the fix."""
 
         async def call(job: Job, _query: Query, _keys: OwnKeys) -> Findings:
-            self._roster.follow(settings)
-            member = self._roster.members.get(name)
+            self._registry.follow(settings)
+            member = self._registry.members.get(name)
             if member is None:
                 raise SearchFailed("failed", "no provider has this name", name)
             if member.provider.hosted and not (member.provider.key or member.provider.keyless):
@@ -72,21 +72,21 @@ class Searcher:
             raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
 
     def states(self, settings: Settings) -> list[ProviderState]:
-        self._roster.follow(settings)
-        return [member.state() for member in self._roster.members.values()]
+        self._registry.follow(settings)
+        return [member.state() for member in self._registry.members.values()]
 
     async def refresh(self, settings: Settings) -> None:
         """Brings the states and their gauges in step with `settings`, and with what other processes have spent."""
-        self._roster.follow(settings)
+        self._registry.follow(settings)
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(QUOTA_WAIT_S):
-                for member in self._roster.members.values():
+                for member in self._registry.members.values():
                     if member.rate:
                         member.note_quota(*await self._store.left(member.counter, member.rate))
 
-    def clear_bench(self) -> None:
-        for member in self._roster.members.values():
-            member.clear_bench()
+    def clear_cooldown(self) -> None:
+        for member in self._registry.members.values():
+            member.clear_cooldown()
 
     async def _audited(
         self,
@@ -143,8 +143,8 @@ class Searcher:
     async def _find(self, caller: Caller, settings: Settings, job: Job, query: Query, keys: OwnKeys) -> Findings:
         if not settings.web_search.enabled:
             raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
-        self._roster.follow(settings)
-        members, edition = self._roster.in_rotation, self._roster.edition
+        self._registry.follow(settings)
+        members, edition = self._registry.in_rotation, self._registry.edition
         users, options = settings.users, settings.integrations.search
 
         if keys:

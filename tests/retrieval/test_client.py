@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from sidecar.config import Provider
 from sidecar.retrieval.client import ProviderClient
-from sidecar.retrieval.providers.base import Ask, ProviderError
+from sidecar.retrieval.providers.base import ProviderError, ProviderQuery
 from tests.retrieval.standin import ANSWER, refuse
 
 
@@ -48,7 +48,7 @@ async def fetch(monkeypatch):
     client = ProviderClient()
 
     async def call(url, type="tavily"):
-        return list((await client.fetch(Provider(type=type, url=url, key="key"), Ask("tide pools", 5))).hits)
+        return list((await client.fetch(Provider(type=type, url=url, key="key"), ProviderQuery("tide pools", 5))).hits)
 
     yield call
     await client.close()
@@ -125,10 +125,10 @@ def self_signed_localhost():
 
 ONE_FETCH = """
 import asyncio, sys
-from sidecar.retrieval.client import Ask, Provider, ProviderClient
+from sidecar.retrieval.client import ProviderQuery, Provider, ProviderClient
 async def main():
     client = ProviderClient()
-    await client.fetch(Provider(type="searxng", url=sys.argv[1]), Ask("tide pools", 5))
+    await client.fetch(Provider(type="searxng", url=sys.argv[1]), ProviderQuery("tide pools", 5))
     await client.close()
 asyncio.run(main())
 """

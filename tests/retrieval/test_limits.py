@@ -41,7 +41,7 @@ async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers
     for _ in range(3):
         await rig.search(settings)
     assert (await rig.failure(settings)).trouble == "rate_limit"
-    rig.searcher.clear_bench()
+    rig.searcher.clear_cooldown()
     assert rig.states(settings) == ["out_of_quota"] * 2
     assert rig.metric("provider_quota_remaining", provider="a") == 0
 

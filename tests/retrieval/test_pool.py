@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from sidecar.retrieval.member import FIRST_PAUSE_S, PROBE_S
+from sidecar.retrieval.health import FIRST_COOLDOWN_S, PROBE_S
 from tests.retrieval.standin import ANSWER, HANG, NOTHING, after, refuse
 
 
@@ -59,10 +59,10 @@ async def test_the_pause_grows_with_repeats_but_not_with_simultaneous_failures(r
     providers.script("a", refuse(500))
     settings = providers.settings("ab")
     await asyncio.gather(*(rig.search(settings, f"query {n}") for n in range(5)))
-    skip_ahead(FIRST_PAUSE_S)
+    skip_ahead(FIRST_COOLDOWN_S)
     assert rig.states(settings)[0] == "ready"
     await rig.search(settings)
-    skip_ahead(FIRST_PAUSE_S)
+    skip_ahead(FIRST_COOLDOWN_S)
     assert rig.states(settings)[0] == "benched"
 
 
@@ -84,7 +84,7 @@ async def test_a_reload_or_a_new_key_ends_the_bench_and_other_edits_do_not(rig, 
     providers.script("a", refuse(401))
     settings = providers.settings("a")
     await rig.failure(settings)
-    rig.searcher.clear_bench()
+    rig.searcher.clear_cooldown()
     assert rig.states(settings) == ["ready"]
     await rig.failure(settings)
     assert rig.states(providers.settings("a", web_search={"max_results": 2})) == ["benched"]

@@ -19,15 +19,15 @@ from hypothesis import strategies as st
 from sidecar import jsonio
 from sidecar.config import Provider, ProviderType
 from sidecar.retrieval.client import ProviderClient
-from sidecar.retrieval.domains import Fence
+from sidecar.retrieval.domains import DomainFilter
 from sidecar.retrieval.providers import ADAPTERS
-from sidecar.retrieval.providers.base import Ask, Fault, ProviderError, Refusal
-from sidecar.retrieval.results import sift
+from sidecar.retrieval.providers.base import ErrorKind, ErrorReply, ProviderError, ProviderQuery
+from sidecar.retrieval.results import normalize_results
 from sidecar.types import Result
 
 TYPES = get_args(ProviderType)
-ASK = Ask("tide pools", 5)
-NARROW = Ask("tide pools", 3, "news", "week", include=("a.org", "b.org"))
+QUERY = ProviderQuery("tide pools", 5)
+NARROW = ProviderQuery("tide pools", 3, "news", "week", include=("a.org", "b.org"))
 PAGE = {"title": "Tide pools", "url": "https://www.example.org/pools"}
 TEXT = "Limpets & crabs. Go early."
 
@@ -40,12 +40,12 @@ async def exchange(monkeypatch):
     monkeypatch.setattr(aioresponses.core, "ClientResponse", response)
     client = ProviderClient()
 
-    async def run(type, body, ask=ASK, key="KEY", **reply):
+    async def run(type, body, query=QUERY, key="KEY", **reply):
         provider = Provider(type=type, key=key, url="http://searx.test" if type == "searxng" else "")
         with aioresponses.aioresponses() as mocked:
             for method in ("GET", "POST"):
                 mocked.add(re.compile(".*"), method, body=jsonio.dumps(body), **reply)
-            findings = sift(await client.fetch(provider, ask), Fence(), ask.count)
+            findings = normalize_results(await client.fetch(provider, query), DomainFilter(), query.count)
         (((method, url), (call,)),) = mocked.requests.items()
         fields = call.kwargs["params"] or jsonio.loads(call.kwargs["data"].decode())
         run.sent = (f"{method} {url.with_query(None)}", call.kwargs["headers"], fields)
@@ -143,10 +143,10 @@ async def test_request(exchange, type):
 
 
 @pytest.mark.parametrize("type", TYPES)
-@pytest.mark.parametrize("ask", [ASK, NARROW], ids=["general", "news"])
-async def test_reply(exchange, type, ask):
+@pytest.mark.parametrize("query", [QUERY, NARROW], ids=["general", "news"])
+async def test_reply(exchange, type, query):
     bare = {"url": "https://example.com/", "title": None, **dict.fromkeys(HITS[type])}
-    results, _ = await exchange(type, body_of(type, [PAGE | HITS[type], bare], ask.news), ask)
+    results, _ = await exchange(type, body_of(type, [PAGE | HITS[type], bare], query.news), query)
     assert results == (
         Result(PAGE["title"], PAGE["url"], TEXT, HITS[type].get("score"), "2026-11-03", "example.org"),
         Result("example.com", "https://example.com/", "", None, None, "example.com"),
@@ -180,46 +180,60 @@ def brave_error(code):
 
 KEYLESS_CAP = {"error": {"code": "hourly_cap_reached", "message": "PAY US", "retry_after_seconds": 1800}}
 HOSTED = TYPES[1:]
-USUAL = {400: Fault.QUERY, 401: Fault.SETUP, 402: Fault.SETUP, 403: Fault.SETUP, 422: Fault.QUERY, 429: Fault.RATE}
+USUAL = {
+    400: ErrorKind.QUERY,
+    401: ErrorKind.SETUP,
+    402: ErrorKind.SETUP,
+    403: ErrorKind.SETUP,
+    422: ErrorKind.QUERY,
+    429: ErrorKind.RATE,
+}
 
 
 @pytest.mark.parametrize("type", HOSTED)
 async def test_usual_errors(exchange, type):
-    for status, fault in (USUAL | dict.fromkeys((404, 500, 503), Fault.BLIP)).items():
+    for status, fault in (USUAL | dict.fromkeys((404, 500, 503), ErrorKind.TEMPORARY)).items():
         with pytest.raises(ProviderError) as caught:
             await exchange(type, {"error": "PAY US"}, status=status)
-        assert (caught.value.fault, caught.value.wait_s) == (fault, None), status
+        assert (caught.value.kind, caught.value.wait_s) == (fault, None), status
         assert "PAY US" not in caught.value.reason
 
 
 @pytest.mark.parametrize(
     ("type", "status", "body", "headers", "fault", "expected"),
     [
-        ("searxng", 200, {"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]}, {}, Fault.BLIP, "engines"),
-        ("searxng", 302, "", {"Location": "/"}, Fault.SETUP, "limiter"),
-        ("searxng", 400, {"error": "No query"}, {}, Fault.QUERY, "query"),
-        ("searxng", 401, "", {}, Fault.SETUP, "sign-in"),
-        ("searxng", 403, "<h1>Forbidden</h1>", {}, Fault.SETUP, "search.formats"),
-        ("searxng", 429, "Too Many Requests", {}, Fault.SETUP, "limiter"),
-        ("searxng", 500, {"error": "search error"}, {}, Fault.BLIP, "500"),
-        ("brave", 422, brave_error("SUBSCRIPTION_TOKEN_INVALID"), {}, Fault.SETUP, "key"),
-        ("brave", 400, brave_error("OPTION_NOT_IN_PLAN"), {}, Fault.QUERY, "plan"),
-        ("brave", 429, brave_error("QUOTA_LIMITED"), {"X-RateLimit-Reset": "1, 9999"}, Fault.SETUP, "credit"),
-        ("brave", 429, brave_error("RATE_LIMITED"), {"X-RateLimit-Reset": "1, 9999"}, Fault.RATE, 1),
-        ("tavily", 432, {"detail": {}}, {}, Fault.SETUP, "credit"),
-        ("tavily", 433, {"detail": {}}, {}, Fault.SETUP, "credit"),
-        ("tavily", 429, KEYLESS_CAP, {}, Fault.RATE, 1800),
-        ("tavily", 429, {"detail": {}}, {"Retry-After": "30"}, Fault.RATE, 30),
-        ("exa", 403, {"tag": "PROHIBITED_CONTENT"}, {}, Fault.QUERY, "content policy"),
-        ("exa", 429, {}, {"Retry-After": "soon"}, Fault.RATE, None),
-        ("kagi", 400, {"errors": [{"code": "general.invalid_token"}]}, {}, Fault.SETUP, "key"),
-        ("kagi", 400, {"error": [{"message": "Insufficient credit"}]}, {}, Fault.SETUP, "credit"),
+        (
+            "searxng",
+            200,
+            {"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]},
+            {},
+            ErrorKind.TEMPORARY,
+            "engines",
+        ),
+        ("searxng", 302, "", {"Location": "/"}, ErrorKind.SETUP, "limiter"),
+        ("searxng", 400, {"error": "No query"}, {}, ErrorKind.QUERY, "query"),
+        ("searxng", 401, "", {}, ErrorKind.SETUP, "sign-in"),
+        ("searxng", 403, "<h1>Forbidden</h1>", {}, ErrorKind.SETUP, "search.formats"),
+        ("searxng", 429, "Too Many Requests", {}, ErrorKind.SETUP, "limiter"),
+        ("searxng", 500, {"error": "search error"}, {}, ErrorKind.TEMPORARY, "500"),
+        ("brave", 422, brave_error("SUBSCRIPTION_TOKEN_INVALID"), {}, ErrorKind.SETUP, "key"),
+        ("brave", 400, brave_error("OPTION_NOT_IN_PLAN"), {}, ErrorKind.QUERY, "plan"),
+        ("brave", 429, brave_error("QUOTA_LIMITED"), {"X-RateLimit-Reset": "1, 9999"}, ErrorKind.SETUP, "credit"),
+        ("brave", 429, brave_error("RATE_LIMITED"), {"X-RateLimit-Reset": "1, 9999"}, ErrorKind.RATE, 1),
+        ("tavily", 432, {"detail": {}}, {}, ErrorKind.SETUP, "credit"),
+        ("tavily", 433, {"detail": {}}, {}, ErrorKind.SETUP, "credit"),
+        ("tavily", 429, KEYLESS_CAP, {}, ErrorKind.RATE, 1800),
+        ("tavily", 429, {"detail": {}}, {"Retry-After": "30"}, ErrorKind.RATE, 30),
+        ("exa", 403, {"tag": "PROHIBITED_CONTENT"}, {}, ErrorKind.QUERY, "content policy"),
+        ("exa", 429, {}, {"Retry-After": "soon"}, ErrorKind.RATE, None),
+        ("kagi", 400, {"errors": [{"code": "general.invalid_token"}]}, {}, ErrorKind.SETUP, "key"),
+        ("kagi", 400, {"error": [{"message": "Insufficient credit"}]}, {}, ErrorKind.SETUP, "credit"),
     ],
 )
 async def test_particular_errors(exchange, type, status, body, headers, fault, expected):
     with pytest.raises(ProviderError) as caught:
         await exchange(type, body, status=status, headers=headers)
-    assert caught.value.fault is fault
+    assert caught.value.kind is fault
     assert expected in caught.value.reason if isinstance(expected, str) else caught.value.wait_s == expected
 
 
@@ -228,7 +242,7 @@ def test_a_wait_may_be_given_as_a_moment():
         {"X-RateLimit-Reset": str(time.time() + 600)},
         {"Retry-After": format_datetime(datetime.now(UTC) + timedelta(seconds=600), usegmt=True)},
     ):
-        assert ADAPTERS["you"].classify(Refusal(429, headers, {})).wait_s == pytest.approx(600, abs=30)
+        assert ADAPTERS["you"].classify(ErrorReply(429, headers, {})).wait_s == pytest.approx(600, abs=30)
 
 
 async def test_tavily_keyless_and_its_short_answer(exchange):
@@ -239,24 +253,24 @@ async def test_tavily_keyless_and_its_short_answer(exchange):
 
 
 def test_searxng_commands_are_disarmed():
-    call = ADAPTERS["searxng"].request(Ask("!!g css :has <3 a!b !", 5), "")
+    call = ADAPTERS["searxng"].request(ProviderQuery("!!g css :has <3 a!b !", 5), "")
     assert call.params["q"] == '"!!g" css ":has" "<3" a!b "!"'
 
 
 @pytest.mark.parametrize("text", ["a " * 900, "abcdefghijklmno " * 100, "語" * 1500])
 def test_a_long_query_is_cut_to_fit(text):
-    ask = replace(NARROW, text=text.strip())
-    brave = ADAPTERS["brave"].request(ask, "KEY").params["q"]
+    query = replace(NARROW, text=text.strip())
+    brave = ADAPTERS["brave"].request(query, "KEY").params["q"]
     assert len(brave) <= 400 and len(brave.split()) <= 50 and brave.endswith("site:b.org")
-    assert 300 < len(ADAPTERS["tavily"].request(ask, "KEY").body["query"]) <= 400
-    assert 100 < len(ADAPTERS["parallel"].request(ask, "KEY").body["search_queries"][0]) <= 200
+    assert 300 < len(ADAPTERS["tavily"].request(query, "KEY").body["query"]) <= 400
+    assert 100 < len(ADAPTERS["parallel"].request(query, "KEY").body["search_queries"][0]) <= 200
 
 
 def test_a_long_allow_list_is_never_sent_in_part():
-    ask = replace(ASK, include=tuple(f"site{n}.org" for n in range(11)))
-    assert ADAPTERS["searxng"].request(ask, "").params["q"] == "tide pools"
-    goggle = ADAPTERS["brave"].request(ask, "KEY").params["goggles"]
-    assert goggle.splitlines() == ["$discard", *(f"$site={host}" for host in ask.include)]
+    query = replace(QUERY, include=tuple(f"site{n}.org" for n in range(11)))
+    assert ADAPTERS["searxng"].request(query, "").params["q"] == "tide pools"
+    goggle = ADAPTERS["brave"].request(query, "KEY").params["goggles"]
+    assert goggle.splitlines() == ["$discard", *(f"$site={host}" for host in query.include)]
 
 
 NAMES = sorted({name for hit in HITS.values() for name in hit} | {"title", "error", "errors", "code", "tag"})
@@ -272,8 +286,10 @@ JUNK = st.recursive(
 def test_any_value_in_any_field_is_survived(junk):
     fields = dict.fromkeys(NAMES, junk)
     for type, adapter in ADAPTERS.items():
-        (result,), _ = sift(adapter.read(body_of(type, [fields | {"url": PAGE["url"]}]), ASK), Fence(), 5)
+        (result,), _ = normalize_results(
+            adapter.read(body_of(type, [fields | {"url": PAGE["url"]}]), QUERY), DomainFilter(), 5
+        )
         assert result.title and isinstance(result.snippet, str)
         with suppress(ProviderError):
-            assert not sift(adapter.read(body_of(type, junk), ASK), Fence(), 5)[0]
-        assert adapter.classify(Refusal(429, {}, fields)).fault in (Fault.RATE, Fault.SETUP)
+            assert not normalize_results(adapter.read(body_of(type, junk), QUERY), DomainFilter(), 5)[0]
+        assert adapter.classify(ErrorReply(429, {}, fields)).kind in (ErrorKind.RATE, ErrorKind.SETUP)

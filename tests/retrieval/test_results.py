@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.retrieval.domains import Fence
+from sidecar.retrieval.domains import DomainFilter
 from sidecar.retrieval.providers.base import Hit, Reply
-from sidecar.retrieval.results import MAX_SNIPPET, sift
+from sidecar.retrieval.results import MAX_SNIPPET, normalize_results
 from sidecar.retrieval.text import plain
 
 
 def results_of(*hits):
-    return sift(Reply(hits), Fence(), 20)[0]
+    return normalize_results(Reply(hits), DomainFilter(), 20)[0]
 
 
 def test_duplicates_and_other_than_web_urls_are_dropped():

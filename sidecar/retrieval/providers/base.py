@@ -22,7 +22,7 @@ NO_CREDIT = "its credit is used up: add credit, or wait for the plan to renew"
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class ProviderQuery:
     """One search, as a provider is to be asked for it. `include` and `exclude` are never both set."""
 
     text: str
@@ -58,7 +58,7 @@ class Ask:
         return clip(self.text, chars)
 
 
-class Call(NamedTuple):
+class ProviderRequest(NamedTuple):
     """A GET with `params`, or a POST with `body`."""
 
     path: str
@@ -82,7 +82,7 @@ class Reply(NamedTuple):
     answer: str = ""
 
 
-class Refusal(NamedTuple):
+class ErrorReply(NamedTuple):
     """A reply with any status but 200. A body that is not a JSON object is empty here."""
 
     status: int
@@ -90,19 +90,19 @@ class Refusal(NamedTuple):
     body: Json
 
 
-class Fault(Enum):
+class ErrorKind(Enum):
     SETUP = auto()  # key, credit or configuration: it will not pass by itself
     RATE = auto()  # a rate limit
-    BLIP = auto()  # may be gone by the next call
+    TEMPORARY = auto()  # may be gone by the next call
     QUERY = auto()  # this request alone
 
 
 class ProviderError(Exception):
     """`reason` is for the operator, in our own words: a provider's error text may be aimed at the model."""
 
-    def __init__(self, fault: Fault, reason: str, wait_s: float | None = None) -> None:
+    def __init__(self, kind: ErrorKind, reason: str, wait_s: float | None = None) -> None:
         super().__init__(reason)
-        self.fault = fault
+        self.kind = kind
         self.reason = reason
         self.wait_s = wait_s
 
@@ -111,30 +111,30 @@ class Adapter(ABC):
     origin: str
 
     @abstractmethod
-    def request(self, ask: Ask, key: str) -> Call: ...
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest: ...
 
     @abstractmethod
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         """Raises ProviderError for a body that is no search reply."""
 
-    def classify(self, refusal: Refusal) -> ProviderError:
+    def classify(self, reply: ErrorReply) -> ProviderError:
         """What each status usually means. A provider overrides this for its exceptions."""
-        status = refusal.status
+        status = reply.status
         if status in (401, 403):
-            return ProviderError(Fault.SETUP, BAD_KEY)
+            return ProviderError(ErrorKind.SETUP, BAD_KEY)
         if status == 402:
-            return ProviderError(Fault.SETUP, NO_CREDIT)
+            return ProviderError(ErrorKind.SETUP, NO_CREDIT)
         if status == 429:
-            return rate_limited(_retry_after(refusal.headers.get("Retry-After", "")))
+            return rate_limited(_retry_after(reply.headers.get("Retry-After", "")))
         if status in (400, 413, 414, 422):
-            return ProviderError(Fault.QUERY, f"it refused this query (HTTP {status})")
+            return ProviderError(ErrorKind.QUERY, f"it refused this query (HTTP {status})")
         if status == 407:
-            return ProviderError(Fault.BLIP, "the proxy wants credentials: put them in the proxy's URL")
+            return ProviderError(ErrorKind.TEMPORARY, "the proxy wants credentials: put them in the proxy's URL")
         if 300 <= status < 400:
-            return ProviderError(Fault.BLIP, f"it redirects (HTTP {status}): set its url to the final address")
+            return ProviderError(ErrorKind.TEMPORARY, f"it redirects (HTTP {status}): set its url to the final address")
         if status in (404, 405):
-            return ProviderError(Fault.BLIP, f"it has no search API there (HTTP {status}): check its url")
-        return ProviderError(Fault.BLIP, f"it failed with HTTP {status}")
+            return ProviderError(ErrorKind.TEMPORARY, f"it has no search API there (HTTP {status}): check its url")
+        return ProviderError(ErrorKind.TEMPORARY, f"it failed with HTTP {status}")
 
 
 def present(**fields: Any) -> Json:
@@ -160,11 +160,11 @@ def section(value: Any, name: str) -> list[Json]:
 
 
 def unreadable() -> ProviderError:
-    return ProviderError(Fault.BLIP, "its reply is not a list of search results: check its url and type")
+    return ProviderError(ErrorKind.TEMPORARY, "its reply is not a list of search results: check its url and type")
 
 
 def rate_limited(wait_s: float | None) -> ProviderError:
-    return ProviderError(Fault.RATE, "its rate limit was reached", wait_s)
+    return ProviderError(ErrorKind.RATE, "its rate limit was reached", wait_s)
 
 
 def seconds(value: Any) -> float | None:

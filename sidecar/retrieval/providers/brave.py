@@ -5,12 +5,12 @@ from sidecar.retrieval.providers.base import (
     BAD_KEY,
     NO_CREDIT,
     Adapter,
-    Ask,
-    Call,
-    Fault,
+    ErrorKind,
+    ErrorReply,
     Hit,
     ProviderError,
-    Refusal,
+    ProviderQuery,
+    ProviderRequest,
     Reply,
     present,
     rate_limited,
@@ -28,26 +28,26 @@ _FRESHNESS = {"day": "pd", "week": "pw", "month": "pm", "year": "py", None: None
 class Brave(Adapter):
     origin = "https://api.search.brave.com"
 
-    def request(self, ask: Ask, key: str) -> Call:
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
         # `site:` works on every plan but uses up the query's length, so a long list goes in a goggle.
-        sites = ask.site_terms()
+        sites = query.site_terms()
         if len(sites) > MAX_CHARS / 2:
             sites = ""
-        rules = [] if sites else [f"$site={host}" for host in ask.hosts(MAX_GOGGLE_RULES)]
-        words = ask.fitted(MAX_CHARS - len(sites) - 1).split()[: MAX_WORDS - len(sites.split())]
+        rules = [] if sites else [f"$site={host}" for host in query.hosts(MAX_GOGGLE_RULES)]
+        words = query.fitted(MAX_CHARS - len(sites) - 1).split()[: MAX_WORDS - len(sites.split())]
         params = present(
             q=" ".join(words + sites.split()),
-            count=ask.count,
-            freshness=_FRESHNESS[ask.time_range],
+            count=query.count,
+            freshness=_FRESHNESS[query.time_range],
             goggles=rules and "\n".join(["$discard", *rules]),
             extra_snippets="true",
         )
-        if not ask.news:
+        if not query.news:
             params |= {"result_filter": "web", "text_decorations": "false"}
-        path = "/res/v1/news/search" if ask.news else "/res/v1/web/search"
-        return Call(path, {"X-Subscription-Token": key}, params=params)
+        path = "/res/v1/news/search" if query.news else "/res/v1/web/search"
+        return ProviderRequest(path, {"X-Subscription-Token": key}, params=params)
 
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         if not body.keys() & {"query", "web", "results"} and body.get("type") not in ("search", "news"):
             raise unreadable()
         return Reply(
@@ -57,19 +57,19 @@ class Brave(Adapter):
                 [hit.get("description"), *as_list(hit.get("extra_snippets"))],
                 hit.get("page_age"),
             )
-            for hit in section(body if ask.news else body.get("web"), "results")
+            for hit in section(body if query.news else body.get("web"), "results")
         )
 
-    def classify(self, refusal: Refusal) -> ProviderError:
-        code = as_dict(refusal.body.get("error")).get("code")
+    def classify(self, reply: ErrorReply) -> ProviderError:
+        code = as_dict(reply.body.get("error")).get("code")
         if code == "SUBSCRIPTION_TOKEN_INVALID":
-            return ProviderError(Fault.SETUP, BAD_KEY)
+            return ProviderError(ErrorKind.SETUP, BAD_KEY)
         if code == "QUOTA_LIMITED":
-            return ProviderError(Fault.SETUP, NO_CREDIT)
+            return ProviderError(ErrorKind.SETUP, NO_CREDIT)
         if code == "OPTION_NOT_IN_PLAN":
-            return ProviderError(Fault.QUERY, "its plan lacks an option that this search needs")
+            return ProviderError(ErrorKind.QUERY, "its plan lacks an option that this search needs")
         # The header holds two waits: for the second's limit, and for the month's.
-        wait_s = seconds(refusal.headers.get("X-RateLimit-Reset", "").partition(",")[0])
-        if refusal.status == 429 and wait_s:
+        wait_s = seconds(reply.headers.get("X-RateLimit-Reset", "").partition(",")[0])
+        if reply.status == 429 and wait_s:
             return rate_limited(wait_s)
-        return super().classify(refusal)
+        return super().classify(reply)

@@ -4,12 +4,12 @@ from sidecar.jsonio import Json, as_list
 from sidecar.retrieval.providers.base import (
     PASSAGE_CHARS,
     Adapter,
-    Ask,
-    Call,
-    Fault,
+    ErrorKind,
+    ErrorReply,
     Hit,
     ProviderError,
-    Refusal,
+    ProviderQuery,
+    ProviderRequest,
     Reply,
     entries,
     present,
@@ -19,19 +19,19 @@ from sidecar.retrieval.providers.base import (
 class Exa(Adapter):
     origin = "https://api.exa.ai"
 
-    def request(self, ask: Ask, key: str) -> Call:
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
         body = present(
-            query=ask.fitted(),
-            numResults=ask.count,
-            category=ask.news and "news",
-            startPublishedDate=ask.since and f"{ask.since}T00:00:00.000Z",
-            includeDomains=ask.hosts(1200),
-            excludeDomains=ask.exclude,
+            query=query.fitted(),
+            numResults=query.count,
+            category=query.news and "news",
+            startPublishedDate=query.since and f"{query.since}T00:00:00.000Z",
+            includeDomains=query.hosts(1200),
+            excludeDomains=query.exclude,
             contents={"highlights": {"maxCharacters": PASSAGE_CHARS}},  # without it there is no snippet
         )
-        return Call("/search", {"x-api-key": key}, body=body)
+        return ProviderRequest("/search", {"x-api-key": key}, body=body)
 
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         return Reply(
             Hit(
                 hit.get("title"),
@@ -43,7 +43,7 @@ class Exa(Adapter):
             for hit in entries(body.get("results"))
         )
 
-    def classify(self, refusal: Refusal) -> ProviderError:
-        if refusal.body.get("tag") in ("PROHIBITED_CONTENT", "CONTENT_FILTER_ERROR"):
-            return ProviderError(Fault.QUERY, "its content policy refused this query")
-        return super().classify(refusal)
+    def classify(self, reply: ErrorReply) -> ProviderError:
+        if reply.body.get("tag") in ("PROHIBITED_CONTENT", "CONTENT_FILTER_ERROR"):
+            return ProviderError(ErrorKind.QUERY, "its content policy refused this query")
+        return super().classify(reply)

@@ -7,12 +7,12 @@ from sidecar.retrieval.providers.base import (
     BAD_KEY,
     NO_CREDIT,
     Adapter,
-    Ask,
-    Call,
-    Fault,
+    ErrorKind,
+    ErrorReply,
     Hit,
     ProviderError,
-    Refusal,
+    ProviderQuery,
+    ProviderRequest,
     Reply,
     present,
     section,
@@ -25,36 +25,36 @@ _ABOUT_MONEY = re.compile("credit|balance|billing", re.IGNORECASE)
 class Kagi(Adapter):
     origin = "https://kagi.com"
 
-    def request(self, ask: Ask, key: str) -> Call:
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
         body = present(
-            query=ask.fitted(),
-            limit=ask.count,
-            workflow=_workflow(ask),
-            lens=present(sites_included=ask.hosts(100), sites_excluded=ask.exclude[:10]),
-            filters=present(after=ask.since),
+            query=query.fitted(),
+            limit=query.count,
+            workflow=_workflow(query),
+            lens=present(sites_included=query.hosts(100), sites_excluded=query.exclude[:10]),
+            filters=present(after=query.since),
         )
-        return Call("/api/v1/search", {"Authorization": f"Bearer {key}"}, body=body)
+        return ProviderRequest("/api/v1/search", {"Authorization": f"Bearer {key}"}, body=body)
 
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         if "data" not in body or _errors(body):
             raise unreadable()
         return Reply(
             Hit(hit.get("title"), hit.get("url"), [hit.get("snippet")], hit.get("time"))
-            for hit in section(body["data"], _workflow(ask))
+            for hit in section(body["data"], _workflow(query))
         )
 
-    def classify(self, refusal: Refusal) -> ProviderError:
-        for error in _errors(refusal.body):
+    def classify(self, reply: ErrorReply) -> ProviderError:
+        for error in _errors(reply.body):
             if error.get("code") == "general.invalid_token":
-                return ProviderError(Fault.SETUP, BAD_KEY)
+                return ProviderError(ErrorKind.SETUP, BAD_KEY)
             # No code is documented for an empty balance.
-            if refusal.status == 400 and _ABOUT_MONEY.search(f"{error.get('code')} {as_str(error.get('message'))}"):
-                return ProviderError(Fault.SETUP, NO_CREDIT)
-        return super().classify(refusal)
+            if reply.status == 400 and _ABOUT_MONEY.search(f"{error.get('code')} {as_str(error.get('message'))}"):
+                return ProviderError(ErrorKind.SETUP, NO_CREDIT)
+        return super().classify(reply)
 
 
-def _workflow(ask: Ask) -> str:
-    return "news" if ask.news else "search"
+def _workflow(query: ProviderQuery) -> str:
+    return "news" if query.news else "search"
 
 
 def _errors(body: Json) -> list[Json]:

@@ -5,12 +5,12 @@ import re
 from sidecar.jsonio import Json
 from sidecar.retrieval.providers.base import (
     Adapter,
-    Ask,
-    Call,
-    Fault,
+    ErrorKind,
+    ErrorReply,
     Hit,
     ProviderError,
-    Refusal,
+    ProviderQuery,
+    ProviderRequest,
     Reply,
     entries,
     present,
@@ -23,21 +23,21 @@ _COMMAND = re.compile(r"(?<!\S)[!:<]\S*")
 class SearXNG(Adapter):
     origin = ""  # the settings always give one
 
-    def request(self, ask: Ask, key: str) -> Call:
-        text = _COMMAND.sub(r'"\g<0>"', ask.fitted())
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
+        text = _COMMAND.sub(r'"\g<0>"', query.fitted())
         params = present(
-            q=f"{text} {ask.site_terms()}".strip(),
+            q=f"{text} {query.site_terms()}".strip(),
             format="json",
-            categories=ask.topic,
-            time_range=ask.time_range,
+            categories=query.topic,
+            time_range=query.time_range,
         )
-        return Call("/search", {}, params=params)
+        return ProviderRequest("/search", {}, params=params)
 
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         found = entries(body.get("results"))
         # A few engines are always down. So an empty narrowed search is widened before it counts as an outage.
-        if not found and body.get("unresponsive_engines") and not ask.narrowed:
-            raise ProviderError(Fault.BLIP, "its engines did not answer: see its /stats page")
+        if not found and body.get("unresponsive_engines") and not query.narrowed:
+            raise ProviderError(ErrorKind.TEMPORARY, "its engines did not answer: see its /stats page")
         return Reply(
             Hit(
                 hit.get("title"),
@@ -49,15 +49,15 @@ class SearXNG(Adapter):
             for hit in found
         )
 
-    def classify(self, refusal: Refusal) -> ProviderError:
-        if refusal.status == 401:
-            return ProviderError(Fault.SETUP, "it wants a sign-in: write its url as https://user:password@host")
-        if refusal.status == 403:
-            return ProviderError(Fault.SETUP, "its JSON output is off: add json to search.formats in settings.yml")
-        if refusal.status == 429 or (refusal.status == 302 and refusal.headers.get("Location") == "/"):
+    def classify(self, reply: ErrorReply) -> ProviderError:
+        if reply.status == 401:
+            return ProviderError(ErrorKind.SETUP, "it wants a sign-in: write its url as https://user:password@host")
+        if reply.status == 403:
+            return ProviderError(ErrorKind.SETUP, "its JSON output is off: add json to search.formats in settings.yml")
+        if reply.status == 429 or (reply.status == 302 and reply.headers.get("Location") == "/"):
             return ProviderError(
-                Fault.SETUP,
+                ErrorKind.SETUP,
                 "its limiter refuses the sidecar: set server.limiter to false in settings.yml, "
                 "or add this address to pass_ip in limiter.toml",
             )
-        return super().classify(refusal)
+        return super().classify(reply)

@@ -4,12 +4,12 @@ from sidecar.jsonio import Json, as_dict, as_str
 from sidecar.retrieval.providers.base import (
     NO_CREDIT,
     Adapter,
-    Ask,
-    Call,
-    Fault,
+    ErrorKind,
+    ErrorReply,
     Hit,
     ProviderError,
-    Refusal,
+    ProviderQuery,
+    ProviderRequest,
     Reply,
     entries,
     present,
@@ -20,22 +20,22 @@ from sidecar.retrieval.providers.base import (
 class Tavily(Adapter):
     origin = "https://api.tavily.com"
 
-    def request(self, ask: Ask, key: str) -> Call:
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
         headers = {"Authorization": f"Bearer {key}"} if key else {"X-Tavily-Access-Mode": "keyless"}
         body = present(
-            query=ask.fitted(),
-            max_results=ask.count,
-            topic=ask.topic,
-            time_range=ask.time_range,
-            include_domains=ask.hosts(300),
-            exclude_domains=ask.exclude,
+            query=query.fitted(),
+            max_results=query.count,
+            topic=query.topic,
+            time_range=query.time_range,
+            include_domains=query.hosts(300),
+            exclude_domains=query.exclude,
             search_depth="basic",
             include_answer=True,
             include_published_date=True,
         )
-        return Call("/search", headers, body=body)
+        return ProviderRequest("/search", headers, body=body)
 
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         hits = (
             Hit(
                 hit.get("title"),
@@ -48,11 +48,11 @@ class Tavily(Adapter):
         )
         return Reply(hits, as_str(body.get("answer")))
 
-    def classify(self, refusal: Refusal) -> ProviderError:
-        if refusal.status in (432, 433):
-            return ProviderError(Fault.SETUP, NO_CREDIT)
-        cap = as_dict(refusal.body.get("error"))
-        if refusal.status == 429 and cap:
-            wait_s = seconds(cap.get("retry_after_seconds")) or super().classify(refusal).wait_s
-            return ProviderError(Fault.RATE, "its keyless allowance is used up: wait, or set a key", wait_s)
-        return super().classify(refusal)
+    def classify(self, reply: ErrorReply) -> ProviderError:
+        if reply.status in (432, 433):
+            return ProviderError(ErrorKind.SETUP, NO_CREDIT)
+        cap = as_dict(reply.body.get("error"))
+        if reply.status == 429 and cap:
+            wait_s = seconds(cap.get("retry_after_seconds")) or super().classify(reply).wait_s
+            return ProviderError(ErrorKind.RATE, "its keyless allowance is used up: wait, or set a key", wait_s)
+        return super().classify(reply)

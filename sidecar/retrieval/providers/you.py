@@ -5,12 +5,12 @@ import time
 from sidecar.jsonio import Json, as_list
 from sidecar.retrieval.providers.base import (
     Adapter,
-    Ask,
-    Call,
-    Fault,
+    ErrorKind,
+    ErrorReply,
     Hit,
     ProviderError,
-    Refusal,
+    ProviderQuery,
+    ProviderRequest,
     Reply,
     present,
     rate_limited,
@@ -23,17 +23,17 @@ from sidecar.retrieval.providers.base import (
 class You(Adapter):
     origin = "https://ydc-index.io"
 
-    def request(self, ask: Ask, key: str) -> Call:
+    def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
         body = present(
-            query=ask.fitted(),
-            count=ask.count,
-            freshness=ask.time_range,
-            include_domains=ask.hosts(500),
-            exclude_domains=ask.exclude,
+            query=query.fitted(),
+            count=query.count,
+            freshness=query.time_range,
+            include_domains=query.hosts(500),
+            exclude_domains=query.exclude,
         )
-        return Call("/v1/search", {"X-API-Key": key}, body=body)
+        return ProviderRequest("/v1/search", {"X-API-Key": key}, body=body)
 
-    def read(self, body: Json, ask: Ask) -> Reply:
+    def read(self, body: Json, query: ProviderQuery) -> Reply:
         if not body.keys() & {"results", "metadata"}:
             raise unreadable()
         # News cannot be asked for. The service adds that section when it sees fit.
@@ -45,12 +45,12 @@ class You(Adapter):
                 [*as_list(hit.get("snippets")), hit.get("description")],
                 hit.get("page_age"),
             )
-            for hit in (news + web if ask.news else web + news)
+            for hit in (news + web if query.news else web + news)
         )
 
-    def classify(self, refusal: Refusal) -> ProviderError:
-        error = super().classify(refusal)
-        resets_at = seconds(refusal.headers.get("X-RateLimit-Reset"))
-        if error.fault is Fault.RATE and not error.wait_s and resets_at:
+    def classify(self, reply: ErrorReply) -> ProviderError:
+        error = super().classify(reply)
+        resets_at = seconds(reply.headers.get("X-RateLimit-Reset"))
+        if error.kind is ErrorKind.RATE and not error.wait_s and resets_at:
             return rate_limited(seconds(resets_at - time.time()))
         return error

@@ -4,17 +4,17 @@ import math
 
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
-from sidecar.retrieval.member import Member
+from sidecar.retrieval.health import ProviderHealth
 
 NO_PROVIDER = "none"  # the label of a search that reached none
 
 
-class Roster:
+class ProviderRegistry:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self._settings: Settings | None = None
-        self.members: dict[str, Member] = {}
-        self.in_rotation: list[Member] = []
+        self.members: dict[str, ProviderHealth] = {}
+        self.in_rotation: list[ProviderHealth] = []
         self.edition = 0  # changes whenever the settings do
         # Series start at zero, since Prometheus cannot see the step that creates one.
         metrics.searches.labels(NO_PROVIDER, "blocked")
@@ -27,7 +27,9 @@ class Roster:
         self.edition += 1
         before = self.members
         self.members = {
-            name: before[name] if name in before and before[name].provider == provider else Member(name, provider)
+            name: before[name]
+            if name in before and before[name].provider == provider
+            else ProviderHealth(name, provider)
             for name, provider in settings.providers.items()
         }
         usable = [member for member in self.members.values() if member.provider.in_rotation]
@@ -37,7 +39,7 @@ class Roster:
         for member in usable:
             self._publish(member)
 
-    def _publish(self, member: Member) -> None:
+    def _publish(self, member: ProviderHealth) -> None:
         for status in ("success", "error", "cancelled", "cached"):
             self._metrics.searches.labels(member.name, status)
         # Benches and quota windows end by the clock, so the gauges are read at each scrape.

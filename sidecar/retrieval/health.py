@@ -6,11 +6,11 @@ from typing import Literal
 
 from sidecar.config import Provider
 from sidecar.retrieval.limits import clock_time
-from sidecar.retrieval.providers.base import Fault, ProviderError
+from sidecar.retrieval.providers.base import ErrorKind, ProviderError
 
 PROBE_S = 300  # how often a provider with a bad key or no credit gets another chance
-FIRST_PAUSE_S = 5
-LONGEST_PAUSE_S = 120
+FIRST_COOLDOWN_S = 5
+LONGEST_COOLDOWN_S = 120
 LONGEST_HINT_S = 86400
 SHORT_WAIT_S = 2  # a rate limit this short is waited out when no other provider answers
 
@@ -23,34 +23,34 @@ class ProviderState:
     quota_remaining: int | None = None  # None with no quota, and until the store has been asked
 
 
-class Member:
+class ProviderHealth:
     def __init__(self, name: str, provider: Provider) -> None:
         self.name = name
         self.provider = provider
         self.rate = provider.rate
         self.counter = f"provider:{name}"  # of its quota, in the store
         self.error: ProviderError | None = None  # the last, until a call succeeds
-        self._benched_at = 0.0
-        self._benched_until = 0.0
-        self._strikes = 0
+        self._failed_at = 0.0
+        self._cooldown_until = 0.0
+        self._failures = 0
         self._quota_left: int | None = None
         self._quota_resets_at = 0.0
 
     @property
     def ready(self) -> bool:
-        return time.time() >= self._benched_until and not self.out_of_quota
+        return time.time() >= self._cooldown_until and not self.out_of_quota
 
     @property
     def last_resort(self) -> bool:
         """Benched, but worth a try when the others have failed."""
         if self.ready or self.out_of_quota or self.error is None:
             return False
-        return self.error.fault is not Fault.SETUP and self.wait_s <= SHORT_WAIT_S
+        return self.error.kind is not ErrorKind.SETUP and self.wait_s <= SHORT_WAIT_S
 
     @property
     def wait_s(self) -> float:
         """What is left of a wait that the provider asked for."""
-        return max(0, self._benched_until - time.time()) if self.error and self.error.wait_s else 0
+        return max(0, self._cooldown_until - time.time()) if self.error and self.error.wait_s else 0
 
     @property
     def out_of_quota(self) -> bool:
@@ -67,30 +67,30 @@ class Member:
 
     def note_call(self) -> None:
         """A probe is one call: other searches stay away while it is out."""
-        if self.error and self.error.fault is Fault.SETUP:
-            self._benched_until = time.time() + PROBE_S
+        if self.error and self.error.kind is ErrorKind.SETUP:
+            self._cooldown_until = time.time() + PROBE_S
 
     def note_success(self, started_at: float) -> None:
-        if started_at >= self._benched_at:  # an older call says nothing about the fault
-            self.clear_bench()
+        if started_at >= self._failed_at:  # an older call says nothing about the fault
+            self.clear_cooldown()
 
     def note_failure(self, error: ProviderError) -> None:
         now = time.time()
-        if error.fault is Fault.QUERY:
+        if error.kind is ErrorKind.QUERY:
             return
-        if error.fault is Fault.SETUP:
+        if error.kind is ErrorKind.SETUP:
             pause: float = PROBE_S
         elif error.wait_s:
             pause = min(error.wait_s, LONGEST_HINT_S)
-        elif now < self._benched_until:
+        elif now < self._cooldown_until:
             return  # calls that fail together are one fault
         else:
-            pause = min(FIRST_PAUSE_S << self._strikes, LONGEST_PAUSE_S)
-            self._strikes += 1
-        self.error, self._benched_at, self._benched_until = error, now, now + pause
+            pause = min(FIRST_COOLDOWN_S << self._failures, LONGEST_COOLDOWN_S)
+            self._failures += 1
+        self.error, self._failed_at, self._cooldown_until = error, now, now + pause
 
-    def clear_bench(self) -> None:
-        self.error, self._benched_until, self._strikes = None, 0, 0
+    def clear_cooldown(self) -> None:
+        self.error, self._cooldown_until, self._failures = None, 0, 0
 
     def state(self) -> ProviderState:
         name, left = self.name, self.quota_remaining
@@ -101,7 +101,7 @@ class Member:
         if self.out_of_quota:
             return ProviderState(name, "out_of_quota", self.quota_reason, left)
         # A bad key is still bad when its probe is due.
-        if self.error and (self.error.fault is Fault.SETUP or not self.ready):
+        if self.error and (self.error.kind is ErrorKind.SETUP or not self.ready):
             return ProviderState(name, "benched", self.error.reason, left)
         return ProviderState(name, "ready", "", left)
 
