@@ -18,6 +18,8 @@ from pydantic import (
     WrapValidator,
 )
 
+from sidecar.urls import is_domain, normalize_domain
+
 _PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
 
 
@@ -66,8 +68,8 @@ def no_password(url: str) -> str:
 
 
 def _domain(text: str) -> str:
-    domain = re.sub(r"^(https?://)?(\*?\.)?", "", text.lower()).rstrip("/")
-    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*(/\S*)?", domain):
+    domain = normalize_domain(text)
+    if not is_domain(domain):
         raise ValueError("write one domain, such as example.org")
     return domain
 

@@ -7,11 +7,12 @@ from typing import Any, get_args
 from sidecar.jsonio import Json, as_list, as_str
 from sidecar.protocols.tools import MAX_DOMAINS
 from sidecar.types import LookupFailed, PageQuery, Query, Scope, TimeRange
+from sidecar.urls import is_domain, normalize_domain
 
 MAX_QUERY_CHARS = 1000
 MAX_OBJECTS = 64  # broken ones count too, since each may cost a pass over the text
 _decode = json.JSONDecoder(strict=False).raw_decode  # the one decoder that says where a value ends
-_DOMAIN = re.compile(r"(?:site:)?(?:https?://)?(?:\*?\.)?([\w-]+(?:\.[\w-]+)+|(?<=\.)\w+)(?![\w.-])")
+_JOINERS = "\u200c\u200d"  # part of the spelling in Persian and Indic scripts, though not "printable"
 
 
 def objects_in(text: str, skip_broken: bool) -> list[Json]:
@@ -45,7 +46,7 @@ def read_query(arguments: Json, scope: Scope) -> Query:
         raise LookupFailed("bad_call", 'The call had no query; its arguments must be {"query": "…"}')
     listed = arguments.get("domains")
     entries = re.split(r"""[\s,"'\[\]]+""", listed) if isinstance(listed, str) else as_list(listed)
-    domains = [match[1] for entry in entries if (match := _DOMAIN.match(as_str(entry).strip().lower()))]
+    domains = [host for entry in entries if (host := _host(as_str(entry)))]
     time_range = arguments.get("time_range")
     return Query(
         text,
@@ -63,7 +64,13 @@ def read_page_query(arguments: Json, scope: Scope) -> PageQuery:
     return PageQuery(url, _line(arguments.get("question")), scope)
 
 
+def _host(entry: str) -> str:
+    """Without the path, which models make up. A bare word such as "news" is no domain, and ".gov" is one."""
+    host = re.split(r"[/:?#\s]", normalize_domain(entry))[0]
+    return host if "." in entry and is_domain(host) else ""
+
+
 def _line(value: Any) -> str:
     """Printable text on one line."""
-    text = "".join(char if char.isprintable() else " " for char in as_str(value)[:MAX_QUERY_CHARS])
+    text = "".join(c if c.isprintable() or c in _JOINERS else " " for c in as_str(value)[:MAX_QUERY_CHARS])
     return " ".join(text.split())

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from yarl import URL
 
 from sidecar.types import Scope
+from sidecar.urls import normalize_domain
 
 _HOST = re.compile(r"[a-z0-9_:-]+(\.[a-z0-9_-]+)*")
-_ENTRY_PREFIX = re.compile(r"^(https?://)?\*?\.?", re.IGNORECASE)
 # Parsers disagree on where the host ends in a URL that holds one of these.
 _AMBIGUOUS = re.compile(r"[\\\s]")
 
@@ -38,7 +38,7 @@ class DomainList:
     """Indexed by host, so that a long list costs a look-up no more than a short one."""
 
     def __init__(self, entries: Iterable[str]) -> None:
-        urls = ("http://" + _ENTRY_PREFIX.sub("", entry.strip()).removesuffix("*") for entry in entries)
+        urls = (f"http://{normalize_domain(entry)}" for entry in entries)
         self.locations = tuple(filter(None, map(locate, urls)))
         self.whole_hosts = tuple(location.host for location in self.locations if not location.path)
         self._paths: dict[str, list[str]] = {}

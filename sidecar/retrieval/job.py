@@ -39,8 +39,8 @@ def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
     operators = Scope(options.allowed_domains, options.blocked_domains)
     domains, include, exclude, lossy = _join(Scope(query.domains), query.scope, operators)
     count = max(options.max_results, SPARE_COUNT) if lossy else options.max_results
-    query = ProviderQuery(query.text, count, query.topic, query.time_range, include, exclude)
-    return Job(query, domains, options.max_results, deadline)
+    asked = ProviderQuery(query.text, count, query.topic, query.time_range, include, exclude)
+    return Job(asked, domains, options.max_results, deadline)
 
 
 @lru_cache(maxsize=32)

@@ -10,6 +10,7 @@ from sidecar.retrieval.domains import DomainFilter, locate
 from sidecar.retrieval.providers.base import Hit, Reply
 from sidecar.retrieval.text import plain
 from sidecar.types import Findings, Result
+from sidecar.urls import url_key
 
 MAX_TITLE = 300
 MAX_SNIPPET = 3000
@@ -19,7 +20,7 @@ MAX_URL = 2000
 
 def normalize_results(reply: Reply, domains: DomainFilter, count: int) -> tuple[tuple[Result, ...], str | None]:
     """The first `count` distinct web results inside the domains, and the provider's short answer."""
-    results: dict[tuple[str, str, str], Result] = {}
+    results: dict[str, Result] = {}
     answer = plain(reply.answer, MAX_ANSWER)
     for hit in reply.hits:
         url = as_str(hit.url).strip().replace(" ", "%20")
@@ -30,7 +31,7 @@ def normalize_results(reply: Reply, domains: DomainFilter, count: int) -> tuple[
             answer = ""  # it may have been written from this page
             continue
         source = location.host.removeprefix("www.")
-        page = (source, *_path_and_parameters(url))
+        page = url_key(url)
         if page not in results:
             results[page] = _result(hit, url, source)
         if len(results) == count:
@@ -41,13 +42,6 @@ def normalize_results(reply: Reply, domains: DomainFilter, count: int) -> tuple[
 def as_json(findings: Findings) -> Json:
     """As the management API and `sidecar search --json` give them."""
     return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
-
-
-def _path_and_parameters(url: str) -> tuple[str, str]:
-    """What tells two pages of a site apart: not the fragment, a last slash or tracking parameters."""
-    address, _, parameters = url.partition("#")[0].partition("?")
-    path = address.partition("://")[2].partition("/")[2].rstrip("/")
-    return path, "&".join(pair for pair in parameters.split("&") if not pair.startswith("utm_"))
 
 
 def _result(hit: Hit, url: str, source: str) -> Result:
