@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.real import parts, servers
+from tests.real import parts, servers, web
 
 
 @pytest.fixture(scope="session")
@@ -16,8 +16,21 @@ def node_project():
 
 
 @pytest.fixture(scope="session")
-def searx_url(tmp_path_factory):
-    with servers.searx(tmp_path_factory.mktemp("searx")) as url:
+def site():
+    with web.serving() as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def source(site):
+    """The URL of the page that answers QUESTION."""
+    return site.url(web.RELEASES)
+
+
+@pytest.fixture(scope="session")
+def searx_url(tmp_path_factory, site):
+    pages = [(page.title, site.url(page), page.snippet) for page in web.PAGES]
+    with servers.searx(tmp_path_factory.mktemp("searx"), pages) as url:
         yield url
 
 
@@ -43,5 +56,5 @@ def sidecar_before(installed_sidecar, searx_url, tmp_path):
     """Starts the installed sidecar before an upstream, searching the real searx, and gives its URL."""
     with ExitStack() as stack:
         yield lambda upstream: stack.enter_context(
-            servers.sidecar(installed_sidecar, upstream, searx_url, tmp_path / "data")
+            servers.sidecar(installed_sidecar, upstream, searx_url, tmp_path / "data", **web.READABLE)
         )

@@ -1,15 +1,21 @@
-"""Installs the real parts into .parts/, each once. Needs micromamba, npm, apt and 13 GB of disk."""
+"""Installs the real parts into .parts/, each once. Needs micromamba, npm, apt, Chromium and 20 GB of disk."""
 
+import fcntl
+import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parent.parent
-PARTS = PROJECT / ".parts"
+PARTS = (PROJECT / ".parts").resolve()  # Ollama refuses weights behind a symbolic link
 WEIGHTS = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+VLLM_GPU_PACKAGES = """
+    fastsafetensors flashinfer-python humming-kernels instanttensor numba nvidia-cudnn-frontend nvidia-cutlass-dsl nvtx
+    pynvvideocodec quack-kernels tilelang tokenspeed-mla torch torchaudio torchcodec torchvision triton"""
 
 
 def run(*command, **options):
@@ -47,12 +53,54 @@ def venv_with(name, *pip_arguments):
     return venv / "bin"
 
 
-def weights():
-    folder = PARTS / "weights"
-    hf = venv_with("hub", "huggingface_hub") / "hf"
-    command = [hf, "download", WEIGHTS, "--include", "*.json", "--include", "*.safetensors"]
-    run(*command, "--local-dir", folder, env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"})
+@contextmanager
+def lock(name):
+    """`make eval` shares these parts, and may run at the same time."""
+    PARTS.mkdir(exist_ok=True)
+    with (PARTS / f"{name}.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def python_part(name, *packages, without=(), first=()):
+    """An environment with these packages, less the dependencies in `without`. pip installs those in `first`."""
+    venv = PARTS / name
+    done, wanted = venv / "installed.txt", "\n".join([*first, *packages, *without])
+    with lock(name):
+        if not done.exists() or done.read_text() != wanted:
+            uv = venv_with("uv", "uv==0.14.0") / "uv"
+            if first:
+                venv_with(name, *first)
+            else:
+                run(uv, "venv", "-q", "--allow-existing", "--python", sys.executable, venv)
+            excludes = venv / "excludes.txt"
+            excludes.write_text("\n".join(without))
+            run(uv, "pip", "install", "-q", "--python", venv, "--excludes", excludes, *packages)
+            done.write_text(wanted)
+    return venv / "bin"
+
+
+def download(repository, folder, *patterns):
+    if not (folder / "downloaded").exists():
+        hf = python_part("hub", "huggingface_hub") / "hf"
+        command = [hf, "download", repository, *(f"--include={pattern}" for pattern in patterns)]
+        run(*command, "--local-dir", folder, env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"})
+        (folder / "downloaded").touch()
     return folder
+
+
+def weights():
+    return download(WEIGHTS, PARTS / "weights", "*.json", "*.safetensors")
+
+
+def tokenizer():
+    return download(WEIGHTS, PARTS / "tokenizer", "*.json")
+
+
+def open_webui():
+    """Without the packages that run models in its own process."""
+    without = ["torch", "sentence-transformers", "accelerate"]
+    return python_part("open-webui", "open-webui==0.12.4", without=without) / "open-webui"
 
 
 def node_project():
@@ -72,3 +120,35 @@ def sidecar():
     venv_with("sidecar", wheel)
     # pip keeps an installed package whose version has not changed.
     return venv_with("sidecar", "--force-reinstall", "--no-deps", wheel) / "sidecar"
+
+
+def vllm():
+    """The Python of an environment with vLLM's front end, less what only a GPU needs."""
+    without = VLLM_GPU_PACKAGES.split()
+    return python_part("vllm", "vllm==0.36.0", first=["torch==2.13.0"], without=without) / "python"
+
+
+def vllm_model():
+    """SmolLM2 without weights, with the tokens that vLLM's hermes and qwen3 parsers look for."""
+    folder = PARTS / "vllm-model"
+    shutil.copytree(tokenizer(), folder, dirs_exist_ok=True)
+    vocabulary, config = (json.loads((folder / name).read_text()) for name in ("tokenizer.json", "config.json"))
+    for token in "<think>", "</think>", "<tool_call>", "</tool_call>":
+        added = {"id": config["vocab_size"], "content": token, "special": False}
+        vocabulary["added_tokens"].append(vocabulary["added_tokens"][0] | added)
+        config["vocab_size"] += 1
+    (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
+    (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 40960}))
+    return folder
+
+
+def agents_sdk():
+    return python_part("openai-agents", "openai-agents==0.30.*") / "python"
+
+
+def vllm_router():
+    return python_part("vllm-router", "vllm-router==0.1.17") / "vllm-router"
+
+
+def litellm():
+    return python_part("litellm", "litellm[proxy]==1.108.*") / "litellm"

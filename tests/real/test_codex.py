@@ -2,16 +2,15 @@
 
 import asyncio
 import json
-import os
-import socket
 import subprocess
 
 import pytest
 
-from tests.real.servers import QUESTION, SOURCE
+from tests.real.servers import isolated
+from tests.real.web import QUESTION
 from tests.standin import Say, search
 
-ANSWER = f"Zorblax 7.3 is out: {SOURCE}"
+ANSWER = "Zorblax 7.3 is out."
 CONFIG = """
 model = "m"
 model_provider = "sidecar"
@@ -36,21 +35,12 @@ wire_api = "responses"
 """
 
 
-@pytest.fixture
-def dead_proxy():
-    """A port that refuses connections. As Codex's proxy, it stops any other request from leaving."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
-
-
 @pytest.fixture(params=["cached", "live"])
-def codex(request, node_project, sidecar_before, model, dead_proxy, tmp_path_factory):
+def codex(request, node_project, sidecar_before, model, tmp_path_factory):
     """Runs `codex exec` in each search mode, with an empty home. Gives the items that it completed."""
     home = tmp_path_factory.mktemp("codex")
     (home / "config.toml").write_text(CONFIG.format(mode=request.param, url=sidecar_before(model.url)))
-    environment = {"PATH": os.environ["PATH"], "HOME": home, "CODEX_HOME": home}
-    environment |= {"HTTP_PROXY": dead_proxy, "HTTPS_PROXY": dead_proxy, "NO_PROXY": "127.0.0.1"}
+    environment = isolated(home) | {"CODEX_HOME": home}
     program = node_project / "node_modules/.bin/codex"
 
     async def run(*arguments):
@@ -65,13 +55,13 @@ def codex(request, node_project, sidecar_before, model, dead_proxy, tmp_path_fac
     return run
 
 
-async def test_codex_shows_the_search_and_resumes_after_it(model, codex):
+async def test_codex_shows_the_search_and_resumes_after_it(model, codex, source):
     model.will(search("zorblax"), Say(ANSWER), Say("You are welcome."))
 
     items = await codex(QUESTION)
     assert items["web_search"]["query"] == "zorblax"
     assert items["agent_message"]["text"] == ANSWER
-    assert SOURCE in model.requests[1].json["input"][-1]["output"]
+    assert source in model.requests[1].json["input"][-1]["output"]
 
     items = await codex("resume", "--last", "Thank you.")
     assert items["agent_message"]["text"] == "You are welcome."

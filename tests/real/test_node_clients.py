@@ -6,10 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.real.servers import SOURCE
 from tests.standin import Say, search
 
-ANSWER = f"Zorblax 7.3 is out: {SOURCE}"
+ANSWER = "Zorblax 7.3 is out."
 
 
 @pytest.fixture(params=["openai-node", "ai-sdk"])
@@ -22,7 +21,7 @@ def run_case(request, node_project, sidecar_before, model):
     return run
 
 
-async def test_a_stream_is_one_answer_with_a_marker(model, run_case):
+async def test_a_stream_is_one_answer_with_a_marker(model, run_case, source):
     model.will(search("zorblax", tokens=(10, 5)), Say(ANSWER, tokens=(30, 7)))
     assert await run_case("streamed") == {
         "text": ANSWER,
@@ -30,7 +29,7 @@ async def test_a_stream_is_one_answer_with_a_marker(model, run_case):
         "finish": "stop",
         "tokens": 52,
     }
-    assert SOURCE in model.requests[1].json["messages"][-1]["content"]
+    assert source in model.requests[1].json["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize("same_turn", [False, True], ids=["after a search", "beside a search"])

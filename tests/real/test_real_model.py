@@ -14,7 +14,8 @@ import openai
 import pytest
 
 from tests.real import parts
-from tests.real.servers import FACT, MODEL, QUESTION, SOURCE
+from tests.real.servers import MODEL
+from tests.real.web import FACT, QUESTION
 
 MARKER = "🔎 web_search: "
 MESSAGES = [{"role": "user", "content": QUESTION}]
@@ -28,11 +29,11 @@ def check_answer(answer, *, search, cited):
         print(f"  {line}")
     assert FACT in answer
     assert "tool_call" not in answer
-    assert set(cited) <= {SOURCE}
+    assert all(url in answer for url in cited)
 
 
 @streamed_and_not
-def test_openai_chat_completions(sidecar_before, model_server_url, streamed):
+def test_openai_chat_completions(sidecar_before, model_server_url, source, streamed):
     with openai.OpenAI(base_url=f"{sidecar_before(model_server_url)}/v1", api_key="none") as client:
         if streamed:
             with client.chat.completions.stream(model=MODEL, messages=MESSAGES, temperature=0) as stream:
@@ -47,13 +48,13 @@ def test_openai_chat_completions(sidecar_before, model_server_url, streamed):
     check_answer(message.content, search=markers, cited=cited)
     assert (choice.finish_reason, message.role) == ("stop", "assistant")
     assert not message.tool_calls
-    assert bool(cited) == (SOURCE in message.content)
+    assert (source in cited) == (source in message.content)
     if streamed:
         assert markers.startswith(MARKER)
 
 
 @streamed_and_not
-def test_openai_responses(sidecar_before, model_server_url, streamed):
+def test_openai_responses(sidecar_before, model_server_url, source, streamed):
     request = {"model": MODEL, "input": QUESTION, "tools": [{"type": "web_search"}], "temperature": 0}
     with openai.OpenAI(base_url=f"{sidecar_before(model_server_url)}/v1", api_key="none") as client:
         if streamed:
@@ -67,11 +68,11 @@ def test_openai_responses(sidecar_before, model_server_url, streamed):
     check_answer(response.output_text, search=f"{search.type}: {search.action.query}", cited=cited)
     assert (response.status, search.status) == ("completed", "completed")
     assert {item.type for item in response.output} == {"web_search_call", "message"}
-    assert bool(cited) == (SOURCE in response.output_text)
+    assert (source in cited) == (source in response.output_text)
 
 
 @streamed_and_not
-def test_anthropic_messages(sidecar_before, model_server_url, streamed):
+def test_anthropic_messages(sidecar_before, model_server_url, source, streamed):
     tool = {"type": "web_search_20250305", "name": "web_search"}
     request = {"model": MODEL, "messages": MESSAGES, "tools": [tool], "max_tokens": 300}
     with anthropic.Anthropic(base_url=sidecar_before(model_server_url), api_key="none") as client:
@@ -86,10 +87,10 @@ def test_anthropic_messages(sidecar_before, model_server_url, streamed):
     answer = "".join(block.text for block in texts)
     cited = [citation.url for block in texts for citation in block.citations or []]
     check_answer(answer, search=f"{use.type}: {use.input['query']}", cited=cited)
-    assert (use.type, result.tool_use_id, result.content[0].url) == ("server_tool_use", use.id, SOURCE)
+    assert (use.type, result.tool_use_id, result.content[0].url) == ("server_tool_use", use.id, source)
     assert message.stop_reason == "end_turn"
     assert message.usage.server_tool_use.web_search_requests >= 1
-    assert bool(cited) == (SOURCE in answer)
+    assert (source in cited) == (source in answer)
 
 
 @streamed_and_not

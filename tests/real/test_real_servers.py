@@ -8,7 +8,8 @@ import pytest
 from aiohttp import web
 
 from tests.real import servers
-from tests.real.servers import MODEL, QUESTION
+from tests.real.servers import MODEL
+from tests.real.web import QUESTION
 
 
 @pytest.fixture
