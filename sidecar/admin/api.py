@@ -6,10 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from sidecar.admin import audit
 from sidecar.admin.replies import Refusal, invalid, json_reply, read_object
 from sidecar.admin.settings_view import shown, without_masks
-from sidecar.admin.status import needs
 from sidecar.admin.visitor import LINK, make_link
 from sidecar.config import Domain
 from sidecar.config.loader import ConfigError
+from sidecar.diagnostics import diagnose
 from sidecar.retrieval import results
 from sidecar.services import SERVICES, Services
 from sidecar.store import InvalidEdit
@@ -67,7 +67,7 @@ async def patch_settings(request: web.Request) -> web.StreamResponse:
 @routes.get("/api/v1/status")
 async def get_status(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
-    needs_you = [need.text for need in await needs(services)]
+    needs_you = [problem.text for problem in await diagnose(services)]
     return json_reply({"needs_you": needs_you, "providers": services.searcher.states(services.live.current)})
 
 

@@ -8,7 +8,7 @@ from yarl import URL
 
 from sidecar.admin.replies import Refusal
 from sidecar.admin.session import Session, Ticket
-from sidecar.admin.status import UPSTREAM_WAIT_S
+from sidecar.diagnostics import UPSTREAM_WAIT_S
 from sidecar.server.identity import client_key, identify, user_for_key
 from sidecar.services import SERVICES, Services
 from sidecar.upstream import UpstreamError

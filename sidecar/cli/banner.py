@@ -6,8 +6,9 @@ import os
 from yarl import URL
 
 from sidecar.cli.terminal import say
-from sidecar.config import Provider, Settings
+from sidecar.config import Provider
 from sidecar.config.loader import key_variable
+from sidecar.diagnostics import known_problems
 from sidecar.services import Services
 from sidecar.upstream import Upstream, UpstreamError, is_loopback
 
@@ -23,9 +24,8 @@ def show(services: Services, url: URL, admin_url: URL, grace_period: float) -> N
     _row("Upstream", settings.upstream)
     _row("Search", ", ".join(on) or "none")
     _row("Stopping", f"on SIGTERM or Ctrl-C, running answers get {grace_period:g} s to finish")
-    for need in [*needs(settings), services.pages.problem(settings), services.store.problem]:
-        if need:
-            _row("Needs you", need, "yellow")
+    for problem in known_problems(services):
+        _row("Needs you", problem.line, "yellow")
 
 
 async def warn_if_open(upstream: Upstream, url: URL) -> None:
@@ -50,35 +50,6 @@ def describe(name: str, provider: Provider) -> str:
     if provider.keyless and not provider.key:
         return f"{name} (keyless mode; set {key_variable(provider.type)} for higher limits)"
     return name if provider.hosted else f"{name} ({URL(provider.url).with_user(None)})"
-
-
-def needs(settings: Settings) -> list[str]:
-    keys = [f"{name} has no key: {fix}" for name, fix in missing_keys(settings).items()]
-    return [need for need in [*keys, why_no_search(settings)] if need]
-
-
-def missing_keys(settings: Settings) -> dict[str, str]:
-    """Each enabled provider that lacks its key, with the fix."""
-    if settings.users.bring_keys:
-        return {}
-    return {
-        name: f"set {key_variable(provider.type)} and pass --search {provider.type}, "
-        "or give it a key in the config file or the admin pages"
-        for name, provider in settings.providers.items()
-        if provider.enabled and not provider.in_rotation
-    }
-
-
-def why_no_search(settings: Settings) -> str:
-    if settings.can_search:
-        return ""
-    if not settings.web_search.enabled:
-        fix = "search is switched off; set web_search.enabled to true"
-    elif settings.web_search.tool:
-        fix = f"web_search.tool pins {settings.web_search.tool}, which is not in rotation"
-    else:
-        fix = "no search provider is on; pass --search with a SearXNG's URL, or --search tavily (needs no key)"
-    return f"{fix}. Until then, requests are only relayed."
 
 
 def _row(label: str, text: str, colour: str | None = None) -> None:

@@ -1,140 +1,142 @@
-"""`sidecar doctor`: what goes wrong on a first day, each with its fix."""
+"""`sidecar doctor`: the diagnostics of a sidecar that does not listen, and a real call to each provider and model."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import aiohttp
+from aiohttp import web
 from yarl import URL
 
-from sidecar.cli import banner
+from sidecar import diagnostics
+from sidecar.app import create_app
 from sidecar.cli.options import Listening, Setup
 from sidecar.cli.report import Fault, Report, Skipped
-from sidecar.cli.search import OPERATOR, open_searcher, summary
+from sidecar.cli.search import OPERATOR, summary
 from sidecar.cli.serve import cannot_listen
 from sidecar.cli.terminal import say
-from sidecar.cli.toolcheck import KEY_FIX, check_tool_calling
-from sidecar.config import Settings, StoreSettings
+from sidecar.cli.toolcheck import check_tool_calling
+from sidecar.config import Provider, Settings, StoreSettings
 from sidecar.config.loader import ConfigError
-from sidecar.retrieval.searcher import Searcher
+from sidecar.services import SERVICES, Services
 from sidecar.store import StoreError
 from sidecar.types import LookupFailed
-from sidecar.upstream import Upstream, UpstreamError
 
 MAX_MODELS = 10  # each check may load a model, or cost money
+KEEP_AUDIT_DAYS = 36_500  # this command may lack the server's `audit_days`, so it must expire nothing
 
 
 async def examine(setup: Setup, listening: Listening, models: Sequence[str], patience: float) -> bool:
     report = Report(patience)
     async with AsyncExitStack() as stack:
-        checkup = _Checkup(setup, stack)
+        checkup = _Checkup(setup, stack, report)
         configured = await report.check("settings", checkup.read_settings())
         await report.check("ports", _check_ports(listening))
         if configured:
-            await checkup.check_search(report)
-            await checkup.check_models(report, models)
+            await checkup.check_search()
+            await checkup.check_models(models)
     return report.conclude()
 
 
 class _Checkup:
     """Each check leaves here what the later ones need."""
 
-    _settings: Settings
-    _searcher: Searcher
+    _configured: Settings
+    _services: Services
     _listed: list[str]
 
-    def __init__(self, setup: Setup, stack: AsyncExitStack) -> None:
+    def __init__(self, setup: Setup, stack: AsyncExitStack, report: Report) -> None:
         self._setup = setup
         self._stack = stack
+        self._report = report
 
     async def read_settings(self) -> str:
         try:
-            self._settings = self._setup.settings()
+            self._configured = self._setup.settings()
         except ConfigError as error:
             raise Fault("\n".join(["they have mistakes", *error.problems])) from None
         return str(self._setup.config or "from flags and variables")
 
-    async def check_search(self, report: Report) -> None:
-        if not await report.check("store", self._check_store()):
-            # The providers can still be tested, on a store of no consequence.
-            scratch = Path(self._stack.enter_context(TemporaryDirectory()))
-            await self._open(self._settings.model_copy(update={"store": StoreSettings()}), scratch)
-        await report.check("search", self._check_switches())
-        for name in self._settings.providers:
-            await report.check(f"provider {name}", self._check_provider(name))
+    async def check_search(self) -> None:
+        if not await self._report.check("store", self._check_store()):
+            # The rest can still be checked, on a temporary store.
+            await self._open(StoreSettings(), Path(self._stack.enter_context(TemporaryDirectory())))
+        settings = self._services.live.current
+        problems = diagnostics.known_problems(self._services)
+        checks = ["search", *(f"provider {name}" for name in settings.providers)]
+        for subject in dict.fromkeys([*checks, *(problem.subject for problem in problems)]):
+            known = [problem for problem in problems if problem.subject == subject]
+            await self._report.check(subject, self._check(subject, known))
 
-    async def check_models(self, report: Report, chosen: Sequence[str]) -> None:
-        async with Upstream(self._settings.upstream, self._settings.upstream_api_key.get_secret_value) as upstream:
-            listed = await report.check("upstream", self._check_upstream(upstream))
-            for model in chosen or (self._listed[:MAX_MODELS] if listed else []):
-                await report.check(f"model {model}", check_tool_calling(upstream, self._settings, model))
-            if listed and not chosen and (more := self._listed[MAX_MODELS:]):
-                say(f"{len(more)} more were not checked; name the models that you use with --model")
+    async def check_models(self, chosen: Sequence[str]) -> None:
+        upstream, settings = self._services.upstream, self._services.live.current
+        listed = await self._report.check("upstream", self._check_upstream())
+        for model in chosen or (self._listed[:MAX_MODELS] if listed else []):
+            await self._report.check(f"model {model}", check_tool_calling(upstream, settings, model))
+        if listed and not chosen and (more := self._listed[MAX_MODELS:]):
+            say(f"{len(more)} more were not checked; name the models that you use with --model")
 
-    async def _open(self, configured: Settings, data_dir: Path | None) -> str:
-        opened = await self._stack.enter_async_context(open_searcher(configured, data_dir))
-        self._searcher, store, self._settings = opened
-        return store.problem
+    async def _open(self, store: StoreSettings, data_dir: Path | None) -> None:
+        keeping = store.model_copy(update={"audit_days": KEEP_AUDIT_DAYS})
+        runner = web.AppRunner(create_app(self._configured.model_copy(update={"store": keeping}), data_dir=data_dir))
+        await runner.setup()
+        self._stack.push_async_callback(runner.cleanup)
+        self._services = runner.app[SERVICES]
 
     async def _check_store(self) -> str:
         try:
-            problem = await self._open(self._settings, self._setup.data_dir)
+            await self._open(self._configured.store, self._setup.data_dir)
         except StoreError as error:
             raise Fault(str(error)) from None
-        if problem:
-            raise Fault(problem, "check store.url, and that the database runs and takes connections")
+        _fail_for(diagnostics.store_problems(self._services))
         return "can be reached"
 
-    async def _check_switches(self) -> str:
-        if problem := banner.why_no_search(self._settings):
-            raise Fault(problem)
-        return "is on"
-
-    async def _check_provider(self, name: str) -> str:
-        provider = self._settings.providers[name]
+    async def _check(self, subject: str, known: list[diagnostics.Problem]) -> str:
+        _fail_for(known)
+        settings = self._services.live.current
+        if subject == "search":
+            return _describe_search(settings)
+        name = subject.removeprefix("provider ")
+        provider = settings.providers[name]
         if not provider.enabled:
             raise Skipped("it is not enabled")
-        if fix := banner.missing_keys(self._settings).get(name):
-            raise Fault("it has no key", fix)
         if not provider.in_rotation:
-            raise Skipped("it runs only on users' own keys")
+            raise Skipped("it has no shared key")
         try:
-            findings = await self._searcher.test(name, OPERATOR, self._settings)
+            findings = await self._services.searcher.test(name, OPERATOR, settings)
         except LookupFailed as error:
             raise Fault(str(error).removeprefix(f"{name}: ")) from None
         if not findings.results:
             return "it answers, but with no results; look at its engines and at the domain lists"
-        return summary(findings)
+        return "; ".join([summary(findings), *_describe_provider(provider)])
 
-    async def _check_upstream(self, upstream: Upstream) -> str:
-        address = self._settings.upstream
-        try:
-            self._listed = await upstream.models()
-        except UpstreamError as error:
-            raise Fault(str(error), _upstream_fix(error, address)) from None
-        if not self._listed:
-            raise Fault(f"{address} lists no models", "load one, such as with `ollama pull`")
-        return f"{address} lists {len(self._listed)} model{'s' * (len(self._listed) != 1)}"
+    async def _check_upstream(self) -> str:
+        upstream, settings = self._services.upstream, self._services.live.current
+        self._listed, problem = await diagnostics.list_models(upstream, settings)
+        _fail_for([problem] if problem else await diagnostics.key_problems(upstream, settings))
+        return f"{settings.upstream} lists {len(self._listed)} model{'s' * (len(self._listed) != 1)}"
 
 
-def _upstream_fix(error: UpstreamError, address: str) -> str:
-    cause = error.__cause__
-    if error.status in (401, 403):
-        return KEY_FIX
-    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
-        return "its certificate is not trusted: set SSL_CERT_FILE to its CA's file, and use the certified name"
-    if isinstance(cause, aiohttp.ClientSSLError):
-        return "it may not speak TLS: write http:// in place of https://"
-    if error.status is None:
-        return (
-            f"check that the model server runs at {address}. It is dialled directly, "
-            "never through HTTPS_PROXY; in a container, 127.0.0.1 is the container itself"
-        )
-    if error.status >= 500:
-        return "the server may still be loading its model; look in its log"
-    return "point --upstream at the server's root, under which /v1/models answers"
+def _fail_for(problems: Iterable[diagnostics.Problem]) -> None:
+    if found := list(problems):
+        fixes = dict.fromkeys(problem.shell_fix or problem.fix for problem in found)
+        raise Fault("\n".join(problem.cause for problem in found), "; ".join(fixes))
+
+
+def _describe_search(settings: Settings) -> str:
+    """The settings that most often explain a surprising answer."""
+    search = settings.web_search
+    reading = f"waits {search.page_wait_ms} ms for pages" if search.read_pages else "opens no pages"
+    facts = [f"is on, {reading}, hands over {search.evidence_chars} characters, cites as {search.citations}"]
+    chosen = {key: getattr(search, key) for key in ("language", "country", "safe_search")}
+    chosen["private_hosts"] = ", ".join(search.private_hosts)
+    return "\n".join([*facts, *(f"{key}: {value}" for key, value in chosen.items() if value)])
+
+
+def _describe_provider(provider: Provider) -> list[str]:
+    return []
 
 
 async def _check_ports(listening: Listening) -> str:

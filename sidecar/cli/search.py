@@ -9,10 +9,11 @@ from textwrap import shorten
 
 from sidecar import jsonio
 from sidecar.app import default_data_dir
-from sidecar.cli import banner, runtime
+from sidecar.cli import runtime
 from sidecar.cli.options import Setup
 from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.config import Settings
+from sidecar.diagnostics import settings_problems
 from sidecar.metrics import Metrics
 from sidecar.retrieval import results
 from sidecar.retrieval.searcher import Searcher
@@ -29,7 +30,7 @@ async def search(text: str, setup: Setup, as_json: bool) -> None:
     try:
         async with open_searcher(configured, setup.data_dir) as (searcher, _, settings):
             if not settings.can_search:
-                raise Failure("\n".join(banner.needs(settings)))
+                raise Failure("\n".join(problem.line for problem in settings_problems(settings)))
             findings = await searcher.search(Query(text), OPERATOR, settings)
     except StoreError as error:
         raise Failure(str(error)) from None

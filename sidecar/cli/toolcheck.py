@@ -6,6 +6,7 @@ from sidecar import jsonio
 from sidecar.cli.ask import error_text
 from sidecar.cli.report import Fault, Skipped
 from sidecar.config import Settings
+from sidecar.diagnostics import KEY_FIX
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str
 from sidecar.protocols.tools import search_tool
 from sidecar.upstream import Upstream
@@ -13,7 +14,6 @@ from sidecar.upstream import Upstream
 QUESTION = "Search the web: what is the latest release of Zorblax, announced today?"
 MAX_TOKENS = 1024  # room for a reasoning model to think first
 
-KEY_FIX = "set upstream_api_key in the config file to a key that the model server accepts"
 _VLLM = "start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model, such as hermes"
 _LLAMA_CPP = "start llama-server with --jinja"
 _OTHER_MODEL = "use a model that can call tools, or set `function_calling: false` for this one under `models`"

@@ -4,8 +4,8 @@ from aiohttp import web
 
 from sidecar.admin.pages.form import Form
 from sidecar.admin.render import page
-from sidecar.admin.status import upstream_models
 from sidecar.config import Settings
+from sidecar.diagnostics import list_models
 from sidecar.jsonio import Json, as_dict
 from sidecar.services import SERVICES
 
@@ -49,7 +49,7 @@ def _whole(settings: Settings, model: str, edit: Json) -> Json:
 
 async def _page(request: web.Request, form: Form) -> web.Response:
     services = request.app[SERVICES]
-    served, trouble = await upstream_models(services)
+    served, problem = await list_models(services.upstream, services.live.current)
     settings = services.live.current
     form.view["models"] |= {model: settings.grant(model).model_dump() for model in served}
     return page(
@@ -59,6 +59,6 @@ async def _page(request: web.Request, form: Form) -> web.Response:
         form=form,
         served=served,
         rules=settings.models,
-        trouble=trouble,
+        trouble=problem.text if problem else "",
         refusing=services.upstream.refusing_models(),
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from sidecar.admin.render import page
-from sidecar.admin.status import needs
+from sidecar.diagnostics import diagnose
 from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
@@ -48,7 +48,7 @@ async def overview(request: web.Request) -> web.Response:
     return page(
         request,
         "overview",
-        needs=await needs(services),
+        needs=await diagnose(services),
         chart=Chart.of(rows, time.time()),
         recent=recent,
         states=services.searcher.states(settings),

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from sidecar.admin.render import page
 from sidecar.admin.replies import read_form
-from sidecar.admin.status import upstream_models
+from sidecar.diagnostics import list_models
 from sidecar.retrieval.citations import find_urls
 from sidecar.server.trial import Trial, try_question
 from sidecar.services import SERVICES
@@ -21,12 +21,12 @@ async def try_it(request: web.Request) -> web.Response:
     form = await read_form(request)
     model, question = form.get("model", "").strip(), form.get("question", "").strip()
     trial = await try_question(services, model, question) if question else None
-    models, trouble = await upstream_models(services)
+    models, problem = await list_models(services.upstream, services.live.current)
     return page(
         request,
         "try",
         models=models,
-        trouble=trouble,
+        trouble=problem.text if problem else "",
         model=model,
         question=question,
         trial=trial,
