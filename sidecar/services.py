@@ -34,6 +34,7 @@ class Services:
     async def reload(self) -> None:
         """Raises, and changes nothing, if the settings cannot be read."""
         await self.live.reconfigure(self.reread())
+        self.upstream.forget_refusals()
         self.searcher.clear_cooldown()
 
     async def recall(self, name: str) -> str | None:

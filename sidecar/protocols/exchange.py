@@ -12,6 +12,7 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dum
 from sidecar.protocols.blobs import MIN_BYTES, Blobs
 from sidecar.protocols.opening import Passes
 from sidecar.protocols.round import Round, drained
+from sidecar.protocols.token_limits import dependent_limits
 from sidecar.protocols.tools import Tool
 from sidecar.protocols.turns import Lookup, Plan, Turn, Wish
 from sidecar.retrieval import citations
@@ -67,11 +68,6 @@ class Exchange(ABC):
     @property
     def history(self) -> list[Any]:
         return as_list(self.body.get(self.history_key))
-
-    @property
-    def refusal_key(self) -> tuple[str, str]:
-        """The model, and the parameters on which a server's refusal of tools may depend."""
-        return self.model, f"{self.api} {self.body.get('reasoning_effort')!s:.20} {self.wish.json_only}"
 
     @property
     def takes_note(self) -> bool:
@@ -165,7 +161,11 @@ class Exchange(ABC):
 
     def _within_budget(self, body: Json) -> Json:
         limits = self.rounds and self._limits(self.limits_in(body))
-        return self.with_limits(body, {key: n - self._spent() for key, n in limits.items()}) if limits else body
+        if not limits:
+            return body
+        spent = self._spent()
+        body = self.with_limits(body, {key: n - spent for key, n in limits.items()})
+        return {**body, **dependent_limits(body, spent, min(limits.values()) - spent)}
 
     def texts(self, *roles: str) -> Iterator[tuple[int, str]]:
         """The place and text of each message of these roles. Tool results are no part of it."""

@@ -8,18 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from sidecar.jsonio import loads
 from sidecar.protocols.exchange import Exchange
 from sidecar.protocols.tools import Tool
 from sidecar.protocols.turns import Plan, Turn
 from sidecar.types import Fallback
 from sidecar.upstream import Upstream
+from sidecar.upstream.refusals import refusal_key
 
 # Our rewrite cannot have caused these, and asking again would only add load.
 NOT_OUR_DOING = frozenset({401, 403, 429, 502, 503, 504, 529})
 
-# Wording never decides whether to go on, only whether a gentler step is worth a try or a refusal worth keeping.
+# Wording never decides whether to go on, only whether a gentler step is worth a try.
 _ABOUT_THE_NOTE = re.compile(r"system|developer|role", re.IGNORECASE)
-_ABOUT_TOOLS = re.compile(r"tool|function", re.IGNORECASE)
 _ABOUT_THIS_REQUEST = re.compile(
     r"context|too (long|large)|tokens|length|pars(e|ing)\b|tool_use_failed|request\.tools", re.IGNORECASE
 )
@@ -55,10 +56,10 @@ class Ladder:
         self._exchange = exchange
         self._upstream = upstream
         self._tools = tools
-        self._key = exchange.refusal_key
+        self._key = refusal_key(exchange.api, exchange.body)
         self._note = note if note and self._key not in upstream.note_refusals else ""
         self._short = False
-        self._first_refusal: Failure | None = None
+        self._refusal = ""  # the error that caused the last step down
 
     def request(self, turns: Sequence[Turn]) -> bytes:
         if self.rung is Rung.PLAIN:
@@ -73,8 +74,7 @@ class Ladder:
         if self.rung is Rung.PLAIN:
             return False
         has_results = bool(turns or self._exchange.restored)
-        if failure.refusal and not has_results:
-            self._first_refusal = self._first_refusal or failure
+        self._refusal = failure.message if failure.refusal and not has_results else ""
         if has_results:
             self.rung = Rung(max(self.rung + 1, Rung.SHORT))
             # Text as short as possible helps where the context was full, and only there.
@@ -98,10 +98,11 @@ class Ladder:
 
     def succeeded(self) -> None:
         """A refusal is the model's own only once a lesser request has worked."""
-        refusal, self._first_refusal = self._first_refusal, None
-        if self.rung < Rung.FLAT:
-            self._upstream.tool_refusals.accepted(self._key)
-        if refusal and not _ABOUT_THIS_REQUEST.search(refusal.message):
-            refusals = self._upstream.tool_refusals if self.rung is Rung.PLAIN else self._upstream.note_refusals
-            clearly = 400 <= refusal.status < 500 or bool(_ABOUT_TOOLS.search(refusal.message))
-            refusals.refused(self._key, clearly or self.rung is Rung.NO_NOTE)
+        error, self._refusal = self._refusal, ""
+        if not error:
+            return
+        body = loads(self._exchange.plain())
+        if self.rung is Rung.PLAIN and not body.get("tools"):  # if the client's tools were taken, the model takes tools
+            self._upstream.tool_refusals.learn(self._key, error, body)
+        elif self.rung is Rung.NO_NOTE and not self._exchange.has_system_message:
+            self._upstream.note_refusals.learn(self._key, error, body)

@@ -25,6 +25,7 @@ from sidecar.services import Services
 from sidecar.store import StoreError
 from sidecar.types import Fallback, Outcome
 from sidecar.upstream import UpstreamError
+from sidecar.upstream.refusals import refusal_key
 
 log = structlog.get_logger()
 
@@ -70,7 +71,7 @@ class Visit:
             sent = await read_body(self._request, self._settings.max_body_mb)
             exchange = self._exchange = await self._understand(sent)
             if exchange and is_offered(exchange, self._request.headers, self._settings):
-                if exchange.refusal_key not in self._services.upstream.tool_refusals:
+                if refusal_key(exchange.api, exchange.body) not in self._services.upstream.tool_refusals:
                     return await self._converse(exchange)
                 self._fallbacks.append("refuses_tools")
             if exchange and exchange.raw is None:

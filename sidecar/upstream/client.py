@@ -15,8 +15,8 @@ from cachetools import TTLCache
 from yarl import URL
 
 from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
+from sidecar.upstream.refusals import NO_SYSTEM_ROLE, NO_TOOLS, Refusals
 
-REFUSAL_MEMORY_S = 300
 FACT_MEMORY_S = 60
 MAX_MODELS = 1000
 _OWN_CALL = aiohttp.ClientTimeout(total=5)
@@ -54,33 +54,6 @@ def _session(**pooling: Any) -> aiohttp.ClientSession:
     )
 
 
-class Refusals:
-    """Which models refuse tools, or a system message. Two strikes count for a while."""
-
-    def __init__(self) -> None:
-        self._strikes: dict[tuple[str, ...], tuple[int, float]] = {}  # with their expiry
-
-    def __contains__(self, key: tuple[str, ...]) -> bool:
-        return self._count(key) >= 2
-
-    def refused(self, key: tuple[str, ...], clearly: bool) -> None:
-        self._set(key, self._count(key) + (2 if clearly else 1))
-
-    def accepted(self, key: tuple[str, ...]) -> None:
-        """Earns the benefit of the doubt, so that one odd request does not end search for everyone."""
-        self._set(key, -2)
-
-    def models(self) -> list[str]:
-        return sorted({key[0] for key in self._strikes if key in self})
-
-    def _count(self, key: tuple[str, ...]) -> int:
-        count, expiry = self._strikes.get(key, (0, 0.0))
-        return count if monotonic() < expiry else 0
-
-    def _set(self, key: tuple[str, ...], count: int) -> None:
-        _keep(self._strikes, key, (count, monotonic() + REFUSAL_MEMORY_S))
-
-
 def _keep(facts: dict[Any, Any], key: object, fact: object) -> None:
     """Clients choose the keys, so the oldest makes room. Each request reads these, and a TTLCache costs 2 µs a look."""
     facts[key] = fact
@@ -92,8 +65,8 @@ class Upstream:
     def __init__(self, url: str, api_key: Callable[[], str]) -> None:
         self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
         self.on_loopback = is_loopback(URL(url).host or "")
-        self.tool_refusals = Refusals()
-        self.note_refusals = Refusals()
+        self.tool_refusals = Refusals(NO_TOOLS)
+        self.note_refusals = Refusals(NO_SYSTEM_ROLE)
         self._api_key = api_key  # for the sidecar's own calls, never a client's
         self._own_prompts: dict[str, tuple[asyncio.Task[bool], float]] = {}  # with their expiry
         self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S)
@@ -181,6 +154,10 @@ class Upstream:
 
     def refusing_models(self) -> list[str]:
         return self.tool_refusals.models()
+
+    def forget_refusals(self) -> None:
+        self.tool_refusals.clear()
+        self.note_refusals.clear()
 
     async def _call(self, method: str, path: str, headers: Mapping[str, str], body: Any = None) -> tuple[int, Any]:
         data = None if body is None else dumps(body)

@@ -7,7 +7,6 @@ from aiohttp.test_utils import TestClient, TestServer
 from sidecar import Settings, create_app
 from sidecar.metrics import Metrics
 from sidecar.services import SERVICES
-from sidecar.upstream.client import Refusals
 from tests.standin import Engine, Model, Say
 
 
@@ -29,7 +28,7 @@ async def running(tmp_path_factory):
 @pytest.fixture
 def sidecar(running, model, engine):
     services = running[0].app[SERVICES]
-    services.upstream.tool_refusals, services.upstream.note_refusals = Refusals(), Refusals()
+    services.upstream.forget_refusals()
     services.metrics = Metrics()
     return running[0]
 

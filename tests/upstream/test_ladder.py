@@ -3,7 +3,6 @@
 import pytest
 
 from sidecar.services import SERVICES
-from sidecar.upstream.client import Refusals
 from tests.completion import complete
 from tests.standin import CUT, Say, chunk, error, search, sse
 from tests.upstream.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, streamed_and_not, table
@@ -95,8 +94,7 @@ async def test_a_refusal_is_paid_for_once_and_by_that_model_only(sidecar, model,
 
 
 async def test_a_refusal_is_forgotten_after_a_while(sidecar, model, monkeypatch):
-    monkeypatch.setattr("sidecar.upstream.client.REFUSAL_MEMORY_S", 0)
-    sidecar.app[SERVICES].upstream.tool_refusals = Refusals()
+    monkeypatch.setattr("sidecar.upstream.refusals.MEMORY_S", 0)
     model.will(refusing(NO_TOOLS))
     for _ in range(2):
         await complete(sidecar)
