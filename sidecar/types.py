@@ -21,6 +21,7 @@ class Caller:
     conversation: str = ""
     signed_in: bool = False  # named by the application that the sidecar is part of
     key: str = field(default="", repr=False, compare=False)  # only so that it can be kept out of queries
+    model: str = ""  # that the request names, for the audit log
 
 
 ADMIN = Caller(user="(admin)")  # searches from the management port; a real user may be called "admin"

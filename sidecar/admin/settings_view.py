@@ -3,8 +3,8 @@
 import re
 
 from sidecar.config import Settings
+from sidecar.config.edits import MASK
 from sidecar.jsonio import Json, as_dict, as_str
-from sidecar.store.patch import MASK
 
 _URL_CREDENTIALS = re.compile(r"^(https?://)[^/]*@", re.IGNORECASE)
 

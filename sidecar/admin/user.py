@@ -8,8 +8,8 @@ from sidecar.admin.replies import Refusal, json_reply, read_form, read_object
 from sidecar.admin.session import guard_forms, refuse_other_sites
 from sidecar.admin.visitor import LINK, PAGE, SESSION, key_holder, visitor
 from sidecar.config import Settings
+from sidecar.config.edits import MASK
 from sidecar.services import SERVICES, Services
-from sidecar.store.patch import MASK
 
 routes = web.RouteTableDef()
 

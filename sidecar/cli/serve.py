@@ -75,7 +75,6 @@ async def start(
             raise Failure(str(error)) from None
         admin = listen(create_admin_app(app), listening.admin_host, listening.admin_port, "--admin-")
         _, admin_url = await stack.enter_async_context(admin)
-        await app[SERVICES].live.catch_up()
         yield Running(app[SERVICES], url, admin_url, site)
 
 

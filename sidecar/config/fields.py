@@ -20,7 +20,7 @@ from pydantic import (
 
 from sidecar.urls import is_domain, normalize_domain
 
-_PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
+PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,16 +30,16 @@ class Rate:
 
     @property
     def seconds(self) -> int:
-        return _PERIODS[self.period]
+        return PERIODS[self.period]
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
         """`unlimited` gives None."""
         if text == "unlimited":
             return None
-        match = re.fullmatch(rf"(\d+) */ *({'|'.join(_PERIODS)})s?", text)
+        match = re.fullmatch(rf"(\d+) */ *({'|'.join(PERIODS)})s?", text)
         if not match:
-            raise ValueError(f"write a rate such as 20/hour (per {', '.join(_PERIODS)}), or unlimited")
+            raise ValueError(f"write a rate such as 20/hour (per {', '.join(PERIODS)}), or unlimited")
         return cls(int(match[1]), match[2])
 
 

@@ -49,6 +49,7 @@ class Users(Section):
     identify_by: Literal["none", "api_key", "header"] = "none"
     header: HeaderName = "x-sidecar-user"
     rate_limit: RateText = "20/hour"
+    limits: dict[Annotated[str, Field(min_length=1)], RateText] = {}  # by user, in place of rate_limit
     allow_user_keys: bool = False
     own_key_rate_limit: RateText = "200/hour"
 

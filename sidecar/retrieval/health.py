@@ -7,6 +7,7 @@ from typing import Literal
 from sidecar.config import Provider
 from sidecar.retrieval.limits import clock_time
 from sidecar.retrieval.providers.base import ErrorKind, ProviderError
+from sidecar.store import quota_counter
 
 PROBE_S = 300  # how often a provider with a bad key or no credit gets another chance
 FIRST_COOLDOWN_S = 5
@@ -28,7 +29,7 @@ class ProviderHealth:
         self.name = name
         self.provider = provider
         self.rate = provider.rate
-        self.counter = f"provider:{name}"  # of its quota, in the store
+        self.counter = quota_counter(name, provider)
         self.error: ProviderError | None = None  # the last, until a call succeeds
         self._failed_at = 0.0
         self._cooldown_until = 0.0

@@ -8,10 +8,10 @@ from pydantic import SecretStr
 from sidecar.config import Settings
 from sidecar.retrieval.health import ProviderHealth
 from sidecar.retrieval.job import Job, SearchFailed
-from sidecar.retrieval.limits import STORE_DOWN, spend_allowance
+from sidecar.retrieval.limits import STORE_DOWN, user_limit
 from sidecar.retrieval.pool import Pool
 from sidecar.store import Store, StoreError, UserKey
-from sidecar.types import Findings
+from sidecar.types import Caller, Findings
 
 OwnKeys = Mapping[str, UserKey]
 
@@ -36,10 +36,10 @@ async def search_with_own_keys(
     ]
     if not members:
         return None
-    await spend_allowance(store, f"own-key:{user}", settings.users.own_key_rate_limit)
     answered = ""
     try:
-        findings = await pool.search(job, members, settings.integrations.search)
+        async with user_limit(store, Caller(user), settings, "own-key"):
+            findings = await pool.search(job, members, settings.integrations.search)
         answered = findings.provider
         return findings
     finally:

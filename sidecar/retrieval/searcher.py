@@ -16,7 +16,7 @@ from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.client import ProviderClient
 from sidecar.retrieval.health import ProviderState
 from sidecar.retrieval.job import Job, SearchFailed, prepare
-from sidecar.retrieval.limits import spend_allowance
+from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.personal import OwnKeys, own_keys, search_with_own_keys
 from sidecar.retrieval.pool import TIMED_OUT, Pool
 from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
@@ -145,7 +145,7 @@ class Searcher:
             raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
         self._registry.follow(settings)
         members, edition = self._registry.in_rotation, self._registry.edition
-        users, options = settings.users, settings.integrations.search
+        options = settings.integrations.search
 
         if keys:
             # A personal key that hangs leaves half of the time to the shared ones.
@@ -161,13 +161,12 @@ class Searcher:
                     raise
         if not members:
             raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
-        if users.identified or caller.signed_in:
-            await spend_allowance(self._store, f"user:{caller.user}", users.rate_limit)
 
         started = time.perf_counter()
-        findings, cached = await self._cache.get(
-            (edition, query), options.cache_ttl_s, lambda: self._pool.search(job, members, options)
-        )
+        async with user_limit(self._store, caller, settings):
+            findings, cached = await self._cache.get(
+                (edition, query), options.cache_ttl_s, lambda: self._pool.search(job, members, options)
+            )
         if cached:
             self._pool.count(findings.provider, "cached", time.perf_counter() - started)
         return findings

@@ -34,6 +34,16 @@ class AuditEvent:
     user: str = ""
     project: str = ""
     conversation: str = ""
+    model: str = ""
+    reason: str = ""  # why the status is error or blocked, for the operator
+    pages: int = 0  # how many were read
+
+
+@dataclass(frozen=True, slots=True)
+class AuditedUser:
+    user: str  # empty for the callers with no identity
+    served: int  # their successful events that the log still holds
+    last_seen: float
 
 
 _FIELDS = [field.name for field in fields(AuditEvent)]
@@ -104,6 +114,13 @@ class AuditLog:
             .order_by(hour, _columns.status)
         )
         return [(int(hour) * HOUR_S, status, count) for hour, status, count in rows]
+
+    async def users(self, limit: int) -> list[AuditedUser]:
+        last_seen = func.max(_columns.time)
+        served = func.count().filter(_columns.status == "success")
+        query = select(_columns.user, served, last_seen).group_by(_columns.user)
+        await self._flush()
+        return [AuditedUser(*row) for row in await self._database.report(query.order_by(last_seen.desc()).limit(limit))]
 
     async def _flush(self) -> None:
         # Cancelled between writing a batch and taking it off the queue, it would write the batch twice.

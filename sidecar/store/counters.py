@@ -1,15 +1,39 @@
-"""Rate limits and quotas. A window opens with its first use and lasts one period."""
+"""Rate limits and quotas. A window opens with its first use and lasts one period.
+
+Each use is counted in a window of every period, so a limit can change its period and lose nothing.
+"""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from sqlalchemy import Double, bindparam, case, select
+from sqlalchemy import ColumnElement, Double, bindparam, case, exists, select
 
-from sidecar.config import Rate
+from sidecar.config import PERIODS, Rate
 from sidecar.store.database import Database
 from sidecar.store.schema import counters
 
 MAX_COUNT = 2**62  # fits the column
+
+_STARTED = {period: counters.c[f"{period}_started"] for period in PERIODS}
+_USED = {period: counters.c[f"{period}_used"] for period in PERIODS}
+_NAMED = counters.c.name == bindparam("counter")
+_READ = select(counters).where(_NAMED)
+# Read as the statement runs, not before it waits for its turn.
+_NOW: ColumnElement[float] = bindparam("now", type_=Double, callable_=lambda: time.time())
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """How much of a rate is used. With nothing used, `resets_at` is one period from now."""
+
+    rate: Rate
+    used: int
+    resets_at: float
+
+    @property
+    def remaining(self) -> int:
+        return max(0, self.rate.count - self.used)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,40 +41,66 @@ class Spend:
     allowed: bool
     remaining: int
     resets_at: float
+    row: Any = field(default=None, repr=False, compare=False)  # the windows that it was counted in
 
 
 class Counters:
     def __init__(self, database: Database) -> None:
         self._database = database
-        now = bindparam("now", type_=Double)
-        lapsed = counters.c.started <= bindparam("lapsed_before")
+        first: dict[str, Any] = {}
+        later: dict[str, Any] = {}
+        for period in PERIODS:
+            started, used, ended = _STARTED[period], _USED[period], _has_ended(period)
+            first |= {started.name: _NOW, used.name: 1}
+            later |= {started.name: case((ended, _NOW), else_=started), used.name: case((ended, 1), else_=used + 1)}
+        insert = database.upsert(counters).values(name=bindparam("counter"), **first)
         # One statement checks and counts, which makes the limit exact across processes.
-        self._take_one = (
-            database.upsert(counters)
-            .values(name=bindparam("counter"), started=now, used=1)
-            .on_conflict_do_update(
+        self._take_one = {
+            period: insert.on_conflict_do_update(
                 index_elements=[counters.c.name],
-                set_={
-                    "started": case((lapsed, now), else_=counters.c.started),
-                    "used": case((lapsed, 1), else_=counters.c.used + 1),
-                },
-                where=lapsed | (counters.c.used < bindparam("count")),
-            )
-            .returning(counters.c.started, counters.c.used)
-        )
-        self._window = select(counters.c.started, counters.c.used).where(counters.c.name == bindparam("counter"))
+                set_=later,
+                where=_has_ended(period) | (_USED[period] < bindparam("count")),
+            ).returning(counters)
+            for period in PERIODS
+        }
 
     async def spend(self, counter: str, rate: Rate) -> Spend:
-        now = time.time()
-        count = min(rate.count, MAX_COUNT)
-        values = {"counter": counter, "now": now, "lapsed_before": now - rate.seconds, "count": count}
-        if count and (taken := await self._database.write(self._take_one, values)):
-            return Spend(True, rate.count - taken[0].used, taken[0].started + rate.seconds)
-        resets_at = (await self.left(counter, rate))[1] if count else now + rate.seconds
-        return Spend(False, 0, resets_at)
+        values = {"counter": counter, "count": min(rate.count, MAX_COUNT)}
+        if rate.count and (rows := await self._database.write(self._take_one[rate.period], values)):
+            usage = await self._usage_in(rows[0], counter, rate)
+            return Spend(True, usage.remaining, usage.resets_at, rows[0])
+        return Spend(False, 0, (await self.usage(counter, rate)).resets_at)
 
-    async def left(self, counter: str, rate: Rate) -> tuple[int, float]:
-        now = time.time()
-        rows = await self._database.read(self._window, {"counter": counter})
-        started, used = rows[0] if rows and rows[0].started > now - rate.seconds else (now, 0)
-        return max(0, rate.count - used), started + rate.seconds
+    async def refund(self, counter: str, spent: Spend) -> None:
+        """Take a use back, from each window that it was counted in and that is still the current one."""
+        values = {}
+        for period, used in _USED.items():
+            same_window = _STARTED[period] <= getattr(spent.row, _STARTED[period].name)
+            values[used] = case((same_window & (used > 0), used - 1), else_=used)
+        await self._database.write(counters.update().where(_NAMED).values(values), {"counter": counter})
+
+    async def usage(self, counter: str, rate: Rate) -> Usage:
+        rows = await self._database.read(_READ, {"counter": counter})
+        return await self._usage_in(rows[0] if rows else None, counter, rate)
+
+    async def rename(self, old: str, new: str) -> None:
+        """Does nothing where `new` already has a count."""
+        if await self._database.read(_READ, {"counter": old}):
+            taken = exists().where(counters.alias().c.name == new)
+            await self._database.write(counters.update().where(counters.c.name == old, ~taken).values(name=new))
+
+    async def _usage_in(self, row: Any, counter: str, rate: Rate) -> Usage:
+        now, column = time.time(), _STARTED[rate.period]
+        started, used = (getattr(row, column.name), getattr(row, _USED[rate.period].name)) if row else (now, 0)
+        if not used or abs(now - started) >= rate.seconds:
+            return Usage(rate, 0, now + rate.seconds)
+        if started > now:  # opened by a fast clock: move it to now, or it would outlast its period
+            move = counters.update().where(_NAMED, column > now).values({column: now})
+            await self._database.write(move, {"counter": counter})
+        return Usage(rate, used, min(started, now) + rate.seconds)
+
+
+def _has_ended(period: str) -> ColumnElement[bool]:
+    """A window a whole period in the future was opened by a wrong clock, and has ended too."""
+    started, seconds = _STARTED[period], float(PERIODS[period])
+    return (_USED[period] == 0) | (started <= _NOW - seconds) | (started >= _NOW + seconds)

@@ -6,7 +6,7 @@ readable. A lane that has failed refuses work at once, until `check` finds it we
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,10 +35,11 @@ class Lane:
         self._slots = asyncio.Semaphore(width)
         self._running: set[asyncio.Task[Any]] = set()
 
-    async def execute(self, statement: Executable, values: Values, timeout_s: float) -> Rows:
+    async def execute(self, statement: Executable, values: Values, timeout_s: float, durable: bool = False) -> Rows:
         def fetch(connection: Connection) -> Rows:
-            result = connection.execute(statement, values)
-            return result.all() if result.returns_rows else []
+            with self._engine.durably(connection) if durable else nullcontext():
+                result = connection.execute(statement, values)
+                return result.all() if result.returns_rows else []
 
         # The wait for a slot has no deadline, so that a burst of work is not taken for an outage.
         async with self._slots:
@@ -100,8 +101,14 @@ class Database:
         """A read that may take long."""
         return await self._reader.execute(statement, None, REPORT_TIMEOUT_S)
 
-    async def write(self, statement: Executable, values: Values = None) -> Rows:
-        return await self._writer.execute(statement, values, TIMEOUT_S)
+    async def write(self, statement: Executable, values: Values = None, *, durable: bool = False) -> Rows:
+        """A durable write waits for the disk, and so survives a power cut."""
+        return await self._writer.execute(statement, values, TIMEOUT_S, durable)
+
+    async def put(self, table: Table, row: dict[str, Any], durable: bool) -> None:
+        """Insert the row, or replace the one with its primary key."""
+        insert = self.upsert(table).values(row)
+        await self.write(insert.on_conflict_do_update(index_elements=table.primary_key, set_=row), durable=durable)
 
     async def check(self, verify: Work[None], probe: Work[None]) -> None:
         """Migrate if that is due, then `verify`. Where writes are not known to work, `probe` tries one."""

@@ -3,9 +3,9 @@
 import asyncio
 import re
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +45,14 @@ class Sqlite:
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, connected)
 
+    @contextmanager
+    def durably(self, connection: Connection) -> Iterator[None]:
+        connection.exec_driver_sql("PRAGMA synchronous = FULL")
+        try:
+            yield
+        finally:
+            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
+
     async def close(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._threads, self._engine.dispose)
         self._threads.shutdown(wait=False)
@@ -55,6 +63,7 @@ class Sqlite:
         connection = sqlite3.connect(self._path, timeout=SQLITE_BUSY_S, check_same_thread=False)
         # With WAL, a commit survives the death of the process without waiting for the disk.
         connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         return connection
 
 
@@ -73,6 +82,9 @@ class Postgres:
     async def run(self, work: Work[T]) -> T:
         async with self._engine.connect() as connection:
             return await connection.run_sync(work)
+
+    def durably(self, connection: Connection) -> AbstractContextManager[None]:
+        return nullcontext()  # every commit waits for the disk, unless the server is told otherwise
 
     async def close(self) -> None:
         await self._engine.dispose()

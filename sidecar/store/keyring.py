@@ -3,6 +3,7 @@
 import hmac
 import os
 import secrets
+import time
 from base64 import urlsafe_b64encode
 from pathlib import Path
 from typing import Any
@@ -42,14 +43,23 @@ class Keyring:
 
     def sign(self, payload: str) -> str:
         """The token needs no quoting in a cookie or a URL, and does not show its payload."""
-        return self._signer.encrypt(jsonio.dumps(payload)).decode().rstrip("=")
+        return self._signer.encrypt(jsonio.dumps([payload, time.time()])).decode().rstrip("=")
 
     def unsign(self, token: str, max_age_s: float) -> str | None:
+        """The payload, even of a token that was ended. For sign-ins and links, use `Tokens.verify`."""
+        signed = self.read_signed(token, max_age_s)
+        return signed[0] if signed else None
+
+    def read_signed(self, token: str, max_age_s: float) -> tuple[str, float] | None:
+        """The payload and the time of signing. None for a token that is forged or expired."""
         padded = token + "=" * (-len(token) % 4)
         try:
-            return str(jsonio.loads(self._signer.decrypt(padded, ttl=int(max_age_s))))
+            signed = jsonio.loads(self._signer.decrypt(padded, ttl=int(max_age_s)))
         except (InvalidToken, ValueError):
             return None
+        if isinstance(signed, str):  # signed by 0.1.0
+            return signed, self._signer.extract_timestamp(padded)
+        return signed[0], signed[1]
 
 
 def _derive(keys: list[str], purpose: str) -> MultiFernet:

@@ -5,28 +5,39 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, Self
 
+import structlog
+
 from sidecar.config import Settings
+from sidecar.config.edits import Baseline, Edit, SetAside, lookup
 from sidecar.config.loader import ConfigError
-from sidecar.jsonio import Json, dumps
+from sidecar.config.patch import patched
+from sidecar.jsonio import Json
 from sidecar.store.background import running
-from sidecar.store.edits import Baseline, Edit, lookup
 from sidecar.store.errors import StoreDown
-from sidecar.store.patch import patched
 from sidecar.store.store import Store
 
 POLL_EVERY_S = 1.0
 
+log = structlog.get_logger()
+
 
 class LiveSettings:
+    """Only `edit` and `discard` write to the stored edits. A start or a reload never does."""
+
     current: Settings
+    set_aside: list[SetAside]
+    """The stored edits that do not apply to this process's configuration."""
+    loaded: bool
+    """False until the edits have been read. Until then `current` has web search off, as an edit may have it."""
 
     def __init__(self, configured: Settings, store: Store) -> None:
         self._store = store
         self._baseline = Baseline(configured)
-        self._pruned = False
+        self._stored: list[Edit] = []
         self._stamp = b""
         self._changing = asyncio.Lock()
-        self._adopt([])
+        self.set_aside, self.loaded = [], False
+        self._update()
 
     async def __aenter__(self) -> Self:
         with suppress(StoreDown):
@@ -38,17 +49,48 @@ class LiveSettings:
     async def __aexit__(self, *_: object) -> None:
         await self._polling.__aexit__(None, None, None)
 
-    async def load(self) -> None:
-        """Read the edits and write nothing. A one-off command calls this in place of `async with`."""
-        async with self._changing:
-            edits, stamp = await self._store.edits()
-            if stamp != self._stamp:
-                self._stamp = stamp
-                self._adopt(edits)
+    @property
+    def configured(self) -> Settings:
+        """The settings of the file and the flags, which a reset returns to."""
+        return self._baseline.settings
 
-    async def edit(self, merge_patch: Json) -> None:
-        """Raises InvalidEdit or StoreDown. Once it returns, the edit is stored and in force."""
-        await self._rewrite(lambda current: patched(current, merge_patch, self._baseline))
+    async def load(self) -> None:
+        """Read the edits. A one-off command calls this in place of `async with`. Raises StoreDown."""
+        async with self._changing:
+            stored, stamp = await self._store.edits()
+            if not self.loaded:
+                with suppress(StoreDown):  # a store that is full can still be read
+                    await self._store.adopt_quota_counts(self._baseline.apply(stored)[0])
+            if stamp != self._stamp:
+                self._stored, self._stamp, self.loaded = stored, stamp, True
+                self._update()
+
+    async def edit(self, merge_patch: Json, check: Callable[[Settings], None] | None = None) -> None:
+        """Raises InvalidEdit or StoreDown. Once it returns, the edit is on disk and in force.
+
+        `check` sees the very settings that the patch is laid over, other replicas' edits included.
+        It can refuse a stale form by raising InvalidEdit.
+        """
+
+        def change(stored: list[Edit]) -> list[Edit]:
+            current, _ = self._baseline.apply(stored)
+            if check:
+                check(current)
+            return self._baseline.revise(stored, current, patched(current, merge_patch, self._baseline))
+
+        await self._rewrite(change)
+
+    async def discard(self, edit_id: str) -> None:
+        """Delete the edits of `set_aside` that have this id, for every process. Raises StoreDown.
+
+        An id that is not set aside, or is no longer, changes nothing.
+        """
+
+        def change(stored: list[Edit]) -> list[Edit]:
+            unused = {edit.id for edit in self._baseline.apply(stored)[1]}
+            return [edit for edit in stored if edit.id != edit_id or edit_id not in unused]
+
+        await self._rewrite(change)
 
     async def reconfigure(self, configured: Settings) -> None:
         """Raises ConfigError for a new upstream or store: the old one stays connected, and would get the new keys."""
@@ -60,41 +102,45 @@ class LiveSettings:
             raise ConfigError(moved)
         async with self._changing:
             self._baseline = Baseline(configured)
-            self._pruned = False
-            self._adopt(self._edits)
-        await self.catch_up()
+            self._update()
+        with suppress(StoreDown):
+            await self.load()
 
     def source(self, *path: str) -> Literal["default", "configured", "edited"]:
-        if any(edit.path[: len(path)] == path for edit in self._edits):
+        if any(edit.path[: len(path)] == path for edit in self._in_force):
             return "edited"
-        given = self._baseline.settings.model_dump(exclude_unset=True)
+        given = self.configured.model_dump(exclude_unset=True)
         return "default" if lookup(given, path) is None else "configured"
 
-    def _adopt(self, edits: list[Edit]) -> None:
-        self.current = self._baseline.apply(edits)
-        self._edits: list[Edit] = self._baseline.edits_for(self.current)
-        self._store.follow(self.current)
+    def _update(self) -> None:
+        settings, set_aside = self._baseline.apply(self._stored)
+        for edit in set_aside:
+            if edit not in self.set_aside:
+                log.warning("an edit is set aside", setting=edit.key, reason=edit.reason)
+        applying = {edit.id for edit in self._stored} - {edit.id for edit in set_aside}
+        for edit in self.set_aside:
+            if edit.id in applying:
+                log.warning("an edit applies again", setting=edit.key)
+        self._in_force = self._baseline.edits_for(settings)
+        if not self.loaded:
+            no_search = settings.web_search.model_copy(update={"enabled": False})
+            settings = settings.model_copy(update={"web_search": no_search})
+        self.current, self.set_aside = settings, set_aside
+        self._store.follow(settings)
 
-    async def _rewrite(self, change: Callable[[Settings], Settings]) -> None:
+    async def _rewrite(self, change: Callable[[list[Edit]], list[Edit]]) -> None:
         """Starts again from the stored edits whenever another process wrote first."""
         async with self._changing:
             while True:
                 stored, stamp = await self._store.edits()
-                edits = self._baseline.edits_for(change(self._baseline.apply(stored)))
-                if dumps(edits) == dumps(stored) or await self._store.replace_edits(edits, stamp):
+                edits = change(stored)
+                if edits == stored or await self._store.replace_edits(edits, stamp):
                     break
-            self._pruned = True
-            self._adopt(edits)
-
-    async def catch_up(self) -> None:
-        """Also deletes edits, so it waits for start-up to succeed: a mistaken second start must cost nothing."""
-        with suppress(StoreDown):
-            await self.load()
-            if not self._pruned:
-                # An edit that has ended is deleted, or it would return with the old configured value.
-                await self._rewrite(lambda current: current)
+            self._stored, self.loaded = edits, True
+            self._update()
 
     async def _keep_polling(self) -> None:
         while True:
             await asyncio.sleep(POLL_EVERY_S)
-            await self.catch_up()
+            with suppress(StoreDown):
+                await self.load()

@@ -16,6 +16,8 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
+from sidecar.config import PERIODS
+
 AUDIT_FILTERS = ("conversation", "user", "project", "status", "provider")  # the narrowest first
 
 
@@ -66,8 +68,8 @@ counters = Table(
     "counters",
     metadata,
     Column("name", Hashed, primary_key=True),
-    Column("started", Double, nullable=False),
-    Column("used", BigInteger, nullable=False),
+    *(Column(f"{period}_started", Double, nullable=False, default=0) for period in PERIODS),
+    *(Column(f"{period}_used", BigInteger, nullable=False, default=0) for period in PERIODS),
 )
 
 memos = Table(
@@ -87,6 +89,9 @@ audit_events = Table(
     Column("result_count", Integer, nullable=False),
     Column("duration_ms", Integer, nullable=False),
     *(Column(name, Clipped, nullable=False) for name in AUDIT_FILTERS),
+    Column("model", Clipped, nullable=False, server_default=""),
+    Column("reason", Clipped(1000), nullable=False, server_default=""),
+    Column("pages", Integer, nullable=False, server_default="0"),
     Index("ix_audit_events_time", "time", "id"),
     *(Index(f"ix_audit_events_{name}", name, "time", "id") for name in AUDIT_FILTERS),
 )

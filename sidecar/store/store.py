@@ -4,29 +4,30 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
 import structlog
 from sqlalchemy import Column, ColumnElement, Connection, Table, Text, bindparam, select, type_coerce
 
-from sidecar import jsonio
 from sidecar.config import Provider, Rate, Settings, StoreSettings
+from sidecar.config.edits import Edit, destination
 from sidecar.metrics import Metrics
-from sidecar.store.audit import AuditEvent, AuditLog
+from sidecar.store.audit import AuditedUser, AuditEvent, AuditLog
 from sidecar.store.background import running
-from sidecar.store.counters import Counters, Spend
+from sidecar.store.counters import Counters, Spend, Usage
 from sidecar.store.database import Database
-from sidecar.store.edits import Edit, destination
 from sidecar.store.errors import StoreDown, StoreError
 from sidecar.store.keyring import Keyring
+from sidecar.store.memos import MEMO_DAYS, Memos
 from sidecar.store.schema import audit_events, counters, memos, settings_edits, user_keys
+from sidecar.store.tokens import Tokens
 
 CHECK_EVERY_S = 1.0
 SWEEP_EVERY_S = 600.0
 SWEEP_BATCH = 2000
 DAY_S = 86400
-MEMO_DAYS = 30
 COUNTER_DAYS = 31  # longer than any window
 
 _EDITS = select(settings_edits.c.encrypted)
@@ -39,6 +40,13 @@ log = structlog.get_logger()
 class UserKey:
     key: str = field(repr=False)
     failure: str = ""
+    stale: bool = False  # its provider is gone, or points elsewhere than when it was saved: it is never sent
+
+
+def quota_counter(name: str, provider: Provider) -> str:
+    """The counter of a provider's quota. Another key or address is another account, with a count of its own."""
+    account = f"{destination(provider)} {provider.key.get_secret_value()}"
+    return f"provider:{name}:{sha256(account.encode(errors='replace')).hexdigest()}"
 
 
 class Store:
@@ -47,6 +55,7 @@ class Store:
         self._database = Database(url, data_dir)
         self._keyring = Keyring(None if url else data_dir)
         self._counters = Counters(self._database)
+        self._memos = Memos(self._database)
         self._audit = AuditLog(self._database)
         self._audit_days = settings.audit_days
         self._providers: dict[str, Provider] = {}
@@ -55,6 +64,7 @@ class Store:
         self.admin_token = self._keyring.admin_token
         self.sign = self._keyring.sign
         self.unsign = self._keyring.unsign
+        self.tokens = Tokens(self._keyring, self._memos)
         metrics.store_up.set_function(lambda: not self.problem)
 
     async def __aenter__(self) -> Self:
@@ -87,7 +97,19 @@ class Store:
 
     async def left(self, counter: str, rate: Rate) -> tuple[int, float]:
         """How much remains and when the window ends, without spending any."""
-        return await self._counters.left(counter, rate)
+        usage = await self.usage(counter, rate)
+        return usage.remaining, usage.resets_at
+
+    async def usage(self, counter: str, rate: Rate) -> Usage:
+        return await self._counters.usage(counter, rate)
+
+    async def refund(self, counter: str, spent: Spend) -> None:
+        await self._counters.refund(counter, spent)
+
+    async def adopt_quota_counts(self, settings: Settings) -> None:
+        """Format 1 counted a quota by the provider's name alone. That count goes to the key that it has now."""
+        for name, provider in settings.providers.items():
+            await self._counters.rename(f"provider:{name}", quota_counter(name, provider))
 
     def record(self, event: AuditEvent) -> None:
         self._audit.record(event)
@@ -111,32 +133,39 @@ class Store:
         """The hour's start, a status and its count, for this hour and the 23 before."""
         return await self._audit.by_hour()
 
+    async def users(self, limit: int = 200) -> list[AuditedUser]:
+        """Who is in the audit log, the latest first. `retrieval.limits.user_usage` gives what each has left."""
+        return await self._audit.users(limit)
+
     async def user_keys(self, user: str, settings: Settings | None = None) -> dict[str, UserKey]:
         """Only keys that were saved for where their provider points now, or in a request's `settings`."""
+        return {name: key for name, key in (await self.all_user_keys(user, settings)).items() if not key.stale}
+
+    async def all_user_keys(self, user: str, settings: Settings | None = None) -> dict[str, UserKey]:
+        """Stale keys too, so that their owner can see and remove them."""
         keys = {}
         for row in await self._database.read(_USER_KEYS, {"user": user}):
             key, saved_for = self._decrypt(row.encrypted)
-            if saved_for == self._destination(row.provider, settings):
-                keys[row.provider] = UserKey(key, row.failure)
+            keys[row.provider] = UserKey(key, row.failure, saved_for != self._destination(row.provider, settings))
         return keys
 
     async def set_user_key(self, user: str, provider: str, key: str) -> None:
         """An empty key removes it."""
         if not key:
-            await self._database.write(user_keys.delete().filter_by(user=user, provider=provider))
+            await self._database.write(user_keys.delete().filter_by(user=user, provider=provider), durable=True)
             return
         encrypted = self._keyring.encrypt([key, self._destination(provider)])
-        await self._put(user_keys, user=user, provider=provider, encrypted=encrypted, failure="")
+        row = {"user": user, "provider": provider, "encrypted": encrypted, "failure": ""}
+        await self._database.put(user_keys, row, durable=True)
 
     async def note_key_failure(self, user: str, provider: str, failure: str) -> None:
         await self._database.write(user_keys.update().filter_by(user=user, provider=provider).values(failure=failure))
 
     async def remember(self, name: str, value: str) -> None:
-        await self._put(memos, name=name, value=jsonio.dumps(value), time=time.time())
+        await self._memos.remember(name, value)
 
     async def recall(self, name: str) -> str | None:
-        rows = await self._database.read(select(memos.c.value).where(memos.c.name == name))
-        return jsonio.loads(rows[0].value) if rows else None
+        return await self._memos.recall(name)
 
     async def edits(self) -> tuple[list[Edit], bytes]:
         """The settings edits, and the stamp that `replace_edits` asks for."""
@@ -152,7 +181,7 @@ class Store:
         """Delete what has expired."""
         await self._expire(audit_events.c.id, audit_events.c.time, self._audit_days)
         await self._expire(memos.c.name, memos.c.time, MEMO_DAYS)
-        await self._expire(counters.c.name, counters.c.started, COUNTER_DAYS)
+        await self._expire(counters.c.name, counters.c.second_started, COUNTER_DAYS)
 
     def _destination(self, name: str, settings: Settings | None = None) -> str:
         provider = (settings.providers if settings else self._providers).get(name)
@@ -164,14 +193,10 @@ class Store:
         except StoreError as error:  # another replica has just changed the key
             raise StoreDown(str(error)) from None
 
-    async def _put(self, table: Table, **row: Any) -> None:
-        insert = self._database.upsert(table).values(row)
-        await self._database.write(insert.on_conflict_do_update(index_elements=table.primary_key, set_=row))
-
     async def _swap(self, table: Table, old: bytes, value: Any, *row: ColumnElement[bool]) -> bool:
         update = table.update().where(table.c.encrypted == old, *row)
         update = update.values(encrypted=self._keyring.encrypt(value))
-        return bool(await self._database.write(update.returning(table.c.encrypted)))
+        return bool(await self._database.write(update.returning(table.c.encrypted), durable=True))
 
     async def _expire(self, key: Column[Any], moment: Column[float], days: int) -> None:
         """In batches, so that limit checks get their turn."""
@@ -194,8 +219,8 @@ class Store:
 
     def _prove_writable(self, connection: Connection) -> None:
         now = time.time()
-        probe = self._database.upsert(counters).values(name="probe", started=now, used=0)
-        connection.execute(probe.on_conflict_do_update(index_elements=["name"], set_={"started": now}))
+        probe = self._database.upsert(counters).values(name="probe", second_started=now)
+        connection.execute(probe.on_conflict_do_update(index_elements=["name"], set_={"second_started": now}))
 
     async def _encrypt_afresh(self) -> None:
         """The edits go last: a store that opens with the new key alone has nothing left under the old."""

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from sidecar.config.loader import ConfigError
+from sidecar.store import quota_counter
 from tests.admin.conftest import providers
 from tests.standin import Say, error
 
@@ -94,7 +95,8 @@ async def test_a_test_is_audited_pass_or_fail_and_a_reload_clears_the_bench(site
 async def test_the_quota_left_is_the_stores_count_before_any_call_of_this_process(open_site, engine):
     site = await open_site(**providers(web={"type": "searxng", "url": engine.url, "quota": "3/hour"}))
     assert 'sidecar_provider_quota_remaining{provider="web"} 3.0' in await site.get("/metrics")
-    await site.services.store.spend("provider:web", site.settings.providers["web"].rate)  # as another replica would
+    provider = site.settings.providers["web"]
+    await site.services.store.spend(quota_counter("web", provider), provider.rate)  # as another replica would
     assert (await site.get("/api/v1/status"))["providers"][0]["quota_remaining"] == 2
 
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from sidecar.store import StoreDown
+from sidecar.store import StoreDown, quota_counter
 from sidecar.types import Findings
 from tests.retrieval.standin import ANSWER, HANG, refuse
 
@@ -53,7 +53,7 @@ async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers
 
 async def test_a_quota_that_another_replica_used_up_fails_over(rig, providers):
     settings = providers.settings("ab", {"a": {"quota": "1/hour"}})
-    await rig.store.spend("provider:a", settings.providers["a"].rate)
+    await rig.store.spend(quota_counter("a", settings.providers["a"]), settings.providers["a"].rate)
     await rig.search(settings)
     assert providers.called == "b"
 

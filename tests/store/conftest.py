@@ -25,6 +25,16 @@ class Place:
     def store(self, metrics=None, **settings):
         return Store(StoreSettings(url=self.url, **settings), self.data_dir, metrics or Metrics())
 
+    async def restore(self, dump):
+        if not self.url:
+            self.data_dir.mkdir()
+            with closing(sqlite3.connect(self.data_dir / "sidecar.db")) as connection:
+                connection.executescript(dump)
+            return
+        connection = await asyncpg.connect(self.url)
+        await connection.execute(dump)
+        await connection.close()
+
     async def sql(self, statement):
         if not self.url:
             with closing(sqlite3.connect(self.data_dir / "sidecar.db", isolation_level=None)) as connection:

@@ -26,7 +26,7 @@ async def test_windows_and_changed_rates(place, store):
     assert await allowed(Rate(0, "hour"), 1) == 0
     assert await allowed(Rate(2, "hour"), 4) == 2
     assert await allowed(Rate(3, "hour"), 2) == 1  # refusals were not counted
-    await place.sql("UPDATE counters SET started = started - 61")
+    await place.sql("UPDATE counters SET minute_started = minute_started - 61")
     assert await allowed(Rate(3, "hour"), 1) == 0
     assert await allowed(Rate(3, "minute"), 4) == 3
     assert await allowed(Rate(10**30, "minute"), 1) == 1

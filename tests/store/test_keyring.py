@@ -5,8 +5,8 @@ import pytest
 
 from sidecar.store import LiveSettings, StoreDown, StoreError, UserKey
 from sidecar.store.keyring import Keyring
+from tests.config.test_edits import BRAVE, brave, providers
 from tests.store.conftest import Place, until
-from tests.store.test_edits import BRAVE, brave, providers
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
 import asyncio
 
 import pytest
+from structlog.testing import capture_logs
 
 from sidecar.store import InvalidEdit, LiveSettings, UserKey
+from tests.config.test_edits import BRAVE, ELSEWHERE, brave, configure, providers
 from tests.store.conftest import until
-from tests.store.test_edits import BRAVE, ELSEWHERE, configure, providers
 
 NINE = {"web_search": {"max_results": 9}}
+TWO = configure(web_search={"max_results": 2})
 
 
 async def test_replicas_that_edit_at_once_lose_nothing_and_see_it_all(place, enter, quick):
@@ -24,23 +26,47 @@ async def test_an_invalid_edit_changes_nothing(place, store, enter):
     assert (live.current, await place.sql("SELECT * FROM settings_edits")) == (BRAVE, stored)
 
 
-async def test_an_edit_that_has_ended_does_not_return(store):
-    two = configure(web_search={"max_results": 2})
-    async with LiveSettings(configure(), store) as live:
-        assert live.source("web_search", "max_results") == "default"
-        await live.edit(NINE)
-        assert live.source("web_search", "max_results") == "edited"
-        await live.reconfigure(two)
-        assert live.source("web_search", "max_results") == "configured"
-        await live.reconfigure(configure())
-        assert live.current == configure()
-        await live.edit(NINE)
+async def test_an_edit_is_set_aside_while_its_configured_value_is_another(store, enter):
+    live = await enter(LiveSettings(configure(), store))
+    assert live.source("web_search", "max_results") == "default"
+    await live.edit(NINE)
+    assert live.source("web_search", "max_results") == "edited"
+    await live.reconfigure(TWO)
+    assert live.source("web_search", "max_results") == "configured"
+    assert [(edit.key, edit.value) for edit in live.set_aside] == [("web_search.max_results", "9")]
 
-    await LiveSettings(two, store).load()  # only looks
-    for configured, expected in [(configure(), 9), (two, 2), (configure(), 5)]:
-        async with LiveSettings(configured, store) as restarted:
-            await restarted.catch_up()
-            assert restarted.current.web_search.max_results == expected
+    await live.edit({"web_search": {"max_results": 7}})
+    with capture_logs() as logs:
+        await live.reconfigure(configure())
+    assert [line["event"] for line in logs] == ["an edit is set aside", "an edit applies again"]
+    assert (live.current.web_search.max_results, live.set_aside[0].value) == (9, "7")
+
+
+async def test_only_an_edit_that_is_set_aside_is_discarded(store, enter):
+    live = await enter(LiveSettings(configure(), store))
+    await live.edit(NINE)
+    await live.reconfigure(TWO)
+    (edit,) = live.set_aside
+    await live.reconfigure(configure())
+    await live.discard(edit.id)
+    assert live.current.web_search.max_results == 9
+
+    await live.reconfigure(TWO)
+    await live.discard(edit.id)
+    await live.reconfigure(configure())
+    assert (live.current, live.set_aside) == (configure(), [])
+
+
+async def test_a_key_that_is_set_aside_is_hidden_and_never_goes_elsewhere(store, enter):
+    keyless = configure(**providers(brave={}))
+    live = await enter(LiveSettings(keyless, store))
+    await live.edit(providers(brave={"url": "http://ann:hush@elsewhere.test", "key": "hush"}))
+    await live.reconfigure(configure())
+    assert len({edit.id for edit in live.set_aside}) == 1  # so they are discarded together
+    assert "hush" not in repr(live.set_aside)
+
+    await live.edit(providers(brave={"url": ELSEWHERE}))
+    assert brave(live.current) == (ELSEWHERE, "")
 
 
 async def test_personal_keys(store, enter):

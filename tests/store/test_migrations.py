@@ -1,8 +1,6 @@
 import asyncio
 import shutil
-import sqlite3
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,12 +8,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from sidecar.config import Rate
-from sidecar.store import AuditEvent, LiveSettings, StoreDown, StoreError, UserKey, migrations, schema
+from sidecar.retrieval.limits import user_usage
+from sidecar.store import AuditEvent, LiveSettings, StoreDown, StoreError, UserKey, migrations, quota_counter, schema
 from sidecar.store.engines import open_engine
+from tests.config.test_edits import BRAVE, brave, configure
 from tests.store.conftest import until
-from tests.store.test_edits import BRAVE, brave
 
-FIRST_FORMAT = Path(__file__).with_name("first_format.sql")
+FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_1_LINK = "gAAAAABrSdIAGQ4fow966H5YN5g1el0c4orKnmReRFOyV6gjAUitoGxq-qhXfJXoI2OpOtnFyIKP6CRHVzqGQ0kSa5vj2d4QWQ"
 NEXT_MIGRATION = """
 from alembic import op
 revision, down_revision = "9000", "{}"
@@ -92,19 +92,31 @@ async def test_a_newer_store_is_named_and_left_alone(place, enter, quick):
     assert await place.sql("SELECT * FROM alembic_version") == [("9999",)]
 
 
-async def test_the_first_format_still_opens(sqlite, monkeypatch):
+async def test_a_store_written_by_the_first_release_opens_whole(place, monkeypatch):
     monkeypatch.setattr("time.time", lambda: 1_800_000_060.0)
-    sqlite.data_dir.mkdir()
-    with closing(sqlite3.connect(sqlite.data_dir / "sidecar.db")) as connection:
-        connection.executescript(FIRST_FORMAT.read_text())
+    await place.restore((FORMAT_1 / ("postgresql.sql" if place.url else "sqlite.sql")).read_text())
 
-    async with sqlite.store() as store, LiveSettings(BRAVE, store) as live:
-        assert brave(live.current) == ("", "edited")
-        assert list(live.current.providers) == ["brave"]
-        assert live.current.web_search.max_results == 9
-        assert live.current.grant("qwen2.5").web_search == "on_request"
-        assert await store.user_keys("ann") == {"brave": UserKey("ann's", "refused")}
-        assert (await store.spend("ann", Rate(20, "hour"))).remaining == 18
+    async with place.store() as store, LiveSettings(BRAVE, store) as live:
+        settings = live.current
+        assert (store.problem, live.set_aside) == ("", [])
+        assert (list(settings.providers), brave(settings)) == (["brave", "exa"], ("", "edited"))
+        assert settings.providers["exa"].key.get_secret_value() == "added"
+        assert (settings.web_search.max_results, settings.web_search.redact) == (9, (r"Project \w+",))
+        assert settings.grant("qwen2.5").web_search == "on_request"
+        assert await store.user_keys("Jörg") == {"brave": UserKey("personal", "refused")}
         assert await store.recall("resp_1") == "resp_2"
-        event = AuditEvent(1_800_000_000.0, "weather", "success", "brave", 5, 120, "ann", "docs", "chat-1")
-        assert await store.audit(limit=9) == ([event], None)
+        assert await store.tokens.verify(FORMAT_1_LINK, 3600) == "link:Jörg"
+
+        usage = await user_usage(store, "Jörg", settings)
+        assert {limit: each.used for limit, each in usage.items()} == {"user": 2, "own-key": 3, "pages": 4}
+        assert usage["user"].resets_at == 1_800_003_600
+        provider = settings.providers["brave"]
+        assert (await store.spend(quota_counter("brave", provider), provider.rate)).remaining == 94
+
+        old = AuditEvent(1_800_000_000.0, "weather", "success", "brave", 5, 120, "Jörg", "docs", "chat-1")
+        new = AuditEvent(1_800_000_060.0, "tides", "error", model="qwen2.5", reason="its key was refused", pages=2)
+        store.record(new)
+        assert await store.audit(limit=9) == ([new, old], None)
+
+        await live.reconfigure(configure(web_search={"read_pages": False}))
+        assert live.current.web_search.read_pages

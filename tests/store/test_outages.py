@@ -9,8 +9,8 @@ from structlog.testing import capture_logs
 from sidecar.config import Rate
 from sidecar.metrics import Metrics
 from sidecar.store import AuditEvent, LiveSettings, StoreDown, StoreError
+from tests.config.test_edits import configure
 from tests.store.conftest import Place, until
-from tests.store.test_edits import configure
 from tests.store.test_live import NINE
 
 RATE = Rate(5, "hour")
@@ -32,7 +32,7 @@ async def test_a_store_that_is_down_at_the_start_is_used_once_it_is_back(postgre
         assert metrics.registry.get_sample_value("sidecar_store_up") == 0
         with pytest.raises(StoreDown):
             await live.edit({"max_body_mb": 1})
-        assert live.current == configure()
+        assert not live.current.web_search.enabled
         store.record(EVENT)
 
         cable.become("whole")

@@ -10,7 +10,7 @@ import pytest
 
 from sidecar.store import LiveSettings, UserKey
 from tests.cli import conftest as cli
-from tests.store.test_edits import configure, providers
+from tests.config.test_edits import configure, providers
 
 http, launch, standin = cli.http, cli.launch, cli.standin
 FOUND = "The latest Zorblax release is 7.3"
@@ -85,7 +85,7 @@ async def test_kill_9_loses_no_setting_key_or_count(sqlite, start, standin):
     async with sqlite.store() as store, LiveSettings(configure(), store) as live:
         assert live.current.users.rate_limit == "1/hour"
         assert await store.user_keys("ann") == {"brave": UserKey("personal")}
-    assert await sqlite.sql("SELECT max(used) FROM counters") == [(1,)]
+    assert await sqlite.sql("SELECT max(hour_used) FROM counters") == [(1,)]
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

@@ -13,11 +13,10 @@ from aiohttp import web
 
 from sidecar.admin.replies import read_form
 from sidecar.admin.settings_view import shown
+from sidecar.config.edits import MASK, lookup
 from sidecar.jsonio import Json, as_dict
 from sidecar.services import SERVICES
 from sidecar.store import InvalidEdit, LiveSettings, StoreDown
-from sidecar.store.edits import lookup
-from sidecar.store.patch import MASK
 
 
 @dataclass(frozen=True, slots=True)

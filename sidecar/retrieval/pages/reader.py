@@ -12,7 +12,7 @@ from aiohttp.abc import AbstractResolver
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.domains import permits
-from sidecar.retrieval.limits import spend_allowance
+from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.pages import extract
 from sidecar.retrieval.pages.download import Document, Downloader, new_socket
 from sidecar.retrieval.ranking import best_passages
@@ -61,10 +61,8 @@ class PageReader:
         status = "error"
         try:
             async with asyncio.timeout(settings.web_search.timeout_ms / 1000):
-                if settings.users.identified or caller.signed_in:
-                    counter = f"pages:{caller.user}"
-                    await spend_allowance(self._store, counter, settings.users.rate_limit, "Page reading")
-                page = await self._read(query, settings)
+                async with user_limit(self._store, caller, settings, "pages"):
+                    page = await self._read(query, settings)
             status = "success"
             return page
         except TimeoutError:

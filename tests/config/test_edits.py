@@ -1,13 +1,15 @@
 """The rules of editing, with no database."""
 
+from hashlib import sha256
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.config import Settings
+from sidecar.config.edits import Baseline, Edit, as_document
+from sidecar.config.patch import patched
 from sidecar.store import InvalidEdit
-from sidecar.store.edits import Baseline, as_document
-from sidecar.store.patch import patched
 
 ELSEWHERE = "http://elsewhere.test"
 
@@ -27,10 +29,11 @@ def edit(configured, *patches, then=None):
     """The settings in force after the patches, and after `then` has become the configuration."""
     baseline, edits = Baseline(configured), []
     for patch in patches:
-        wanted = patched(baseline.apply(edits), patch, baseline)
-        edits = baseline.edits_for(wanted)
-        assert baseline.apply(edits) == wanted
-    return Baseline(then or configured).apply(edits)
+        current, _ = baseline.apply(edits)
+        wanted = patched(current, patch, baseline)
+        edits = baseline.revise(edits, current, wanted)
+        assert baseline.apply(edits) == (wanted, [])
+    return Baseline(then or configured).apply(edits)[0]
 
 
 def problems(configured, *patches):
@@ -47,6 +50,24 @@ def test_an_edit_holds_until_its_own_configured_value_changes():
     patch = {"web_search": {"max_results": 9, "timeout_ms": 900}}
     now = edit(configure(), patch, then=configure(web_search={"max_results": 2, "read_pages": True})).web_search
     assert (now.max_results, now.timeout_ms, now.read_pages) == (2, 900, True)
+
+
+@pytest.mark.parametrize(
+    ("in_file", "value", "base"),
+    [({}, True, b"null"), ({"read_pages": False}, True, b"null"), ({"read_pages": True}, False, b"true")],
+)
+def test_an_edit_by_the_first_release_outlives_a_change_of_default(in_file, value, base):
+    stored = Edit(("web_search", "read_pages"), value, sha256(base).hexdigest())
+    now, set_aside = Baseline(configure(web_search=in_file)).apply([stored])
+    assert (now.web_search.read_pages, set_aside) == (value, [])
+
+
+def test_a_named_users_limit_is_set_and_reset():
+    configured = configure(users={"limits": {"ann": "1/hour"}})
+    patch = {"users": {"limits": {"ann": "2/hour", "j.ö": "unlimited"}}}
+    assert edit(configured, patch).users.limits == patch["users"]["limits"]
+    assert edit(configured, patch, {"users": {"limits": {"ann": None, "j.ö": None}}}) == configured
+    assert list(problems(configured, {"users": {"limits": {"bob": "lots"}}})) == ["users.limits.bob"]
 
 
 def test_null_restores_a_setting_and_removes_an_entry():

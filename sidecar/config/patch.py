@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 
-from pydantic import SecretStr, ValidationError
+from pydantic import ValidationError
 
-from sidecar.config import PROVIDERS, Settings
+from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
+from sidecar.config.providers import PROVIDERS
+from sidecar.config.settings import Settings
 from sidecar.jsonio import Json, as_dict
-from sidecar.store.edits import MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
-from sidecar.store.errors import InvalidEdit
 
 FIXED = ("upstream", "store")
-MASK = str(SecretStr("how a secret reads back"))
+
+
+class InvalidEdit(Exception):
+    """An edit was refused whole. `problems` maps each dotted key to what is wrong with it."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__("; ".join(f"{key}: {message}" for key, message in problems.items()))
+        self.problems = problems
 
 
 def patched(current: Settings, patch: Json, baseline: Baseline) -> Settings:

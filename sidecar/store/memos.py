@@ -1,0 +1,23 @@
+"""Short texts kept under a name for a month: response ids and ended tokens."""
+
+import time
+
+from sqlalchemy import select
+
+from sidecar import jsonio
+from sidecar.store.database import Database
+from sidecar.store.schema import memos
+
+MEMO_DAYS = 30
+
+
+class Memos:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def remember(self, name: str, value: str, *, durable: bool = False) -> None:
+        await self._database.put(memos, {"name": name, "value": jsonio.dumps(value), "time": time.time()}, durable)
+
+    async def recall(self, name: str) -> str | None:
+        rows = await self._database.read(select(memos.c.value).where(memos.c.name == name))
+        return jsonio.loads(rows[0].value) if rows else None
