@@ -11,6 +11,10 @@ from sidecar.urls import is_domain, normalize_domain
 
 MAX_QUERY_CHARS = 1000
 MAX_OBJECTS = 64  # broken ones count too, since each may cost a pass over the text
+QUERY_KEYS = ("query", "q", "queries", "search_query", "search", "search_term", "keywords")
+URL_KEYS = ("url", "urls", "uri", "link", "href")
+SUBJECT_KEYS = (*QUERY_KEYS, *URL_KEYS)
+ENVELOPE_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
 _decode = json.JSONDecoder(strict=False).raw_decode  # the one decoder that says where a value ends
 _JOINERS = "\u200c\u200d"  # part of the spelling in Persian and Indic scripts, though not "printable"
 
