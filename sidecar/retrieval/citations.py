@@ -7,9 +7,16 @@ keeps a scan linear whatever the model wrote.
 import re
 from dataclasses import dataclass
 
+from sidecar.retrieval.markdown import MarkdownContext
+from sidecar.retrieval.marks import MARK_START, read_marks
 from sidecar.retrieval.sources import Source, Sources
 
-_PLAIN = r"""[^\s<>"`()\[\]\u2014\u201c\u201d\u2026\u3001-\u3003\u3008-\u3011\uff01-\uff0f\uff1a-\uff1f]"""
+# The characters that end a URL in running text, as the inside of a character class.
+URL_ENDINGS = r"""\s<>"`()\[\]\u2014\u201c\u201d\u2026\u3001-\u3003\u3008-\u3011\uff01-\uff0f\uff1a-\uff1f"""
+# A link as `CitationLinker` writes it. Brackets are left only around an IPv6 address.
+CITATION_LINK = r"\(\[(?P<number>\d{1,4}):[ ][\w.:-]*+\]\((?P<url>(?i:https?)://[^\s()]++)\)\)"
+
+_PLAIN = f"[^{URL_ENDINGS}]"
 # Brackets belong to a URL only in pairs, and a `[1]` at its end is a citation of its own.
 _URL = rf"""
     (?i:https?):// (?=[\w\[]) (?:
@@ -20,12 +27,9 @@ _URL = rf"""
 """
 _LABEL = r"\[ (?: [^\[\]\n]++ | \[ [^\[\]\n]*+ \] )*+ \]"
 _LINK = rf"""{_LABEL} \( \ ?<? (?P<target>{_URL}) >? (?:\ "[^"\n]{{0,300}}+")? \ ?\) | (?P<bare>{_URL})"""
-_CODE = r"(?s: ```.*?(?:```|\Z) | ~~~.*?(?:~~~|\Z) ) | ``.{1,300}?`` | `[^`\n]++`"
-_SUBSCRIPT = r"(?<=[A-Za-z_]) (?P<subscript> (?:\[\d{1,4}\])++ )"
-_MARK = r"[\[\u3010] \^? (?P<numbers> \d{1,4} (?:[,;]\ ?\d{1,4})*+ ) [\]\u3011]"
 
 _LINKS = re.compile(rf"(?=[\[hH]) (?: {_LINK} )", re.VERBOSE)
-_ANSWER = re.compile(rf"(?=[\[hH`~\u3010]) (?: {_CODE} | {_LINK} | {_SUBSCRIPT} | {_MARK} )", re.VERBOSE)
+_ANSWER = re.compile(rf"(?=[(hH]|{MARK_START}) (?: {CITATION_LINK} | {_LINK} | {MARK_START} )", re.VERBOSE)
 _PUNCTUATION = ".,;:!?'*_~|\u2019\xbb"
 _ASCII_RUN = re.compile(r"[!-~]*")
 
@@ -66,28 +70,32 @@ def check(text: str, sources: Sources) -> Citations:
     """What stands in code is neither a citation nor an invention."""
     found: list[Citation] = []
     invented: dict[str, None] = {}
-    link_end = -1
-    for match in _ANSWER.finditer(text):
-        if match["numbers"] or (match["subscript"] and match.start() == link_end):
-            marked = (sources.numbered(int(number)) for number in re.findall(r"\d+", match[0]))
-            found += [Citation(source, *match.span()) for source in marked if source]
-        elif match["target"] or match["bare"]:
-            link_end = match.end()
-            readings = _readings(match)
-            for link in readings:
-                if source := sources.find(link.url):
-                    found.append(Citation(source, link.start, link.end))
-                    break
+    context = MarkdownContext()
+    position = passed = 0
+    while match := _ANSWER.search(text, position):
+        context.add(text[passed : match.start()])
+        context.update()
+        passed, position = match.span()
+        if context.in_code_block or context.in_inline_code:
+            continue
+        if readings := _readings(match):
+            cited = (Citation(source, link.start, link.end) for link in readings if (source := sources.find(link.url)))
+            if citation := next(cited, None):
+                found.append(citation)
             else:
                 invented[readings[0].url] = None
+        else:
+            marks, position = read_marks(text, match.start(), context, sources)
+            found += [Citation(source, mark.start, mark.end) for mark in marks for source in mark.sources]
     return Citations(found, list(invented))
 
 
 def _readings(match: re.Match[str]) -> list[Link]:
     """Where the link may end, likeliest first. Only the sources can settle it for a bare URL."""
-    if match["target"]:
-        return [Link(match["target"], *match.span())]
-    whole = match["bare"]
+    if url := match["target"] or match.groupdict().get("url"):
+        return [Link(url, *match.span())]
+    if not (whole := match["bare"]):
+        return []
     trimmed = whole.rstrip(_PUNCTUATION)
     urls = [trimmed, whole[: len(trimmed) + 1]]  # as in /wiki/Acme_Inc.
     if not whole.isascii():  # Chinese and Japanese go on without a space

@@ -20,6 +20,15 @@ class MarkdownContext:
         self.before = ""  # the last few characters
         self._begin_answer()
 
+    def _begin_answer(self) -> None:
+        self.opening = ""  # how the answer begins, after any thinking and white space
+        self.line = ""  # how the present line begins
+        self._fence = ""
+        self._in_list = False
+        self._may_indent = True  # an indented line here would be code
+        self._span = 0  # the number of backticks that opened the present inline code
+        self._unfinished = ""  # backticks or a backslash, which the next text may continue
+
     def update(self) -> None:
         text = "".join(self._queued)
         self._queued.clear()
@@ -48,15 +57,6 @@ class MarkdownContext:
 
     def in_json(self, following: str = "") -> bool:
         return bool(_JSON_START.match(self.opening + following))
-
-    def _begin_answer(self) -> None:
-        self.opening: str = ""  # how the answer begins, after any thinking and white space
-        self.line: str = ""  # how the present line begins
-        self._fence = ""
-        self._in_list = False
-        self._may_indent = True  # an indented line here would be code
-        self._span = 0  # the number of backticks that opened the present inline code
-        self._unfinished = ""  # backticks or a backslash, which the next text may continue
 
     def _end_line(self, line: str) -> None:
         fence = _FENCE.match(line)
