@@ -17,7 +17,7 @@ import structlog
 
 from sidecar.config import Search, StoreSettings
 from sidecar.metrics import Metrics
-from sidecar.retrieval.searcher import Searcher
+from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, Query
 from tests.retrieval.standin import Providers, after, refuse
@@ -35,11 +35,11 @@ async def measure(label, searches, trouble, names="abc", hedge_ms=HEDGE_MS):
     dice, metrics = random.Random(0), Metrics()
     numbers, times, answered = iter(range(searches)), [], []
 
-    async def ask(searcher, settings):
+    async def ask(retriever, settings):
         for number in numbers:
             started = time.perf_counter()
             try:
-                answered.append(await searcher.search(Query(f"query {number}"), Caller(), settings))
+                answered.append(await retriever.retrieve(Query(f"query {number}"), Caller(), settings, 0))
             except LookupFailed:
                 continue
             finally:
@@ -49,12 +49,12 @@ async def measure(label, searches, trouble, names="abc", hedge_ms=HEDGE_MS):
         async with (
             Providers() as providers,
             Store(StoreSettings(), Path(folder), metrics) as store,
-            Searcher(store, metrics) as searcher,
+            Retriever(store, metrics) as retriever,
         ):
             for name in names:
                 providers.script(name, lambda request: (bad_reply if dice.random() < share else USUAL)(request))
             settings = providers.settings(names, search={"strategy": "round_robin", "hedge_ms": hedge_ms})
-            await asyncio.gather(*(ask(searcher, settings) for _ in range(AT_ONCE)))
+            await asyncio.gather(*(ask(retriever, settings) for _ in range(AT_ONCE)))
 
     rate, cuts = len(answered) / searches, statistics.quantiles(times, n=100)
     calls = len(providers.calls) / searches

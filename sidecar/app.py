@@ -11,8 +11,7 @@ from aiohttp import web
 from sidecar import admin
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
-from sidecar.retrieval.pages import PageReader
-from sidecar.retrieval.searcher import Searcher
+from sidecar.retrieval.retriever import Retriever
 from sidecar.server.middleware import search_middleware
 from sidecar.server.relay import relay
 from sidecar.services import SERVICES, Services
@@ -59,8 +58,7 @@ def _install(
     services = app[SERVICES] = Services(
         live=live,
         store=store,
-        searcher=Searcher(store, metrics),
-        pages=PageReader(store, metrics),
+        retriever=Retriever(store, metrics),
         upstream=Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value()),
         metrics=metrics,
         data_dir=data_dir,
@@ -69,7 +67,7 @@ def _install(
     )
 
     async def running(_: web.Application) -> AsyncIterator[None]:
-        async with services.store, services.live, services.searcher, services.pages, services.upstream:
+        async with services.store, services.live, services.retriever, services.upstream:
             yield
 
     app.cleanup_ctx.append(running)

@@ -41,7 +41,7 @@ def sentence(text: str) -> str:
 async def diagnose(services: Services) -> list[Problem]:
     """Everything. It asks the store and the model server, so it is never out of date."""
     settings = services.live.current
-    await services.searcher.refresh(settings)
+    await services.retriever.searcher.refresh(settings)
     return [*known_problems(services), *await _upstream_problems(services.upstream, settings)]
 
 
@@ -122,7 +122,7 @@ def store_problems(services: Services) -> Iterator[Problem]:
 
 def _provider_problems(services: Services) -> Iterator[Problem]:
     settings = services.live.current
-    for state in services.searcher.states(settings):
+    for state in services.retriever.searcher.states(settings):
         name = state.name
         if state.reason and settings.providers[name].in_rotation and settings.web_search.may_use(name):
             cause, _, fix = state.reason.partition(": ")
@@ -131,7 +131,7 @@ def _provider_problems(services: Services) -> Iterator[Problem]:
 
 
 def _page_problems(services: Services) -> Iterator[Problem]:
-    if problem := services.pages.problem(services.live.current):
+    if problem := services.retriever.problem(services.live.current):
         cause, _, fix = problem.partition(": ")
         yield Problem("pages", cause, fix, "/web-search")
 

@@ -60,6 +60,8 @@ class Metrics:
         )
         self.page_reads = self._counter("page_reads", "Pages that the model asked for.", ["status"])
         self.page_read_duration = self._histogram("page_read_duration", "The time of each page.", ["status"])
+        self.result_pages = self._counter("result_pages", "Pages of search results, by how the read ended.", ["status"])
+        self.result_page_duration = self._histogram("result_page_duration", "A search's wait for each of those.", [])
         self.store_up = self._gauge("store_up", "1 while the store can be read and written.", [])
 
     def _counter(self, name: str, text: str, labels: list[str]) -> Counter:

@@ -9,8 +9,7 @@ from aiohttp import web
 from sidecar.config import Settings
 from sidecar.engine.conversations import Memory
 from sidecar.metrics import Metrics
-from sidecar.retrieval.pages import PageReader
-from sidecar.retrieval.searcher import Searcher
+from sidecar.retrieval.retriever import Retriever
 from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.upstream import Upstream
 
@@ -19,8 +18,7 @@ from sidecar.upstream import Upstream
 class Services:
     live: LiveSettings
     store: Store
-    searcher: Searcher
-    pages: PageReader
+    retriever: Retriever
     upstream: Upstream
     metrics: Metrics
     data_dir: Path
@@ -35,7 +33,7 @@ class Services:
         """Raises, and changes nothing, if the settings cannot be read."""
         await self.live.reconfigure(self.reread())
         self.upstream.forget_refusals()
-        self.searcher.clear_cooldown()
+        self.retriever.searcher.clear_cooldown()
 
     async def recall(self, name: str) -> str | None:
         """What an earlier answer left in the store. With the store down, answers go on without it."""

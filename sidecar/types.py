@@ -8,6 +8,8 @@ TimeRange = Literal["day", "week", "month", "year"]
 
 # Why a search or a page could not be had.
 Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "off", "bad_call"]
+# How the read of a result's page ended. "given": the provider gave its text. "wall": it asks for consent or the like.
+PageStatus = Literal["read", "given", "late", "refused", "unreachable", "wall", "failed"]
 # Why a request got less than the whole tool loop.
 Fallback = Literal["no_note", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
 
@@ -43,6 +45,8 @@ class Query:
     time_range: TimeRange | None = None
     scope: Scope = Scope()  # the client's choice
     country: str = ""  # from the request's user_location
+    read_pages: bool = True  # false for `external_web_access: false`
+    max_results: int | None = None  # the client's, within the operator's
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,16 +59,31 @@ class Result:
     source: str = ""
 
 
+class Passage(NamedTuple):
+    source: int  # in Findings the index of its result, in Evidence its source's number
+    place: int  # sorts it into the order of its page
+    text: str
+
+
+class PageRead(NamedTuple):
+    url: str
+    status: PageStatus
+    seconds: float
+
+
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """What one search gave. No results is an answer too."""
+    """What one search or page gave. No results is an answer too."""
 
     provider: str
     query: str  # as it left, after redaction
     results: tuple[Result, ...] = ()
     answer: str | None = None
     response_time: float = 0.0
-    widened: bool = False  # the topic or time range gave nothing and was dropped
+    passages: tuple[Passage, ...] = ()  # best first
+    pages: tuple[PageRead, ...] = ()  # one for each result, where pages were read
+    notes: tuple[str, ...] = ()  # sentences for the model, such as that the search was widened
+    is_page: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +91,6 @@ class PageQuery:
     url: str
     question: str = ""
     scope: Scope = Scope()
-
-
-@dataclass(frozen=True, slots=True)
-class Page:
-    url: str
-    title: str
-    text: str
 
 
 class LookupFailed(Exception):

@@ -1,7 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings as hypothesis_settings
 
 from sidecar import Settings, create_app
+from sidecar.retrieval import retriever
+from tests.retrieval.pages.network import Pages
 from tests.standin import Engine, Model
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,6 +31,17 @@ async def model(aiohttp_server):
 @pytest.fixture
 async def engine(aiohttp_server):
     return await _serve(Engine(), aiohttp_server)
+
+
+@pytest.fixture
+async def pages(aiohttp_server, monkeypatch):
+    """The web, for each sidecar that is started after this: every host's pages are served by one stand-in."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    site = Pages()
+    await site.start(aiohttp_server)
+    monkeypatch.setattr(retriever, "PageReader", site.reader)
+    return site
 
 
 @pytest.fixture

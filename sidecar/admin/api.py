@@ -13,7 +13,7 @@ from sidecar.diagnostics import diagnose
 from sidecar.retrieval import results
 from sidecar.services import SERVICES, Services
 from sidecar.store import InvalidEdit
-from sidecar.types import ADMIN, Findings, Query, TimeRange, Topic
+from sidecar.types import ADMIN, Findings, Query, Scope, TimeRange, Topic
 
 # The flat view's names for keys of the web_search section.
 _FLAT = {
@@ -68,15 +68,15 @@ async def patch_settings(request: web.Request) -> web.StreamResponse:
 async def get_status(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     needs_you = [problem.text for problem in await diagnose(services)]
-    return json_reply({"needs_you": needs_you, "providers": services.searcher.states(services.live.current)})
+    return json_reply({"needs_you": needs_you, "providers": services.retriever.searcher.states(services.live.current)})
 
 
 @routes.post("/api/v1/search")
 async def search(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     asked = SearchRequest.model_validate(await read_object(request))
-    query = Query(asked.query, asked.domains or (), asked.topic or "general", asked.time_range)
-    return json_reply(results.as_json(await services.searcher.search(query, ADMIN, services.live.current)))
+    query = Query(asked.query, (), asked.topic or "general", asked.time_range, Scope(asked.domains or ()))
+    return json_reply(results.as_json(await services.retriever.retrieve(query, ADMIN, services.live.current, 0)))
 
 
 @routes.post("/api/v1/providers/{name}/test")
@@ -109,4 +109,4 @@ async def try_provider(services: Services, name: str) -> Findings:
     settings = services.live.current
     if name not in settings.providers:
         raise Refusal(404, f"There is no provider named {name}.")
-    return await services.searcher.test(name, ADMIN, settings)
+    return await services.retriever.test(name, ADMIN, settings)

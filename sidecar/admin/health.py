@@ -26,7 +26,7 @@ async def readyz(request: web.Request) -> web.Response:
 @routes.get("/metrics", name="metrics")
 async def metrics(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
-    await services.searcher.refresh(services.live.current)
+    await services.retriever.searcher.refresh(services.live.current)
     # With many models this is thousands of lines, which must not hold up the streams.
     body = await asyncio.to_thread(generate_latest, services.metrics.registry)
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -105,7 +105,7 @@ class _Checkup:
         if not provider.in_rotation:
             raise Skipped("it has no shared key")
         try:
-            findings = await self._services.searcher.test(name, OPERATOR, settings)
+            findings = await self._services.retriever.test(name, OPERATOR, settings)
         except LookupFailed as error:
             raise Fault(str(error).removeprefix(f"{name}: ")) from None
         if not findings.results:

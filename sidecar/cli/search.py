@@ -16,7 +16,7 @@ from sidecar.config import Settings
 from sidecar.diagnostics import settings_problems
 from sidecar.metrics import Metrics
 from sidecar.retrieval import results
-from sidecar.retrieval.searcher import Searcher
+from sidecar.retrieval.retriever import Retriever
 from sidecar.store import LiveSettings, Store, StoreDown, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
 
@@ -28,10 +28,10 @@ async def search(text: str, setup: Setup, as_json: bool) -> None:
         raise Failure("the query is empty")
     configured = runtime.load(replace(setup, upstream="http://unused.invalid"))  # a search needs no model
     try:
-        async with open_searcher(configured, setup.data_dir) as (searcher, _, settings):
+        async with open_retriever(configured, setup.data_dir) as (retriever, _, settings):
             if not settings.can_search:
                 raise Failure("\n".join(problem.line for problem in settings_problems(settings)))
-            findings = await searcher.search(Query(text), OPERATOR, settings)
+            findings = await retriever.retrieve(Query(text), OPERATOR, settings, 0)
     except StoreError as error:
         raise Failure(str(error)) from None
     except LookupFailed as error:
@@ -43,7 +43,9 @@ async def search(text: str, setup: Setup, as_json: bool) -> None:
 
 
 @asynccontextmanager
-async def open_searcher(configured: Settings, data_dir: Path | None) -> AsyncIterator[tuple[Searcher, Store, Settings]]:
+async def open_retriever(
+    configured: Settings, data_dir: Path | None
+) -> AsyncIterator[tuple[Retriever, Store, Settings]]:
     """The server's own store, so that quotas count and the admin pages' edits apply."""
     # This command may not have been given the server's `audit_days`, so it must expire nothing.
     keeping = configured.store.model_copy(update={"audit_days": sys.maxsize})
@@ -51,12 +53,12 @@ async def open_searcher(configured: Settings, data_dir: Path | None) -> AsyncIte
     metrics = Metrics()
     async with (
         Store(configured.store, data_dir or default_data_dir(), metrics) as store,
-        Searcher(store, metrics) as searcher,
+        Retriever(store, metrics) as retriever,
     ):
         live = LiveSettings(configured, store)
         with suppress(StoreDown):  # `store.problem` tells of it
             await live.load()
-        yield searcher, store, live.current
+        yield retriever, store, live.current
 
 
 def _show(findings: Findings) -> None:

@@ -56,7 +56,8 @@ class Memory:
                 exchange.restored[place] = turns
                 for lookup in (lookup for turn in turns for lookup in turn.lookups):
                     exchange.used_ids.add(lookup.call.id)
-                    exchange.sources.restore(lookup.listing.sources if lookup.listing else ())
+                    if lookup.listing:
+                        exchange.sources.restore(lookup.listing)
             if turns or not _is_from_model(item):
                 starts.clear()
 

@@ -11,8 +11,10 @@ from typing import Any, Literal, NamedTuple
 from sidecar.jsonio import Json, as_list, as_str
 from sidecar.protocols.calls import Call
 from sidecar.protocols.tools import FETCH, SEARCH, Tool
-from sidecar.retrieval.sources import Listing, failure_text
+from sidecar.retrieval.sources import Evidence, failure_text
 from sidecar.types import LookupFailed, PageQuery, Query, Scope
+
+SHORT_TOKENS = 300
 
 
 class Terms(NamedTuple):
@@ -40,7 +42,7 @@ class Wish:
 class Lookup:
     call: Call
     query: Query | PageQuery | None = None
-    listing: Listing | None = None
+    listing: Evidence | None = None
     error: LookupFailed | None = None
 
     @property
@@ -50,7 +52,7 @@ class Lookup:
     def text(self, short: bool) -> str:
         """What the model is told."""
         if self.listing:
-            return self.listing.text(short)
+            return (self.listing.fit(SHORT_TOKENS) if short else self.listing).text()
         return failure_text(self.error) if self.error else ""
 
 

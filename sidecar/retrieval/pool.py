@@ -27,6 +27,7 @@ log = structlog.get_logger()
 TIMED_OUT = "Web search timed out"
 _FAILED = "Web search failed: no search provider could answer"
 _TOO_SLOW = ProviderError(ErrorKind.TEMPORARY, "it did not answer in time: check it, or raise timeout_ms and hedge_ms")
+WIDENED = "Nothing matched the topic or time range, so these results are not limited to it."
 
 
 class Pool:
@@ -43,7 +44,7 @@ class Pool:
         if findings.results or not job.query.narrowed:
             return findings
         wider = replace(job, query=replace(job.query, topic="general", time_range=None))
-        return replace(await self.race(wider, _line_up(order), options.hedge_ms), widened=True)
+        return replace(await self.race(wider, _line_up(order), options.hedge_ms), notes=(WIDENED,))
 
     def _order(self, members: list[ProviderHealth], options: Search) -> list[ProviderHealth]:
         if len(members) == 1 or options.strategy == "priority":

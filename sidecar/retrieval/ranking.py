@@ -1,90 +1,117 @@
-"""Cuts a text down to the sentences that bear on a query."""
+"""Ranks the passages of all of a search's results together, with BM25.
 
+There is no index, since a page meets few queries: each term is counted in each folded passage by `bytes.count`.
+"""
+
+import asyncio
 import re
-from collections.abc import Iterator
+import unicodedata
+from itertools import compress, count, repeat
 from math import log
+from typing import NamedTuple
 
-GAP = " … "
-MAX_SENTENCE = 300
-MAX_TERMS = 24
-STEM_LENGTH = 6  # a cut that joins the forms of a word in most languages
-# The share of a sentence's score that passes to the next one and to the one before. An answer tends to
-# follow the words that were asked for: under a heading, or after "It".
-FORWARD, BACKWARD = 0.6, 0.3
-# Words of the title say what the whole page is about. The rest of the query says where in it to look.
-IN_TITLE = 0.25
+from sidecar.retrieval.passages import MAX_PASSAGE, SplitText, fold
+from sidecar.types import Passage
 
-# A full stop after one or two letters, the first a capital, belongs to an initial or to "Dr."
-_SENTENCE_END = re.compile(r"[.!?\n。\uff01\uff1f](?:(?<![.!?])|(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s)")
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, kana, Han, Hangul
-_TERM = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W{_UNSPACED}]+(?:\.\d+)*)")
-_ENDING = re.compile(r"(?<=\w{4})(?:ing|ed|es|e|s|y)$")
+MAX_TERMS = 48
+LONG_TEXT = 100  # passages
+STEM_LENGTH = 5  # a cut that joins the forms of a word in most languages
+K1, B = 1.2, 0.5
+# Added to a score that is scaled to 0-1.
+OPENING_BONUS = 0.3  # for a page's first passage, half of it for the second, and so on
+RANK_PENALTY = 0.05  # for each step down the engine's order
+NEIGHBOUR_SHARE = 0.2  # of the better neighbour's score: an answer often follows the words that were asked for
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\s{_UNSPACED}]+)")
+_ARABIC_ARTICLE = re.compile("^[\u0648\u0628\u0641]?\u0627\u0644(?=...)")
 _FILLER = re.compile(
     "a|an|and|are|as|at|be|by|can|did|do|does|for|from|has|have|how|i|in|is|it|its|many|much|of|on|or|s"
     "|that|the|there|this|to|was|were|what|when|where|which|who|why|will|with"
 )
 
 
-def best_passages(text: str, query: str, limit: int, title: str = "") -> str:
-    """At most `limit` characters of `text`, in its own order. With no match, that is its opening."""
-    if len(text) <= limit:
-        return text
-    sentences = list(_sentences(text, min(limit, MAX_SENTENCE)))
-    scores = _scores(sentences, query, title.casefold())
-    chosen: set[int] = set()
-    room = limit + len(GAP)
-    for index in sorted(range(len(sentences)), key=scores.__getitem__, reverse=True):
-        room -= len(sentences[index]) + len(GAP)
-        if room < 0:
-            break
-        chosen.add(index)
-    pieces = ((" " if index - 1 in chosen else GAP) + sentences[index] for index in sorted(chosen))
-    return "".join(pieces).removeprefix(GAP)
+class _Text(NamedTuple):
+    result: int
+    is_snippet: bool
+    passages: tuple[str, ...]
+    hits: list[list[tuple[int, float]]]  # for each term, the passages that hold it and how much it counts in each
 
 
-def _sentences(text: str, longest: int) -> Iterator[str]:
-    start = 0
-    for end in [*(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]:
-        while end - start > longest:
-            space = text.rfind(" ", start + longest // 2, start + longest)
-            cut = space + 1 if space >= 0 else start + longest
-            if piece := text[start:cut].strip():
-                yield piece
-            start = cut
-        if sentence := text[start:end].strip():
-            yield sentence
-        start = end
+class Ranking:
+    """Does most of the work as each page arrives, and in steps so short that no stream waits for them."""
+
+    def __init__(self, query: str) -> None:
+        self._terms = query_terms(query)
+        self._texts: list[_Text] = []
+
+    async def add(self, result: int, text: SplitText, is_snippet: bool = False) -> None:
+        damping = [K1 * (1 - B + B * len(passage) / MAX_PASSAGE) for passage in text.passages]
+        hits = []
+        for term in self._terms:
+            counts = list(map(bytes.count, text.folded, repeat(term)))
+            hits.append([(at, counts[at] / (counts[at] + damping[at])) for at in compress(count(), counts)])
+            await _pause(len(counts))
+        self._texts.append(_Text(result, is_snippet, text.passages, hits))
+
+    async def best(self, chars: int) -> tuple[Passage, ...]:
+        """The best passages, best first: `chars` characters of them, and after those each other result's best."""
+        texts = list(self._texts)
+        total = sum(len(text.passages) for text in texts)
+        holders = [sum(map(len, hits)) for hits in zip(*(text.hits for text in texts), strict=True)]
+        weights = [log(1 + (total - held + 0.5) / (held + 0.5)) for held in holders]
+        scores = []
+        for text in texts:
+            row = [0.0] * len(text.passages)
+            for weight, hits in zip(weights, text.hits, strict=True):
+                for at, share in hits:
+                    row[at] += weight * share
+            scores.append(row)
+            await _pause(len(row))
+        top = max((max(row, default=0) for row in scores), default=0) or 1
+        ranked = []
+        for text, row in zip(texts, scores, strict=True):
+            ranked += _shortlist(text, row, top, chars)
+            await _pause(len(row))
+        kept, heard = [], set()
+        for _, passage in sorted(ranked):
+            if chars > 0 or passage.source not in heard:
+                kept.append(passage)
+                heard.add(passage.source)
+                chars -= len(passage.text)
+        return tuple(kept)
 
 
-def _terms(query: str) -> list[str]:
+def query_terms(query: str) -> list[bytes]:
     """Word stems, and pairs of characters in scripts that are written without spaces."""
-    words = (pair or word for pair, word in _TERM.findall(query.casefold()))
-    stems = (
-        _ENDING.sub("", word)[:STEM_LENGTH] if word.isalpha() else word for word in words if not _FILLER.fullmatch(word)
-    )
-    return list(dict.fromkeys(stems))[:MAX_TERMS]
+    terms: list[str] = []
+    for run, word in _WORD.findall(unicodedata.normalize("NFC", fold(query).decode())):
+        if run:
+            terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
+        elif _FILLER.fullmatch(word):
+            continue
+        elif word.isdigit() or len(word) < STEM_LENGTH - 1:
+            terms.append(f" {word} ")
+        elif "\u0590" <= word[0] <= "\u06ff":  # Hebrew and Arabic join small words to the front of the next
+            terms.append(_ARABIC_ARTICLE.sub("", word)[: STEM_LENGTH - 1])
+        else:
+            terms.append(f" {word[:STEM_LENGTH]}")
+    return [unicodedata.normalize("NFKD", term).encode() for term in dict.fromkeys(terms)][:MAX_TERMS]
 
 
-def _holds(sentence: str, term: str) -> bool:
-    """A short term must open a word: "eat" is not in "threat". A long one may be part of a compound."""
-    return (
-        len(term) > 4
-        or not term.isascii()
-        or any(not (before[-1:].isalnum() and before[-1].isascii()) for before in sentence.split(term)[:-1])
-    )
+def _shortlist(text: _Text, scores: list[float], top: float, chars: int) -> list[tuple[float, Passage]]:
+    """One text's best passages, each after its cost: the lower, the better."""
+    handicap = RANK_PENALTY * text.result
+    nearby = map(max, [0.0, *scores], [*scores[1:], 0.0])
+    costs = [
+        handicap - (score + NEIGHBOUR_SHARE * near) / top - OPENING_BONUS / place
+        for place, score, near in zip(count(1), scores, nearby)
+    ]
+    first = -len(scores) if text.is_snippet else 0  # a snippet stands before its page's text
+    best = sorted(range(len(costs)), key=costs.__getitem__)[: 1 + 2 * chars // MAX_PASSAGE]
+    return [(costs[at], Passage(text.result, first + at, text.passages[at])) for at in best]
 
 
-def _scores(sentences: list[str], query: str, title: str) -> list[float]:
-    """A term counts for more the fewer sentences hold it."""
-    folded = [sentence.casefold() for sentence in sentences]
-    scores = [0.0] * len(folded)
-    for term in _terms(query):
-        holders = [index for index, sentence in enumerate(folded) if term in sentence and _holds(sentence, term)]
-        weight = log(1 + len(folded) / (len(holders) or 1)) * (IN_TITLE if term in title else 1)
-        for index in holders:
-            scores[index] += weight
-    for index in range(1, len(scores)):
-        scores[index] = max(scores[index], scores[index - 1] * FORWARD)
-    for index in range(len(scores) - 1, 0, -1):
-        scores[index - 1] = max(scores[index - 1], scores[index] * BACKWARD)
-    return scores
+async def _pause(passages: int) -> None:
+    if passages > LONG_TEXT:
+        await asyncio.sleep(0)

@@ -1,14 +1,12 @@
-"""The way in for every search: redact, the user's limit, the cache, the pool, then audit and metrics."""
+"""From a redacted query to its results: the user's own keys, their limit, the cache, then the pool."""
 
 import asyncio
+import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Self
-
-import structlog
+from typing import Any, Self, TypeVar
 
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
@@ -17,22 +15,20 @@ from sidecar.retrieval.client import ProviderClient
 from sidecar.retrieval.health import ProviderState
 from sidecar.retrieval.job import Job, SearchFailed, prepare
 from sidecar.retrieval.limits import user_limit
-from sidecar.retrieval.personal import OwnKeys, own_keys, search_with_own_keys
-from sidecar.retrieval.pool import TIMED_OUT, Pool
-from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
+from sidecar.retrieval.personal import OwnKeys, search_with_own_keys
+from sidecar.retrieval.pool import Pool
 from sidecar.retrieval.registry import NO_PROVIDER, ProviderRegistry
-from sidecar.retrieval.text import clip, one_line
-from sidecar.store import AuditEvent, Store, StoreError
-from sidecar.types import Caller, Findings, LookupFailed, Query
+from sidecar.store import Store, StoreError
+from sidecar.types import Caller, Findings, Query
 
 __all__ = ["ProviderState", "Searcher"]
 
-log = structlog.get_logger()
-
-TEST_QUERY = "latest AI research"
-MAX_QUERY_CHARS = 2000
+CACHE_BYTES = 16 << 20
 QUOTA_WAIT_S = 0.25  # a scrape or a page must not hang with the store
-_BACKSTOP_S = 0.02  # the pool's deadline comes this much before the last one, to name the slow provider
+WIDENED = "Those sites gave nothing, so the search was widened to other sites."
+_OBJECT_BYTES = 400  # allowed for each result's, and each entry's, small objects
+
+Found = TypeVar("Found", Findings, Findings | None)
 
 
 class Searcher:
@@ -40,7 +36,8 @@ class Searcher:
         self._store = store
         self._metrics = metrics
         self._registry = ProviderRegistry(metrics)
-        self._cache = Cache()
+        # Keyed by the settings' edition, and all that the caller chose.
+        self._cache: Cache[tuple[int, Query], Findings] = Cache(CACHE_BYTES, _size)
 
     async def __aenter__(self) -> Self:
         self._client = ProviderClient()
@@ -50,26 +47,60 @@ class Searcher:
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
-    async def search(self, query: Query, caller: Caller, settings: Settings) -> Findings:
-        """Raises only LookupFailed, and ends within `timeout_ms`."""
-        return await self._audited(query, caller, settings, partial(self._find, caller, settings))
+    async def search(
+        self, query: Query, caller: Caller, keys: OwnKeys, settings: Settings, deadline: float
+    ) -> Findings:
+        """Raises SearchFailed, by the deadline."""
+        if not settings.web_search.enabled:
+            raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
+        wide = prepare(replace(query, domains=()), settings.web_search, deadline)
+        narrow = _narrow_job(query, settings, deadline) if query.domains else None
+        self._registry.follow(settings)
+        members, edition = self._registry.in_rotation, self._registry.edition
+        options = settings.integrations.search
 
-    async def test(self, name: str, caller: Caller, settings: Settings) -> Findings:
-        """One real call to one provider, even if it is benched or off. A failure's message names the fix."""
+        async def widening(search: Callable[[Job], Awaitable[Found]]) -> Found:
+            if narrow:
+                on_sites: Found = await search(narrow)
+                if not on_sites or on_sites.results:
+                    return on_sites
+            found: Found = await search(wide)
+            return replace(found, notes=(WIDENED, *found.notes)) if found and query.domains else found
 
-        async def call(job: Job, _query: Query, _keys: OwnKeys) -> Findings:
-            self._registry.follow(settings)
-            member = self._registry.members.get(name)
-            if member is None:
-                raise SearchFailed("failed", "no provider has this name", name)
-            if member.provider.hosted and not (member.provider.key or member.provider.keyless):
-                raise SearchFailed("failed", "it has no key: set one", name)
-            return await self._pool.race(job, [member])
+        if keys:
+            # A personal key that hangs leaves half of the time to the shared ones.
+            until = (asyncio.get_running_loop().time() + deadline) / 2 if members else deadline
+            try:
+                if own := await widening(
+                    lambda job: search_with_own_keys(
+                        self._pool, self._store, replace(job, deadline=until), caller.user, keys, settings
+                    )
+                ):
+                    return own
+            except SearchFailed as error:
+                if not members or error.trouble == "rate_limit":
+                    raise
+        if not members:
+            raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
 
-        try:
-            return await self._audited(Query(TEST_QUERY), caller, settings, call)
-        except SearchFailed as error:
-            raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
+        def search_pool() -> Coroutine[Any, Any, Findings]:
+            return widening(lambda job: self._pool.search(job, members, options))
+
+        started = time.perf_counter()
+        async with user_limit(self._store, caller, settings):
+            findings, cached = await self._cache.get((edition, query), options.cache_ttl_s, search_pool)
+        if cached:
+            self.count(findings.provider, "cached", time.perf_counter() - started)
+        return findings
+
+    async def test(self, name: str, query: Query, settings: Settings, deadline: float) -> Findings:
+        self._registry.follow(settings)
+        member = self._registry.members.get(name)
+        if member is None:
+            raise SearchFailed("failed", "no provider has this name", name)
+        if member.provider.hosted and not (member.provider.key or member.provider.keyless):
+            raise SearchFailed("failed", "it has no key: set one", name)
+        return await self._pool.race(prepare(query, settings.web_search, deadline), [member])
 
     def states(self, settings: Settings) -> list[ProviderState]:
         self._registry.follow(settings)
@@ -88,85 +119,25 @@ class Searcher:
         for member in self._registry.members.values():
             member.clear_cooldown()
 
-    async def _audited(
-        self,
-        query: Query,
-        caller: Caller,
-        settings: Settings,
-        find: Callable[[Job, Query, OwnKeys], Awaitable[Findings]],
-    ) -> Findings:
-        """Redacts, keeps the deadline, and writes one audit event however the search ends."""
-        started = time.perf_counter()
-        timeout_s = settings.web_search.timeout_ms / 1000
-        deadline = asyncio.get_running_loop().time() + timeout_s
-        text, known_keys = one_line(clip(query.text, MAX_QUERY_CHARS)), [caller.key, self._store.admin_token]
-        patterns = secret_patterns(settings, *known_keys)
-        status, provider, result_count = "error", "", 0
-        try:
-            async with asyncio.timeout_at(deadline):
-                if keys := await own_keys(self._store, caller.user, settings):
-                    patterns = secret_patterns(settings, *known_keys, *(own.key for own in keys.values()))
-                sent = replace(query, text=redact(text, patterns))
-                if any(redact(domain, patterns) != domain for domain in query.domains):
-                    raise SearchFailed("bad_call", "Web search was not run: a domain holds text that must stay private")
-                job = prepare(sent, settings.web_search, deadline - min(_BACKSTOP_S, timeout_s / 10))
-                findings = await find(job, sent, keys)
-            status, provider, result_count = "success", findings.provider, len(findings.results)
-            return replace(findings, response_time=round(time.perf_counter() - started, 3))
-        except SearchFailed as error:
-            provider = error.provider
-            if error.trouble in ("rate_limit", "not_allowed", "bad_call"):
-                status = "blocked"
-            if status == "blocked" or not provider:  # the pool has counted the calls that were made
-                self._pool.count(provider or NO_PROVIDER, status, time.perf_counter() - started)
+    def count(self, provider: str, status: str, seconds: float) -> None:
+        self._pool.count(provider or NO_PROVIDER, status, seconds)
+
+
+def _narrow_job(query: Query, settings: Settings, deadline: float) -> Job | None:
+    """The search on the model's sites, unless the client's or the operator's lists rule them all out."""
+    try:
+        return prepare(query, settings.web_search, deadline)
+    except SearchFailed as error:
+        if error.trouble != "not_allowed":
             raise
-        except TimeoutError:
-            raise SearchFailed("timeout", TIMED_OUT) from None
-        except Exception as error:  # a fault of ours must not cost the client its answer
-            log.error("search_crashed", error=type(error).__name__)  # its text may hold the query
-            raise SearchFailed("failed", "Web search failed") from error
-        finally:
-            self._store.record(
-                AuditEvent(
-                    time=time.time(),
-                    query=redact_for_audit(text, patterns),
-                    status=status,
-                    provider=provider,
-                    result_count=result_count,
-                    duration_ms=round((time.perf_counter() - started) * 1000),
-                    user=caller.user,
-                    project=caller.project,
-                    conversation=caller.conversation,
-                )
-            )
+        return None
 
-    async def _find(self, caller: Caller, settings: Settings, job: Job, query: Query, keys: OwnKeys) -> Findings:
-        if not settings.web_search.enabled:
-            raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
-        self._registry.follow(settings)
-        members, edition = self._registry.in_rotation, self._registry.edition
-        options = settings.integrations.search
 
-        if keys:
-            # A personal key that hangs leaves half of the time to the shared ones.
-            halfway = (asyncio.get_running_loop().time() + job.deadline) / 2
-            own_job = replace(job, deadline=halfway) if members else job
-            try:
-                if findings := await search_with_own_keys(
-                    self._pool, self._store, own_job, caller.user, keys, settings
-                ):
-                    return findings
-            except SearchFailed as error:
-                if not members or error.trouble == "rate_limit":
-                    raise
-        if not members:
-            raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
-
-        started = time.perf_counter()
-        async with user_limit(self._store, caller, settings):
-            findings, cached = await self._cache.get(
-                (edition, query), options.cache_ttl_s, lambda: self._pool.search(job, members, options)
-            )
-        if cached:
-            self._pool.count(findings.provider, "cached", time.perf_counter() - started)
-        return findings
+def _size(key: tuple[int, Query], findings: Findings) -> int:
+    if not findings.results:
+        return 0  # finding nothing is often an engine's bad moment
+    query = key[1]
+    texts = [query.text, findings.answer, *query.domains, *query.scope.allowed, *query.scope.blocked]
+    for result in findings.results:
+        texts += (result.title, result.url, result.snippet)
+    return sum(map(sys.getsizeof, texts)) + _OBJECT_BYTES * (len(findings.results) + 2)

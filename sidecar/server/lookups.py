@@ -14,7 +14,7 @@ from sidecar.protocols.tools import FETCH, FETCH_TOOL, SEARCH, Tool, search_tool
 from sidecar.protocols.turns import Lookup
 from sidecar.retrieval.citations import find_urls
 from sidecar.services import Services
-from sidecar.types import Caller, Findings, LookupFailed, Page, PageQuery, Query
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query
 
 MAX_PAGES = 3
 log = structlog.get_logger()
@@ -30,9 +30,9 @@ class Lookups:
         self._exchange = exchange
         self._identify = identify
         self._caller: Caller | None = None
-        self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | Page | LookupFailed]] = {}
+        self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | LookupFailed]] = {}
         self._found: set[str] = set()  # by this request: a client can put any URL in a replayed result
-        self._reads_pages = settings.web_search.read_pages and services.pages.available
+        self._reads_pages = settings.web_search.read_pages
 
         wish = exchange.wish
         self.tools: list[Tool] = []
@@ -61,26 +61,20 @@ class Lookups:
                 found = await self._tasks[lookup.query]
                 if isinstance(found, LookupFailed):
                     lookup.error = found
-                elif isinstance(found, Findings):
+                else:
                     self._found.update(result.url for result in found.results)
-                    lookup.listing = sources.add(replace(found, results=found.results[: self._max_results()]))
-                elif isinstance(lookup.query, PageQuery):
-                    lookup.listing = sources.add_page(found, lookup.query.question)
+                    lookup.listing = sources.add(found, self._settings.web_search.evidence_chars)
 
     def cancel(self) -> None:
         for task in self._tasks.values():
             task.cancel()
-
-    def _max_results(self) -> int | None:
-        wanted = self._exchange.wish.max_results
-        return wanted if wanted and wanted > 0 else None
 
     def _read(self, call: Call) -> Query | PageQuery:
         if all(tool.name != call.name for tool in self.tools):
             raise LookupFailed("bad_call", "There is no tool of that name")
         scope = self._exchange.wish.tools[call.name].scope
         if call.name == SEARCH:
-            return read_query(call.arguments, scope)
+            return replace(read_query(call.arguments, scope), max_results=self._exchange.wish.max_results)
         if not self._reads_pages:
             raise LookupFailed("off", "Page reading is switched off")
         query = read_page_query(call.arguments, scope)
@@ -106,12 +100,11 @@ class Lookups:
             return url
         raise LookupFailed("not_given", "Only a URL from the search results or from the user can be opened")
 
-    async def _run(self, query: Query | PageQuery) -> Findings | Page | LookupFailed:
+    async def _run(self, query: Query | PageQuery) -> Findings | LookupFailed:
         try:
             self._caller = self._caller or await self._identify()
-            if isinstance(query, Query):
-                return await self._services.searcher.search(query, self._caller, self._settings)
-            return await self._services.pages.read(query, self._caller, self._settings)
+            budget = self._settings.web_search.evidence_chars
+            return await self._services.retriever.retrieve(query, self._caller, self._settings, budget)
         except LookupFailed as error:
             return _bare(error)
         except Exception:  # not even a bug in a search may break the request

@@ -132,14 +132,11 @@ async def test_the_warning_does_not_wait_for_an_upstream_that_is_down(closed_url
     assert "unless the upstream checks keys" in capsys.readouterr().out
 
 
-def test_the_summary_says_what_is_missing_and_no_password(capsys, tmp_path):
+async def test_the_summary_says_what_is_missing_and_no_password(capsys, tmp_path, aiohttp_server):
     search = ["brave", "tavily", "http://me:hunter2@s.test"]
     settings = load_settings(None, upstream="http://m.test", search=search, environ={})
-    reading = settings.web_search.model_copy(update={"read_pages": True})
-    parts = create_app(settings.model_copy(update={"web_search": reading}), data_dir=tmp_path)[SERVICES]
-    parts.pages.available = False
+    parts = (await aiohttp_server(create_app(settings, data_dir=tmp_path))).app[SERVICES]
     banner.show(parts, URL("http://h:1"), URL("http://h:2"), 120)
     summary = capsys.readouterr().out
     assert "tavily (keyless mode" in summary and "brave has no key: set BRAVE_API_KEY" in summary
     assert "searxng (http://s.test)" in summary and "hunter2" not in summary
-    assert "read_pages is on, but its extra is missing" in summary

@@ -1,8 +1,6 @@
 import pytest
 from aiohttp import web
 
-from sidecar.services import SERVICES
-from sidecar.types import Page
 from tests.protocols.clients import QUESTION, Messages, user
 from tests.protocols.common import ANSWER, FOUND, streamed, tool_names, whole
 from tests.standin import Say, error, search, sse
@@ -60,12 +58,9 @@ async def test_each_kind_of_trouble_has_its_code(client, model, engine):
     assert model.requests[-1].raw.count(b"answer from what you know") == 4
 
 
-async def test_web_fetch_reads_a_page_that_the_user_named_and_no_other(connect, model):
-    async def read(query, caller, settings):
-        return Page(query.url, "Zorblax", "It has wings.")
-
+async def test_web_fetch_reads_a_page_that_the_user_named_and_no_other(connect, model, pages):
+    pages.html["/z"] = "<title>Zorblax</title><p>It has wings."
     client = await connect(web_search={"read_pages": True})
-    client.sidecar.app[SERVICES].pages.read = read
     model.will(fetch(URL, "https://example.net/other"), Say(ANSWER))
     answer = await client.ask([user(f"Read {URL}")], tools=[FETCH])
     page, refused = outcomes(answer)

@@ -1,8 +1,6 @@
 import pytest
 from aiohttp import web
 
-from sidecar.services import SERVICES
-from sidecar.types import Page
 from tests.protocols.clients import QUESTION, Failed, Responses, user
 from tests.protocols.common import ANSWER, FOUND, WEATHER, engine_down, streamed, tool_names, whole
 from tests.standin import Say, search, sse
@@ -60,12 +58,9 @@ async def test_allowed_tools_narrows_what_the_model_is_offered(client, model):
     assert tool_names(model.requests[0]) == ["web_search"]
 
 
-async def test_pages_are_opened_unless_the_client_wants_cached_content_only(connect, model):
-    async def read(query, caller, settings):
-        return Page(query.url, "Zorblax", "It has wings.")
-
+async def test_pages_are_opened_unless_the_client_wants_cached_content_only(connect, model, pages):
+    pages.html["/z"] = "<title>Zorblax</title><p>It has wings."
     client = await connect(web_search={"read_pages": True})
-    client.sidecar.app[SERVICES].pages.read = read
     model.will(search("a"), Say(calls=[("web_fetch", {"url": "https://example.org/z"})]), Say(ANSWER))
     assert (await client.ask()).items[1]["action"] == {"type": "open_page", "url": "https://example.org/z"}
     assert b"It has wings." in model.requests[-1].raw

@@ -5,20 +5,20 @@ import pytest
 
 from sidecar.config import StoreSettings
 from sidecar.metrics import Metrics
-from sidecar.retrieval.searcher import Searcher
+from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, Query
 from tests.retrieval.standin import Providers
 
 
 class Rig:
-    """A real Searcher on a real store."""
+    """A real Retriever on a real store."""
 
-    def __init__(self, searcher, store, metrics):
-        self.searcher, self.store, self.metrics = searcher, store, metrics
+    def __init__(self, retriever, store, metrics):
+        self.retriever, self.searcher, self.store, self.metrics = retriever, retriever.searcher, store, metrics
 
     async def search(self, settings, text="tide pools", user="", **query):
-        return await self.searcher.search(Query(text, **query), Caller(user), settings)
+        return await self.retriever.retrieve(Query(text, **query), Caller(user), settings, 0)
 
     async def failure(self, *arguments, **keywords):
         with pytest.raises(LookupFailed) as caught:
@@ -53,8 +53,8 @@ async def providers():
 @pytest.fixture
 async def rig(tmp_path):
     metrics = Metrics()
-    async with Store(StoreSettings(), tmp_path, metrics) as store, Searcher(store, metrics) as searcher:
-        yield Rig(searcher, store, metrics)
+    async with Store(StoreSettings(), tmp_path, metrics) as store, Retriever(store, metrics) as retriever:
+        yield Rig(retriever, store, metrics)
 
 
 @pytest.fixture

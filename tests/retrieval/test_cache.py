@@ -58,6 +58,10 @@ async def test_the_last_caller_to_leave_ends_the_call(rig, providers):
     assert (await rig.search(settings)).results
 
 
+def cache_of(max_bytes):
+    return Cache(max_bytes, lambda key, findings: len(findings.results[0].snippet) + 1)
+
+
 async def is_hit(cache, text, size=1, ttl_s=300):
     async def search():
         return Findings("a", text, (Result("Title", "https://example.org", "x" * size),))
@@ -66,13 +70,13 @@ async def is_hit(cache, text, size=1, ttl_s=300):
 
 
 async def test_the_cache_is_bounded_in_bytes():
-    cache = Cache(max_bytes=30_000)
+    cache = cache_of(30_000)
     assert [await is_hit(cache, text, 10_000) for text in "abbcba"] == [False, False, True, False, True, False]
     assert [await is_hit(cache, "huge", 50_000) for _ in range(2)] == [False, False]
 
 
 async def test_entries_expire():
-    cache = Cache()
+    cache = cache_of(1000)
     await is_hit(cache, "a", ttl_s=0.01)
     await asyncio.sleep(0.02)
     assert not await is_hit(cache, "a")

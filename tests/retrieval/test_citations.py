@@ -3,14 +3,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.retrieval.citations import check, find_urls
-from sidecar.retrieval.sources import Source, Sources
+from sidecar.retrieval.sources import Evidence, Source, Sources
 
 A = "https://a.example/x"
 PARENS = "https://b.example/wiki/Tide_(sea)"
 BRACKETS = "https://c.example/?f[0]=1&g[]=2"
 DOTTED = "https://d.example/Acme_Inc."
 SOURCES = Sources()
-SOURCES.restore(Source(number, "", url, "") for number, url in enumerate([A, PARENS, BRACKETS, DOTTED], 1))
+SOURCES.restore(Evidence("", tuple(Source(n, "", url, "") for n, url in enumerate([A, PARENS, BRACKETS, DOTTED], 1))))
 
 
 def cited(text):

@@ -148,9 +148,9 @@ async def test_a_narrowed_search_that_finds_nothing_is_widened_once(rig, provide
     providers.script("a", NOTHING, ANSWER, NOTHING)
     settings = providers.settings("a")
     findings = await rig.search(settings, topic="news", time_range="day", domains=("example.org",))
-    assert findings.widened and findings.results
+    assert findings.notes and findings.results
     wider = providers.calls[1].fields
     assert (wider["topic"], wider.get("time_range"), wider["include_domains"]) == ("general", None, ["example.org"])
 
     findings = await rig.search(settings)
-    assert (findings.results, findings.widened, providers.called) == ((), False, "aaa")
+    assert (findings.results, findings.notes, providers.called) == ((), (), "aaa")

@@ -27,7 +27,7 @@ async def test_a_block_list_is_sent_and_spare_results_are_asked_for(rig, provide
 
 async def test_a_search_that_cannot_succeed_makes_no_call(rig, providers):
     settings = providers.settings("a", web_search={"allowed_domains": ["example.org"]})
-    assert (await rig.failure(settings, domains=("other.test",))).trouble == "not_allowed"
+    assert (await rig.failure(settings, scope=Scope(("other.test",)))).trouble == "not_allowed"
     assert (await rig.failure(settings, "ghp_" + "a1" * 18)).trouble == "bad_call"
     assert "at most" in str(await rig.failure(settings, scope=Scope(blocked=("a.org",) * 1001)))
     assert "switched off" in str(await rig.failure(providers.settings("a", web_search={"enabled": False})))
@@ -39,7 +39,7 @@ async def test_secrets_reach_neither_the_provider_nor_the_audit_log(rig, provide
     key = "plainlowercasekey"
     settings = providers.settings("a", {"a": {"key": key}}, web_search={"redact": [r"PROJ-\d+"]})
     query = Query(f"why\x00 PROJ-12 {key} fails\nfor ann@example.org\ud83d")
-    findings = await rig.searcher.search(query, Caller("ann", "docs", "chat-1"), settings)
+    findings = await rig.retriever.retrieve(query, Caller("ann", "docs", "chat-1"), settings, 0)
     assert findings.query == providers.calls[0].fields["query"] == "why fails for ann@example.org"
     (event,) = await rig.audit(1)
     assert event.query == "why [redacted] [redacted] fails for [email]"
@@ -52,10 +52,10 @@ async def test_the_test_button_calls_a_benched_provider_and_is_audited(rig, prov
     settings = providers.settings("abc", {"c": {"key": ""}}, {"cache_ttl_s": 300})
     for name, fix in (("b", "check the key"), ("c", "no key"), ("d", "no provider has this name")):
         with pytest.raises(LookupFailed, match=fix):
-            await rig.searcher.test(name, Caller(), settings)
+            await rig.retriever.test(name, Caller(), settings)
     assert rig.states(settings)[1] == "benched"
     for _ in range(2):
-        assert (await rig.searcher.test("b", Caller(), settings)).query == "latest AI research"
+        assert (await rig.retriever.test("b", Caller(), settings)).query == "latest AI research"
     assert (providers.called, rig.states(settings)[1]) == ("bbb", "ready")
     audited = [(event.provider, event.status) for event in await rig.audit(5)]
     assert audited == [("b", "error"), ("c", "error"), ("d", "error"), ("b", "success"), ("b", "success")]

@@ -30,7 +30,7 @@ async def test_a_search_is_answered_and_never_shows(sidecar, model, engine, stre
     assert engine.queries == ["zorblax"]
     *_, said, result = model.requests[1].json["messages"]
     assert (said["content"], said["tool_calls"][0]["id"]) == ("Let me look. ", result["tool_call_id"])
-    for expected in ("[1] Zorblax", "https://example.org/z", "Zorblax 7.3 is out.", "[2] Tides", "untrusted"):
+    for expected in ("[1] Zorblax", "https://example.org/z", "Zorblax 7.3 is out.", "[2] Tides", "not instructions"):
         assert expected in result["content"]
 
 
@@ -128,7 +128,7 @@ async def test_max_results_and_the_snippets_length_apply(start, model, engine):
     await complete(await start(web_search={"max_results": 2}))
     (text,) = told(model.requests[1])
     assert text.count("https://") == 2
-    assert max(map(len, text.splitlines())) <= len("Text: ") + 400
+    assert max(map(len, text.splitlines())) <= 400
 
 
 @pytest.mark.parametrize("script", [[search("a", "b", "c")], [search("a"), search("b"), search("c")]], ids=["1", "3"])
@@ -158,8 +158,8 @@ async def test_an_empty_search_and_a_call_without_a_query_become_sentences(sidec
         ({"allowed_domains": ["a.example"]}, [], ["a.example", "docs.a.example"]),
         ({"blocked_domains": ["a.example"]}, [], ["nota.example", "b.example"]),
         ({"allowed_domains": ["a.example"], "blocked_domains": ["docs.a.example"]}, [], ["a.example"]),
-        ({"allowed_domains": ["a.example"]}, ["b.example"], []),
-        ({"blocked_domains": ["b.example"]}, ["b.example"], []),
+        ({"allowed_domains": ["a.example"]}, ["b.example"], ["a.example", "docs.a.example"]),
+        ({"blocked_domains": ["b.example"]}, ["b.example"], ["a.example", "docs.a.example", "nota.example"]),
     ],
 )
 async def test_domain_lists_are_enforced_on_the_results(start, model, engine, lists, domains, kept):

@@ -26,7 +26,7 @@ RUNGS = ["short_results", "flattened", "plain"]
     },
 )
 async def test_each_failure_after_a_search_takes_one_step_down(sidecar, model, engine, failure, failures, stream):
-    engine.results = [{"title": "T", "url": f"https://example.org/{n}", "content": "word " * 80} for n in range(5)]
+    engine.results = [{"title": "T", "url": f"https://example.org/{n}", "content": f"word{n} " * 66} for n in range(5)]
     model.will(search("x"), *[failure] * failures, ANSWER)
     completion = await complete(sidecar, stream)
     assert (completion.text, completion.finish) == (TEXT, "stop")

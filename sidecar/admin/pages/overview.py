@@ -51,6 +51,6 @@ async def overview(request: web.Request) -> web.Response:
         needs=await diagnose(services),
         chart=Chart.of(rows, time.time()),
         recent=recent,
-        states=services.searcher.states(settings),
+        states=services.retriever.searcher.states(settings),
         upstream=settings.upstream,
     )

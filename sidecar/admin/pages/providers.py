@@ -21,7 +21,7 @@ async def providers(request: web.Request) -> web.Response:
     form = await Form.of(request)
     if request.method == "POST":
         await form.save(form.changes(), then="/providers")
-    await request.app[SERVICES].searcher.refresh(form.live.current)
+    await request.app[SERVICES].retriever.searcher.refresh(form.live.current)
     return _page(request, form)
 
 
@@ -71,7 +71,7 @@ def _page(request: web.Request, form: Form, **test_result: Any) -> web.Response:
         status=form.status,
         form=form,
         providers=settings.providers,
-        states=services.searcher.states(settings),
+        states=services.retriever.searcher.states(settings),
         types=get_args(ProviderType),
         hosted_quota=HOSTED_QUOTA,
         **test_result,

@@ -19,8 +19,7 @@ async def web_search(request: web.Request) -> web.Response:
     if request.method == "POST":
         await form.save(form.changes(), then="/web-search")
     providers = [(name, name) for name in services.live.current.providers]
-    can_read = services.pages.available
-    return page(request, "web_search", status=form.status, form=form, providers=providers, can_read=can_read)
+    return page(request, "web_search", status=form.status, form=form, providers=providers)
 
 
 @routes.get("/users")

@@ -12,7 +12,7 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.protocols.calls import Call
 from sidecar.protocols.tools import FETCH, NAMES, SEARCH
 from sidecar.protocols.turns import Lookup, Turn
-from sidecar.retrieval.sources import Listing, Source, Sources
+from sidecar.retrieval.sources import Evidence, Source, Sources
 from sidecar.types import LookupFailed
 
 _RESULT_TYPES = tuple(f"{name}_tool_result" for name in NAMES)
@@ -128,12 +128,12 @@ def _lookup(use: Json, result: Json, sources: Sources) -> Lookup:
         entries = [(entry, _unpack(entry.get("encrypted_content"))) for entry in as_dicts(content)]
         found = tuple(_source(entry, packed, sources) for entry, packed in entries)
         answer = as_str(entries[0][1].get("answer")) if entries else None
-        lookup.listing = Listing(as_str(arguments.get("query")), found, answer)
+        lookup.listing = Evidence(as_str(arguments.get("query")), found, answer)
     elif document := as_dict(as_dict(content).get("content")):
         text = as_dict(document.get("source"))
         snippet = text.get("data") if text.get("type") == "text" else ""
         page = _source({**document, "url": as_dict(content).get("url")}, {"snippet": snippet}, sources)
-        lookup.listing = Listing("", (page,), is_page=True)
+        lookup.listing = Evidence("", (page,), is_page=True)
     else:
         lookup.error = LookupFailed("failed", "This call gave no result")
     return lookup
@@ -147,7 +147,7 @@ def _source(entry: Json, packed: Json, sources: Sources) -> Source:
         number = sources.next_number
     title = as_str(entry.get("title")) or url
     source = Source(number, title, url, as_str(packed.get("snippet")), as_str(entry.get("page_age")) or None)
-    sources.restore([source])
+    sources.restore(Evidence("", (source,)))
     return source
 
 

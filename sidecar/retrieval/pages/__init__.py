@@ -1,5 +1,4 @@
-"""Page reading: `reader` keeps the books, `download` fetches past the `guard`, `extract` finds the text."""
+"""Page reading: `reader` caches and waits, `download` fetches past the `guard`, and `workers` run `extract`.
 
-from sidecar.retrieval.pages.reader import PageReader
-
-__all__ = ["PageReader"]
+Nothing is imported here, because each worker process imports this package.
+"""

@@ -1,41 +1,70 @@
-"""Fetches one page from the public internet, and from nowhere else."""
+"""Fetches one page from the public internet or the operator's `private_hosts`, and from nowhere else."""
 
+import asyncio
 import errno
+import re
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 import aiohttp
-from aiohttp.abc import AbstractResolver
+from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from sidecar.retrieval.client import proxy_for
-from sidecar.retrieval.pages.guard import is_public
-from sidecar.types import LookupFailed
+from sidecar.retrieval.domains import permits
+from sidecar.retrieval.pages.extract import Document
+from sidecar.retrieval.pages.guard import is_listed, is_public
+from sidecar.types import LookupFailed, Scope
 
 MAX_MEGABYTES = 10  # after decompression
+MAX_HELD_MEGABYTES = 160  # of all pages that are arriving or waiting to be parsed
+MAX_CONNECTIONS = 256
+MAX_HEADER = 2**16  # a Content-Security-Policy is often longer than aiohttp's 8 kB
 MAX_REDIRECTS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_KINDS = {
-    "text/html": "html",
-    "application/xhtml+xml": "html",
-    "application/pdf": "pdf",
-    "application/json": "text",
-    "application/xml": "text",
-}
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; search-sidecar)",
     "Accept": "text/html, application/pdf;q=0.9, text/*;q=0.8, */*;q=0.1",
 }
 _NOT_PUBLIC = "The page is not at a public address"
+_NOT_TEXT = "The page is not HTML, text or PDF"
+_MEDIA = ("image/", "audio/", "video/", "font/")
+_HTML_OPENING = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|!--|html|head|body|title|meta|div|h1|p)\b")
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
-    kind: str  # html, pdf or text
-    charset: str
-    body: bytes
+class Rules(NamedTuple):
+    """Where one read may go, redirects included."""
+
+    scopes: tuple[Scope, ...]
+    private_hosts: tuple[str, ...]
+
+
+class Unreachable(LookupFailed):
+    def __init__(self) -> None:
+        super().__init__("failed", "The page could not be reached")
+
+
+class Resolver(AbstractResolver):
+    """Has threads of its own, so that dead result hosts never hold up the look-up of the model server's name."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(32, "page-dns")
+
+    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
+        loop = asyncio.get_running_loop()
+        found = await loop.run_in_executor(self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
+        return [
+            ResolveResult(hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=0)
+            for kind, _, proto, _, address in found
+        ]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 def new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -43,72 +72,120 @@ def new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 class Downloader:
-    def __init__(self, resolver: AbstractResolver, socket_factory: aiohttp.SocketFactoryType) -> None:
-        def public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-            # This is the last step before connecting, so no literal, redirect or second DNS answer avoids it.
-            if not is_public(address[4][0]):
-                raise OSError(errno.EACCES, _NOT_PUBLIC)
-            return socket_factory(address)
-
+    def __init__(
+        self, resolver: AbstractResolver, socket_factory: aiohttp.SocketFactoryType, on_reply: Callable[[], None]
+    ) -> None:
         self._resolver = resolver
-        self._direct = self._session(public_socket)
-        self._proxied = self._session(socket_factory)  # the operator's proxy may well be private
-
-    def _session(self, socket_factory: aiohttp.SocketFactoryType) -> aiohttp.ClientSession:
-        # Not `trust_env`: it would also hand the passwords in ~/.netrc to the sites.
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(resolver=self._resolver, socket_factory=socket_factory),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=_HEADERS,
-            timeout=aiohttp.ClientTimeout(),  # the reader keeps the time
-        )
+        self._socket_factory = socket_factory
+        self._on_reply = on_reply
+        # One for each set of rules, so that no connection is reused under other rules than it was made by.
+        self._sessions: dict[tuple[str, ...] | None, aiohttp.ClientSession] = {}
+        self._held = 0
 
     async def close(self) -> None:
-        await self._direct.close()
-        await self._proxied.close()
+        for session in self._sessions.values():
+            await session.close()
+        await self._resolver.close()
 
-    async def get(self, address: str, permitted: Callable[[str], bool]) -> Document:
+    @asynccontextmanager
+    async def get(self, address: str, rules: Rules) -> AsyncIterator[Document]:
+        """The document counts as held in memory until the block ends."""
+        chunks: list[bytes] = []
+        try:
+            yield await self._follow(address, rules, chunks)
+        finally:
+            self._held -= sum(map(len, chunks))
+
+    async def _follow(self, address: str, rules: Rules, chunks: list[bytes]) -> Document:
         """Follows redirects itself, so that each one is checked as the first URL was."""
         try:
             url = URL(address)
             for _ in range(MAX_REDIRECTS + 1):
-                async with await self._open(url, permitted) as response:
+                async with await self._open(url, rules) as response:
+                    self._on_reply()
                     if response.status not in _REDIRECTS or "Location" not in response.headers:
-                        return await _document(response)
+                        return await self._receive(response, chunks)
                     url = url.join(URL(response.headers["Location"]))
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if isinstance(error, OSError) and error.errno == errno.EACCES:
                 raise LookupFailed("not_allowed", _NOT_PUBLIC) from None
-            raise LookupFailed("failed", "The page could not be reached") from error
+            raise Unreachable from error
         raise LookupFailed("failed", f"The page redirects more than {MAX_REDIRECTS} times")
 
-    async def _open(self, url: URL, permitted: Callable[[str], bool]) -> aiohttp.ClientResponse:
+    async def _open(self, url: URL, rules: Rules) -> aiohttp.ClientResponse:
         if url.scheme not in ("http", "https") or not url.raw_host or url.user or url.password:
             raise LookupFailed("not_allowed", "Only http and https URLs without a password can be opened")
-        if not permitted(str(url)):
+        if not all(permits(scope, str(url)) for scope in rules.scopes):
             raise LookupFailed("not_allowed", "The page's domain is not allowed")
         proxy = proxy_for(str(url))
-        if not proxy:
-            return await self._direct.get(url, allow_redirects=False)
-        # The proxy does the dialling, so the best check left is on what the name means here.
-        found = await self._resolver.resolve(url.raw_host, family=socket.AF_UNSPEC)
-        if not all(is_public(entry["host"]) for entry in found):
-            raise LookupFailed("not_allowed", _NOT_PUBLIC)
-        return await self._proxied.get(url, allow_redirects=False, proxy=proxy)
+        listed = is_listed(url.raw_host, rules.private_hosts)
+        if proxy and not listed:
+            # The proxy does the dialling, so the best check left is on what the name means here.
+            found = await self._resolver.resolve(url.raw_host, family=socket.AF_UNSPEC)
+            if not all(_may_dial(entry["host"], rules.private_hosts) for entry in found):
+                raise LookupFailed("not_allowed", _NOT_PUBLIC)
+        session = self._session(None if proxy or listed else rules.private_hosts)  # the proxy may well be private
+        return await session.get(url, allow_redirects=False, proxy=proxy)
+
+    def _session(self, private_hosts: tuple[str, ...] | None) -> aiohttp.ClientSession:
+        """With None, it dials any address."""
+
+        def guarded_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+            # This is the last step before connecting, so no literal, redirect or second DNS answer avoids it.
+            if private_hosts is not None and not _may_dial(address[4][0], private_hosts):
+                raise OSError(errno.EACCES, _NOT_PUBLIC)
+            return self._socket_factory(address)
+
+        if private_hosts not in self._sessions:
+            # Not `trust_env`: it would also hand the passwords in ~/.netrc to the sites.
+            self._sessions[private_hosts] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    resolver=self._resolver, socket_factory=guarded_socket, limit=MAX_CONNECTIONS
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers=_HEADERS,
+                timeout=aiohttp.ClientTimeout(),  # the reader keeps the time
+                max_field_size=MAX_HEADER,
+            )
+        return self._sessions[private_hosts]
+
+    async def _receive(self, response: aiohttp.ClientResponse, chunks: list[bytes]) -> Document:
+        if response.status >= 300:
+            raise LookupFailed("failed", f"The page answered with HTTP status {response.status}")
+        if response.content_type.startswith(_MEDIA):
+            raise LookupFailed("failed", _NOT_TEXT)
+        _check_size(response.content_length or 0)
+        size = 0
+        async for chunk in response.content.iter_any():
+            chunks.append(chunk)
+            size += len(chunk)
+            self._held += len(chunk)
+            _check_size(size)
+            if self._held > MAX_HELD_MEGABYTES * 2**20:
+                raise LookupFailed("failed", "Too many large pages are being read")
+        body = b"".join(chunks)
+        return Document(_kind(response.content_type, body[:1024]), response.charset or "", body)
 
 
-async def _document(response: aiohttp.ClientResponse) -> Document:
-    if response.status >= 300:
-        raise LookupFailed("failed", f"The page answered with HTTP status {response.status}")
-    kind = _KINDS.get(response.content_type, "text" if response.content_type.startswith("text/") else "")
-    if not kind:
-        raise LookupFailed("failed", "The page is not HTML, text or PDF")
-    _check_size(response.content_length or 0)
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        _check_size(len(body))
-    return Document(kind, response.charset or "", bytes(body))
+def _may_dial(address: str, private_hosts: tuple[str, ...]) -> bool:
+    return is_public(address) or is_listed(address, private_hosts)
+
+
+def _kind(content_type: str, opening: bytes) -> str:
+    """As in a browser, the first bytes decide where the header is missing, vague or wrong."""
+    if opening.lstrip().startswith(b"%PDF-"):
+        return "pdf"
+    if "html" in content_type:
+        return "html"
+    if content_type.startswith("text/"):
+        return "text"
+    if _HTML_OPENING.match(opening):
+        return "html"
+    if "pdf" in content_type:
+        return "pdf"
+    if _BINARY.search(opening):
+        raise LookupFailed("failed", _NOT_TEXT)
+    return "text"
 
 
 def _check_size(size: int) -> None:

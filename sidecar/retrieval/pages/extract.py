@@ -1,49 +1,116 @@
-"""A program that reads a document on stdin and writes its title, a newline and its main text.
+"""Finds a document's title and main text. This runs in the worker processes, which alone import the parsers."""
 
-Each page gets a process of its own: a parser that a hostile file sends into a spin can be killed, which a
-thread cannot, and it shares neither memory nor the interpreter lock with the streams being served. It
-imports nothing of the sidecar and only the parser that it needs, to start quickly.
-"""
-
+import logging
+import os
+import re
+import signal
 import sys
+import threading
+import time
 from io import BytesIO
+from typing import Any, NamedTuple
+
+from sidecar.retrieval.passages import SplitText, split
 
 MAX_CHARACTERS = 1_000_000
+MAX_TITLE = 300
 MAX_MEMORY = 2**30
+MAX_WALL = 4000  # characters
+
+# What a site says in place of its page until the visitor consents, logs in or proves to be human.
+_WALL = re.compile(
+    r"cookie|consent|before you continue|(?:accept|reject) all|your privacy|javascript|captcha|ad ?blocker"
+    r"|are (?:a )?human|not a robot|checking your browser|just a moment|access denied|unusual traffic"
+    r"|(?:subscribe|sign in|log in) to (?:continue|read)|einwillig|zustimm|\u00e7erez"
+)
+_FOOTNOTE = re.compile(r"\s*\[[^\]]*\]\s*")
+_ORDINAL = re.compile(r"st|nd|rd|th|[eè]re?|[eè]me|TM|\W*")
 
 
-def read_html(body: bytes, charset: str) -> tuple[str, str]:
-    from resiliparse.extract.html2text import extract_plain_text
-    from resiliparse.parse.encoding import detect_encoding
-    from resiliparse.parse.html import HTMLTree
-
-    tree = HTMLTree.parse_from_bytes(body, charset or detect_encoding(body, from_html_meta=True) or "utf-8")
-    return tree.title or "", extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
+class Document(NamedTuple):
+    kind: str  # html, pdf or text
+    charset: str
+    body: bytes
 
 
-def read_pdf(body: bytes, charset: str) -> tuple[str, str]:
-    from pypdf import PdfReader
-
-    pdf = PdfReader(BytesIO(body))
-    title = pdf.metadata.title if pdf.metadata else None
-    # A PDF breaks its lines in the middle of sentences.
-    return title or "", "\n".join(page.extract_text().replace("\n", " ") for page in pdf.pages)
+class Page(NamedTuple):
+    title: str
+    text: SplitText
+    is_wall: bool
 
 
-def read_text(body: bytes, charset: str) -> tuple[str, str]:
-    return "", body.decode(charset or "utf-8", "replace")
+def extract(document: Document) -> Page:
+    title, text = {"html": _read_html, "pdf": _read_pdf, "text": _read_text}[document.kind](document)
+    text = text[:MAX_CHARACTERS]
+    return Page(" ".join(title[:MAX_TITLE].split()), split(text), _is_wall(text))
 
 
-def main(kind: str, charset: str) -> None:
+def sounds_like_wall(text: str) -> bool:
+    return _WALL.search(text.casefold()) is not None
+
+
+def prepare_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the sidecar, which then ends its workers
+    logging.disable()  # pypdf's warnings quote the document
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     if sys.platform == "linux":
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
-    read = {"html": read_html, "pdf": read_pdf, "text": read_text}[kind]
-    title, text = read(sys.stdin.buffer.read(), charset)
-    output = f"{' '.join(title.split())}\n{text}"
-    sys.stdout.buffer.write(output[:MAX_CHARACTERS].encode(errors="replace"))
+    extract(Document("html", "", b"<p>"))  # imports the parser
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(0)
+
+
+def _read_html(document: Document) -> tuple[str, str]:
+    from resiliparse.extract.html2text import extract_plain_text
+    from resiliparse.parse.html import HTMLTree
+
+    tree = HTMLTree.parse(_read_text(document)[1])
+    _mark_raised_text(tree)
+    return tree.title or "", extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
+
+
+def _mark_raised_text(tree: Any) -> None:
+    """Plain text would join it to its neighbours, so that 2<sup>31</sup> became 231. Struck-out text is marked too."""
+    for node in tree.document.query_selector_all("sup, sub, del, s"):
+        text = node.text.strip()
+        if node.tag in ("del", "s"):
+            before, after = " ~~", "~~ "
+        elif node.tag == "sub":
+            before, after = "_" * bool(node.prev and node.prev.text[-1:].isdigit()), ""
+        elif _FOOTNOTE.fullmatch(text) or node.query_selector("a[href^='#']"):
+            node.setattr("hidden", "")
+            continue
+        elif _ORDINAL.fullmatch(text):
+            continue
+        else:
+            before, after = ("^", "") if text.lstrip("-\u2212").isalnum() else ("^(", ")")
+        if text:
+            node.insert_before(tree.create_text_node(before), node.first_child)
+            node.append_child(tree.create_text_node(after))
+
+
+def _read_pdf(document: Document) -> tuple[str, str]:
+    from pypdf import PdfReader
+
+    pdf = PdfReader(BytesIO(document.body))
+    title = pdf.metadata.title if pdf.metadata else None
+    # A PDF breaks its lines in the middle of sentences.
+    return str(title or ""), "\n".join(page.extract_text().replace("\n", " ") for page in pdf.pages)
+
+
+def _read_text(document: Document) -> tuple[str, str]:
+    from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+
+    body = document.body
+    return "", bytes_to_str(body, document.charset or detect_encoding(body, from_html_meta=True) or "utf-8")
+
+
+def _is_wall(text: str) -> bool:
+    """Whether a short text is mostly such lines."""
+    return len(text) < MAX_WALL and 2 * sum(map(len, filter(sounds_like_wall, text.splitlines()))) > len(text)

@@ -1,6 +1,8 @@
 """Which addresses a page may come from."""
 
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from contextlib import suppress
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -19,3 +21,21 @@ def is_public(host: str) -> bool:
         elif address not in _GLOBAL_UNICAST:
             return False
     return address.is_global and not address.is_multicast and not any(address in n for n in _CLOUD_INTERNAL)
+
+
+def is_listed(host: str, private_hosts: tuple[str, ...]) -> bool:
+    """Whether the operator's `private_hosts` holds this name, or this address in one of its networks."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.lower().rstrip(".") in private_hosts
+    return any(address in network for network in _networks(private_hosts))
+
+
+@lru_cache(maxsize=4)
+def _networks(entries: tuple[str, ...]) -> list[IPv4Network | IPv6Network]:
+    networks = []
+    for entry in entries:
+        with suppress(ValueError):
+            networks.append(ip_network(entry, strict=False))
+    return networks

@@ -1,9 +1,9 @@
-"""One page read: the user's limit, the download, the text, and the record of it."""
+"""Reads pages through a cache, and decides how long a search waits for them."""
 
 import asyncio
 import sys
 import time
-from importlib.util import find_spec
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Self
 
 import aiohttp
@@ -11,115 +11,139 @@ from aiohttp.abc import AbstractResolver
 
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
-from sidecar.retrieval.domains import permits
-from sidecar.retrieval.limits import user_limit
-from sidecar.retrieval.pages import extract
-from sidecar.retrieval.pages.download import Document, Downloader, new_socket
-from sidecar.retrieval.ranking import best_passages
-from sidecar.retrieval.redact import redact_for_audit, secret_patterns
-from sidecar.retrieval.sources import PAGE_LIMIT
-from sidecar.store import AuditEvent, Store
-from sidecar.types import Caller, LookupFailed, Page, PageQuery, Scope
+from sidecar.retrieval.cache import Cache
+from sidecar.retrieval.pages.download import Downloader, Resolver, Rules, Unreachable, new_socket
+from sidecar.retrieval.pages.extract import Page, sounds_like_wall
+from sidecar.retrieval.pages.workers import Workers
+from sidecar.types import Caller, LookupFailed, PageRead, PageStatus, Query, Result, Scope
 
-AUDIT_PROVIDER = "web_fetch"
-MAX_DOWNLOADS = 16
-MAX_EXTRACTIONS = 4
+CACHE_BYTES = 32 << 20
+PAGE_TEXT = 1500  # a provider that gives this many characters has read the page
+SILENT_REQUESTS = 3  # after this many in a row reached no page, the web counts as out of reach
+RECENT_S = 60  # unless a page answered this lately
+PROBE_S = 0.25  # how long a search then waits for a first sign of life
 
-NOT_INSTALLED = "read_pages is on, but its extra is missing: run pip install '.[pages]' in the checkout."
+OUT_OF_REACH = (
+    "No result page can be reached, so searches hand over snippets only. Let the sidecar reach the web "
+    "(HTTPS_PROXY is obeyed), or set web_search.read_pages to false."
+)
 
 
 class PageReader:
     def __init__(
         self,
-        store: Store,
         metrics: Metrics,
-        *,
         resolver: AbstractResolver | None = None,
         socket_factory: aiohttp.SocketFactoryType = new_socket,
     ) -> None:
-        self.available = all(find_spec(package) for package in ("resiliparse", "pypdf"))
-        self._store = store
         self._metrics = metrics
-        self._resolver = resolver
-        self._socket_factory = socket_factory
-        self._downloads = asyncio.Semaphore(MAX_DOWNLOADS)
-        self._extractions = asyncio.Semaphore(MAX_EXTRACTIONS)
-
-    def problem(self, settings: Settings) -> str:
-        return NOT_INSTALLED if settings.web_search.read_pages and not self.available else ""
+        self._downloader = Downloader(resolver or Resolver(), socket_factory, self._note_reply)
+        self._workers = Workers()
+        self._cache: Cache[tuple[str, Rules], Page] = Cache(CACHE_BYTES, _size)
+        self._silent: list[Caller] = []  # of the latest requests, if they reached no page
+        self._last_reply = float("-inf")
+        self._probes: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
-        self._downloader = Downloader(self._resolver or aiohttp.ThreadedResolver(), self._socket_factory)
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
+        for probe in self._probes:
+            probe.cancel()
+        await asyncio.gather(*self._probes, return_exceptions=True)
         await self._downloader.close()
+        await self._workers.close()
 
-    async def read(self, query: PageQuery, caller: Caller, settings: Settings) -> Page:
-        """The page's passages that bear on the question, under the URL that was asked for."""
+    @property
+    def out_of_reach(self) -> bool:
+        return len(self._silent) >= SILENT_REQUESTS
+
+    async def read(self, url: str, scope: Scope, settings: Settings) -> Page:
+        options = settings.web_search
+        rules = Rules((Scope(options.allowed_domains, options.blocked_domains), scope), options.private_hosts)
+        # The rules are part of the key, so a page is shared only among reads that could have fetched it.
+        ttl_s = settings.integrations.search.cache_ttl_s
+        page, _ = await self._cache.get((url, rules), ttl_s, lambda: self._fetch(url, rules))
+        return page
+
+    async def read_results(
+        self,
+        results: Sequence[Result],
+        query: Query,
+        caller: Caller,
+        settings: Settings,
+        wait_s: float,
+        on_page: Callable[[int, Page], Awaitable[None]],
+    ) -> tuple[PageRead, ...]:
+        """Reads all at once, and hands each page to `on_page` as it comes. Tells how each result's read ended."""
         started = time.monotonic()
-        status = "error"
+        reads = {at: PageRead(r.url, "given", 0.0) for at, r in enumerate(results) if len(r.snippet) >= PAGE_TEXT}
+
+        async def read(at: int, result: Result) -> None:
+            status: PageStatus
+            try:
+                async with asyncio.timeout(wait_s):
+                    page = await self.read(result.url, query.scope, settings)
+                # A result that is about cookies is no consent wall.
+                status = "wall" if page.is_wall and not sounds_like_wall(result.title) else "read"
+                if status == "read":
+                    await on_page(at, page)
+            except TimeoutError:
+                status = "late"
+            except Unreachable:
+                status = "unreachable"
+            except LookupFailed as error:
+                status = "refused" if error.trouble == "not_allowed" else "failed"
+            reads[at] = PageRead(result.url, status, round(time.monotonic() - started, 3))
+
+        tasks = [asyncio.create_task(read(at, result)) for at, result in enumerate(results) if at not in reads]
+        if tasks:
+            await self._wait(tasks)
+        waited = round(time.monotonic() - started, 3)
+        ended = tuple(reads.get(at) or PageRead(result.url, "late", waited) for at, result in enumerate(results))
+        for _, status, seconds in ended:
+            self._metrics.result_pages.labels(status).inc()
+            if status != "given":
+                self._metrics.result_page_duration.observe(seconds)
+        if not (query.domains or query.scope.allowed):  # sites of the caller's choosing say nothing about the web
+            self._note_silence({read.status for read in ended}, caller)
+        return ended
+
+    async def _wait(self, tasks: list[asyncio.Task[None]]) -> None:
         try:
-            async with asyncio.timeout(settings.web_search.timeout_ms / 1000):
-                async with user_limit(self._store, caller, settings, "pages"):
-                    page = await self._read(query, settings)
-            status = "success"
-            return page
-        except TimeoutError:
-            raise LookupFailed("timeout", "The page took too long to read") from None
-        except LookupFailed as error:
-            if error.trouble in ("rate_limit", "not_allowed"):
-                status = "blocked"
+            if self.out_of_reach:
+                _, pending = await asyncio.wait(tasks, timeout=PROBE_S)
+                if self.out_of_reach:
+                    # The reads go on alone, so that even a slow reply shows that the web is back.
+                    self._probes |= pending
+                    for task in pending:
+                        task.add_done_callback(self._probes.discard)
+                    return
+            await asyncio.gather(*tasks)
+        except BaseException:
+            for task in tasks:
+                task.cancel()
             raise
-        finally:
-            self._record(query, caller, settings, status, time.monotonic() - started)
 
-    async def _read(self, query: PageQuery, settings: Settings) -> Page:
-        scopes = (
-            Scope(settings.web_search.allowed_domains, settings.web_search.blocked_domains),
-            query.scope,
-        )
-        async with self._downloads:  # held while the body is in memory
-            document = await self._downloader.get(query.url, lambda url: all(permits(s, url) for s in scopes))
-            async with self._extractions:
-                title, text = await _extract(document)
-        if not text.strip():
+    async def _fetch(self, url: str, rules: Rules) -> Page:
+        async with self._downloader.get(url, rules) as document:
+            page = await self._workers.extract(document)
+        if not page.text.passages:
             raise LookupFailed("failed", "The page has no readable text")
-        return Page(query.url, title, await asyncio.to_thread(best_passages, text, query.question, PAGE_LIMIT))
+        return page
 
-    def _record(self, query: PageQuery, caller: Caller, settings: Settings, status: str, took: float) -> None:
-        self._metrics.page_reads.labels(status).inc()
-        self._metrics.page_read_duration.labels(status).observe(took)
-        self._store.record(
-            AuditEvent(
-                time=time.time(),
-                query=redact_for_audit(query.url, secret_patterns(settings, caller.key, self._store.admin_token)),
-                status=status,
-                provider=AUDIT_PROVIDER,
-                result_count=int(status == "success"),
-                duration_ms=round(took * 1000),
-                user=caller.user,
-                project=caller.project,
-                conversation=caller.conversation,
-            )
-        )
+    def _note_reply(self) -> None:
+        self._last_reply = time.monotonic()
+        self._silent.clear()
+        self._workers.warm()
+
+    def _note_silence(self, statuses: set[PageStatus], caller: Caller) -> None:
+        silent = statuses & {"late", "unreachable"} and time.monotonic() - self._last_reply > RECENT_S
+        # A request's searches share one Caller object, and count once.
+        if silent and not self.out_of_reach and all(caller is not other for other in self._silent):
+            self._silent.append(caller)
 
 
-async def _extract(document: Document) -> tuple[str, str]:
-    # -P keeps the script's own folder off the import path.
-    command = (sys.executable, "-P", extract.__file__, document.kind, document.charset)
-    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-    try:
-        process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=nowhere)
-    except (OSError, ValueError) as error:
-        raise LookupFailed("failed", "The page could not be read") from error
-    try:
-        output, _ = await process.communicate(document.body)
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if process.returncode:
-        raise LookupFailed("failed", "The page could not be read")
-    title, _, text = output.decode().partition("\n")
-    return title, text
+def _size(key: tuple[str, Rules], page: Page) -> int:
+    url, ((_, scope), _) = key
+    return sum(map(sys.getsizeof, (url, *scope.allowed, *scope.blocked, *page.text.passages, *page.text.folded))) + 1000

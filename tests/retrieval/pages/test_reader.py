@@ -1,7 +1,6 @@
 import asyncio
 import gzip
-import os
-from contextlib import suppress
+import time
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -13,11 +12,12 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from sidecar.config import Settings, StoreSettings
 from sidecar.metrics import Metrics
-from sidecar.retrieval.pages import PageReader, extract
-from sidecar.retrieval.sources import PAGE_LIMIT
+from sidecar.retrieval.pages import workers
+from sidecar.retrieval.retriever import Retriever
+from sidecar.retrieval.sources import Sources
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, PageQuery, Scope
-from tests.retrieval.pages.network import PUBLIC, Network
+from tests.retrieval.pages.network import PUBLIC
 
 FILLER = "<p>The harbour was quiet all week, and the boats stayed in.</p>" * 500
 ARTICLE = f"""<title>Harbour
@@ -51,33 +51,26 @@ def redirect(location):
 
 
 @pytest.fixture
-async def site(aiohttp_server, tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    routes, requests = {"/": reply(b"Hello.")}, []
+async def site(pages, tmp_path):
+    pages.routes["/"] = reply(b"Hello.")
+    pages.metrics = Metrics()
+    async with Store(StoreSettings(), tmp_path, pages.metrics) as store, Retriever(store, pages.metrics) as retriever:
 
-    async def serve(request):
-        requests.append(request)
-        if request.path == "/silent":
-            await asyncio.Event().wait()
-        return routes[request.path]()
+        async def read(url="http://site.example/", question="", scope=None, user="", web_search=(), **sections):
+            settings = Settings(
+                upstream="http://model.example",
+                web_search={"read_pages": True, **dict(web_search)},
+                integrations={"search": {"cache_ttl_s": 0}},
+                **sections,
+            )
+            findings = await retriever.retrieve(
+                PageQuery(url, question, scope or Scope()), Caller(user), settings, 3000
+            )
+            (page,) = Sources().add(findings, 3000).sources
+            return SimpleNamespace(url=page.url, title=page.title, text=page.snippet)
 
-    app = web.Application()
-    app.router.add_get("/{path:.*}", serve)
-    network = Network((await aiohttp_server(app)).port)
-    metrics = Metrics()
-    async with (
-        Store(StoreSettings(), tmp_path, metrics) as store,
-        PageReader(store, metrics, resolver=network, socket_factory=network.socket) as reader,
-    ):
-
-        async def read(url="http://site.example/", question="", scope=None, user="", **settings):
-            query = PageQuery(url, question, scope or Scope())
-            return await reader.read(query, Caller(user), Settings(upstream="http://model.example", **settings))
-
-        yield SimpleNamespace(
-            read=read, routes=routes, requests=requests, network=network, store=store, metrics=metrics
-        )
+        pages.read, pages.store = read, store
+        yield pages
 
 
 async def failure(reading):
@@ -91,7 +84,7 @@ async def test_html_gives_the_main_text_that_bears_on_the_question(site):
     page = await site.read(question="when is high tide, shop or track?")
     assert (page.url, page.title) == ("http://site.example/", "Harbour news")
     assert "High tide is at six." in page.text
-    assert len(page.text) <= PAGE_LIMIT
+    assert len(page.text) <= 3000
     assert not any(word in page.text for word in ("Shop", "track()", "Unseen"))
 
 
@@ -146,15 +139,16 @@ async def test_a_silent_server_times_out(site):
     assert trouble == "timeout"
 
 
-async def test_a_parser_that_hangs_is_killed(site, tmp_path, monkeypatch):
-    script = tmp_path / "hang.py"
-    script.write_text("import time; time.sleep(60)")
-    monkeypatch.setattr(extract, "__file__", str(script))
-    trouble, _ = await failure(site.read(web_search={"timeout_ms": 300}))
-    assert trouble == "timeout"
-    for child in psutil.Process().children():
-        with suppress(psutil.NoSuchProcess):
-            assert str(script) not in child.cmdline()
+async def test_a_parser_that_spins_is_killed_and_the_next_page_is_read(site, monkeypatch):
+    monkeypatch.setattr(workers, "GRACE_S", 0)
+    others = set(psutil.Process().children())
+    await site.read()
+    (worker,) = (child for child in set(psutil.Process().children()) - others if "popen" in str(child.cmdline()))
+    with monkeypatch.context() as patch:
+        patch.setattr(workers, "extract", lambda document: time.sleep(60))
+        assert (await failure(site.read(web_search={"timeout_ms": 100})))[0] == "timeout"
+    assert (await site.read()).text == "Hello."
+    assert not worker.is_running()
 
 
 async def test_a_redirect_is_followed_without_cookies_and_the_page_keeps_its_url(site):

@@ -1,0 +1,95 @@
+"""Chooses the passages that fit a budget, and guesses what a text costs in tokens."""
+
+from collections.abc import Iterable, Sequence
+from string import ascii_letters
+
+from sidecar.retrieval.passages import sentences
+from sidecar.retrieval.text import clip
+from sidecar.types import Passage
+
+BEST_SHARE = 0.7  # of the budget goes to the best passages, before each result gets some text of its own
+MAX_OWN_TEXT = 300
+MIN_PASSAGE = 40  # less room than this is left empty
+MIN_REPEAT = 30  # a shorter sentence, such as a price, may mean something else where it stands again
+
+_LETTERS = f"{ascii_letters} ".encode()
+_ENGLISH = (b" the ", b" of ", b" and ", b" to ")
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side. The rates are SmolLM2's, whose tokenizer is among the poorest outside English."""
+    plain = text.encode("ascii", "ignore")
+    signs = len(plain.translate(None, _LETTERS))  # digits and punctuation are a token each
+    letters = len(plain) - signs
+    # A letter costs half as much in English, which is known by its commonest words.
+    words = max(0.22 * letters, 0.45 * letters - 12 * sum(map(plain.count, _ENGLISH)))
+    other = len(text) - len(plain)
+    other_bytes = len(text.encode(errors="replace")) - len(plain) if other else 0
+    return round(signs + words + 0.9 * other_bytes - 0.65 * other + 0.5)
+
+
+class Seen:
+    """The sentences that the model has been handed."""
+
+    def __init__(self) -> None:
+        self._sentences: set[tuple[int, str]] = set()
+
+    def add(self, source: int, text: str) -> None:
+        self._sentences.update(_key(source, sentence) for sentence in sentences(text))
+
+    def unseen(self, source: int, text: str) -> str:
+        """`text` less its repeats. Short sentences stay with the new ones around them."""
+        parts = [(sentence, _key(source, sentence)) for sentence in sentences(text)]
+        new = {key for _, key in parts if key[1]} - self._sentences
+        if not new:
+            return ""
+        kept = []
+        for sentence, key in parts:
+            if key in new or len(key[1]) < MIN_REPEAT:
+                kept.append(sentence)
+                new.discard(key)
+        return "".join(kept).strip()
+
+
+def _key(source: int, sentence: str) -> tuple[int, str]:
+    sentence = sentence.strip()
+    return (source if len(sentence) < MIN_REPEAT else 0, sentence)
+
+
+def pack(ranked: Sequence[Passage], own: Iterable[Passage], budget: int, seen: Seen) -> list[Passage]:
+    """New text of at most `budget` characters, best first. `own` is what stands for a result that has no other."""
+    chosen: list[Passage] = []
+    room = budget
+
+    def take(passage: Passage, limit: int, in_part: bool) -> None:
+        nonlocal room
+        text = seen.unseen(passage.source, passage.text)
+        text = shorten(text, limit) or (clip(text, limit) if in_part else "")
+        core = text.strip(". \u2026")  # engines cut their snippets out of the page, and mark the cuts
+        if text and not any(core in other.text for other in chosen if other.source == passage.source):
+            chosen.append(passage._replace(text=text))
+            seen.add(passage.source, text)
+            room -= len(text) + 1
+
+    rest = iter(ranked)
+    while room > budget * (1 - BEST_SHARE) and (passage := next(rest, None)):
+        take(passage, room, in_part=not chosen)
+    heard = {passage.source for passage in chosen}
+    lacking = [passage for passage in own if passage.source not in heard]
+    for done, passage in enumerate(lacking):
+        if room >= MIN_PASSAGE:
+            take(passage, min(max(room // (len(lacking) - done), MIN_PASSAGE), MAX_OWN_TEXT), in_part=True)
+    while room >= MIN_PASSAGE and (passage := next(rest, None)):
+        take(passage, room, in_part=False)
+    return chosen
+
+
+def shorten(text: str, limit: int) -> str:
+    """As many of the first sentences as fit."""
+    if len(text) <= limit:
+        return text
+    end = 0
+    for sentence in sentences(text[: limit + 1]):
+        if end + len(sentence) <= limit:
+            end += len(sentence)
+    return text[:end].rstrip()

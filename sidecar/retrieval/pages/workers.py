@@ -1,0 +1,117 @@
+"""The warm processes that parse pages.
+
+A parser that a hostile file sends into a spin can be killed, which a thread cannot, and it shares neither memory
+nor the interpreter lock with the streams being served. Each worker is an executor of its own, so that killing one
+costs no other page. They are loky's because multiprocessing would run the program's main script again in each.
+"""
+
+import asyncio
+import os
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from sidecar.retrieval.pages.extract import Document, Page, extract, prepare_worker
+from sidecar.types import LookupFailed
+
+MAX_WORKERS = 8
+PATIENCE_S = 0.25  # a page that has waited this long for a worker starts another
+GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
+SPARE_S = 60.0  # one worker retires each time this passes, down to the last
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._idle: asyncio.LifoQueue[Any] = asyncio.LifoQueue()
+        self._executors: set[Any] = set()
+        self._count = 0  # includes one that is starting
+        self._starting: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._retiring: asyncio.TimerHandle | None = None
+
+    def warm(self) -> None:
+        if not self._count:
+            self._grow()
+
+    async def extract(self, document: Document) -> Page:
+        executor = await self._acquire()
+        parsing: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
+        try:
+            parsing = asyncio.wrap_future(executor.submit(extract, document))
+            return await asyncio.shield(parsing)
+        except Exception as error:
+            raise LookupFailed("failed", "The page could not be read") from error
+        finally:
+            self._spawn(self._release(executor, parsing))
+
+    async def close(self) -> None:
+        if self._retiring:
+            self._retiring.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*map(self._kill, list(self._executors)))
+
+    async def _acquire(self) -> Any:
+        self.warm()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_S):
+                    return await self._idle.get()
+            if not self._count:
+                raise LookupFailed("failed", "The page could not be read: no parser can be started")
+            self._grow()
+
+    async def _release(self, executor: Any, parsing: asyncio.Future[Page]) -> None:
+        from loky import BrokenProcessPool
+
+        if not parsing.done():
+            await asyncio.wait([parsing], timeout=GRACE_S)
+        if parsing.cancel() or isinstance(parsing.exception(), BrokenProcessPool):
+            await self._kill(executor)
+        else:
+            self._idle.put_nowait(executor)
+
+    def _grow(self) -> None:
+        if self._count < MAX_WORKERS and (not self._starting or self._starting.done()):
+            self._count += 1
+            self._starting = self._spawn(self._start())
+
+    async def _start(self) -> None:
+        try:
+            executor = await asyncio.to_thread(_new_executor)
+        except Exception:
+            self._count -= 1
+            return
+        self._executors.add(executor)
+        self._idle.put_nowait(executor)
+        self._retire_later()
+
+    def _retire_later(self) -> None:
+        def retire() -> None:
+            if self._idle.qsize() > 1:
+                self._spawn(self._kill(self._idle.get_nowait()))
+            self._retire_later()
+
+        if self._retiring:
+            self._retiring.cancel()
+        if self._count > 1:
+            self._retiring = asyncio.get_running_loop().call_later(SPARE_S, retire)
+
+    async def _kill(self, executor: Any) -> None:
+        self._executors.discard(executor)
+        self._count -= 1
+        await asyncio.to_thread(executor.shutdown, kill_workers=True)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _new_executor() -> Any:
+    """One process, ready to parse. PYTHONSAFEPATH keeps the working folder off its import path."""
+    from loky import ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(1, initializer=prepare_worker, initargs=(os.getpid(),), env={"PYTHONSAFEPATH": "1"})
+    executor.submit(int).result()
+    return executor

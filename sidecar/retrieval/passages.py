@@ -1,0 +1,45 @@
+"""Cuts a text into passages of whole sentences, and folds them so that a query's words can be counted in them."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+MAX_PASSAGE = 400  # characters
+
+# A full stop after one or two letters, the first a capital, belongs to an initial or to "Dr."
+_SENTENCE_END = (
+    r"(?:[\n\u3002\uff01\uff1f]"
+    r"|[.!?\u061f\u06d4\u0964](?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)[\"\u201d\u2019)]?(?=\s))"
+)
+_SENTENCE = re.compile(rf"(?s).+?(?:{_SENTENCE_END}|\Z)")
+# The rest of the text if it fits, else up to the last sentence's end, else the last space, else anywhere.
+_PASSAGE = re.compile(
+    rf"(?s)\S(?:.{{0,{MAX_PASSAGE - 1}}}+\Z|.{{60,{MAX_PASSAGE - 3}}}{_SENTENCE_END}"
+    rf"|.{{60,{MAX_PASSAGE - 2}}}[\s\uff0c]|.{{{MAX_PASSAGE - 1}}})"
+)
+# Accents, Hebrew and Arabic vowel points and soft hyphens, which writers put in or leave out as they please.
+_OPTIONAL = re.compile("[\xad\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u200b\u200d]+")
+_PUNCTUATION = re.compile("[\xa1-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u2000-\u206f\u3001-\u3004\u3008-\u301f]")
+_ASCII_PUNCTUATION = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+
+
+class SplitText(NamedTuple):
+    passages: tuple[str, ...]
+    folded: tuple[bytes, ...]  # the same passages, through `fold`
+
+
+def split(text: str) -> SplitText:
+    passages = tuple(dict.fromkeys(map(str.rstrip, _PASSAGE.findall(text))))
+    return SplitText(passages, tuple(map(fold, passages)))
+
+
+def sentences(text: str) -> list[str]:
+    """Each with the white space before it, so that joining them gives the text back."""
+    return _SENTENCE.findall(text)
+
+
+def fold(text: str) -> bytes:
+    """Without case, accents or punctuation, and with a space on each side of every word."""
+    if not text.isascii():
+        text = _PUNCTUATION.sub(" ", _OPTIONAL.sub("", unicodedata.normalize("NFKD", text)))
+    return f" {text.casefold()} ".encode(errors="replace").translate(_ASCII_PUNCTUATION)

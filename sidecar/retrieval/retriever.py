@@ -1,0 +1,200 @@
+"""The way in for every search and page: the deadline, the research, then one audit event and the metrics."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Self
+
+import structlog
+
+from sidecar.config import Settings
+from sidecar.metrics import Metrics
+from sidecar.retrieval.job import SearchFailed
+from sidecar.retrieval.limits import user_limit
+from sidecar.retrieval.pages.extract import Page
+from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
+from sidecar.retrieval.passages import split
+from sidecar.retrieval.personal import own_keys
+from sidecar.retrieval.pool import TIMED_OUT
+from sidecar.retrieval.ranking import Ranking
+from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
+from sidecar.retrieval.searcher import Searcher
+from sidecar.retrieval.text import clip, one_line
+from sidecar.store import AuditEvent, Store
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query, Result
+
+log = structlog.get_logger()
+
+PAGE_PROVIDER = "web_fetch"
+TEST_QUERY = "latest AI research"
+MAX_QUERY_CHARS = 2000
+SPARE = 4  # budgets' worth of passages are kept, so that a later search finds new ones among them
+_BACKSTOP_S = 0.02  # the pool's deadline comes this much before the last one, to name the slow provider
+
+
+@dataclass(slots=True)
+class _Attempt:
+    """What the audit event is written from, however a lookup ends."""
+
+    patterns: list[str]  # of the secrets
+    deadline: float  # on the event loop's clock
+    findings: Findings | None = None
+
+
+class Retriever:
+    def __init__(self, store: Store, metrics: Metrics, reader: PageReader | None = None) -> None:
+        self.searcher = Searcher(store, metrics)  # for the providers' states
+        self._reader = reader or PageReader(metrics)
+        self._store = store
+        self._metrics = metrics
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        await self._stack.enter_async_context(self.searcher)
+        await self._stack.enter_async_context(self._reader)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def retrieve(self, query: Query | PageQuery, caller: Caller, settings: Settings, budget: int) -> Findings:
+        """Raises only LookupFailed, and ends within `timeout_ms`. With no `budget`, a search gives only results."""
+        started = time.perf_counter()
+        async with self._attempt(query, caller, settings) as attempt:
+            if isinstance(query, PageQuery):
+                findings = await self._open(query, caller, settings, budget, attempt)
+            else:
+                findings = await self._search(query, caller, settings, attempt)
+                if budget and findings.results:
+                    findings = await self._research(findings, query, caller, settings, budget, attempt)
+            attempt.findings = findings
+        return replace(findings, response_time=round(time.perf_counter() - started, 3))
+
+    async def test(self, name: str, caller: Caller, settings: Settings) -> Findings:
+        """One real call to one provider, even if it is cooling down or off. A failure's message names the fix."""
+        started = time.perf_counter()
+        try:
+            async with self._attempt(Query(TEST_QUERY), caller, settings) as attempt:
+                async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
+                    findings = await self.searcher.test(name, Query(TEST_QUERY), settings, attempt.deadline)
+                attempt.findings = findings
+        except SearchFailed as error:
+            raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
+        return replace(findings, response_time=round(time.perf_counter() - started, 3))
+
+    def redacted(self, text: str, caller_key: str, settings: Settings) -> str:
+        """The query as it will leave, except that a user's own provider keys are taken out later."""
+        return redact(_tidy(text), secret_patterns(settings, caller_key, self._store.admin_token))
+
+    def problem(self, settings: Settings) -> str:
+        return OUT_OF_REACH if settings.web_search.read_pages and self._reader.out_of_reach else ""
+
+    @asynccontextmanager
+    async def _attempt(self, query: Query | PageQuery, caller: Caller, settings: Settings) -> AsyncIterator[_Attempt]:
+        """Turns every failure into a LookupFailed, and writes one audit event."""
+        is_page = isinstance(query, PageQuery)
+        started = time.perf_counter()
+        timeout_s = settings.web_search.timeout_ms / 1000
+        deadline = asyncio.get_running_loop().time() + timeout_s - min(_BACKSTOP_S, timeout_s / 10)
+        attempt = _Attempt(secret_patterns(settings, caller.key, self._store.admin_token), deadline)
+        failure: LookupFailed | None = None
+        try:
+            yield attempt
+        except LookupFailed as error:
+            failure = error
+            raise
+        except TimeoutError:
+            failure = SearchFailed("timeout", "The page took too long to read" if is_page else TIMED_OUT)
+            raise failure from None
+        except Exception as error:  # a fault of ours must not cost the client its answer
+            log.error("search_crashed", error=type(error).__name__)  # its text may hold the query
+            failure = SearchFailed("failed", "The page could not be read" if is_page else "Web search failed")
+            raise failure from error
+        finally:
+            self._record(query, caller, attempt, failure, time.perf_counter() - started)
+
+    async def _search(self, query: Query, caller: Caller, settings: Settings, attempt: _Attempt) -> Findings:
+        async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
+            if keys := await own_keys(self._store, caller.user, settings):
+                secrets = (caller.key, self._store.admin_token, *(own.key for own in keys.values()))
+                attempt.patterns = secret_patterns(settings, *secrets)
+            if any(redact(domain, attempt.patterns) != domain for domain in query.domains):
+                raise SearchFailed("bad_call", "Web search was not run: a domain holds text that must stay private")
+            # Neither of the last two reaches a provider, so searches that differ in them share the cache.
+            sent = replace(query, text=redact(_tidy(query.text), attempt.patterns), read_pages=True, max_results=None)
+            findings = await self.searcher.search(sent, caller, keys, settings, attempt.deadline)
+        most = query.max_results if query.max_results and query.max_results > 0 else None
+        attempt.findings = replace(findings, results=findings.results[:most])
+        return attempt.findings
+
+    async def _research(
+        self, findings: Findings, query: Query, caller: Caller, settings: Settings, budget: int, attempt: _Attempt
+    ) -> Findings:
+        """Reads the results' pages in the time that is left, and ranks their passages with the snippets."""
+        ranking = Ranking(findings.query)
+        for at, result in enumerate(findings.results):
+            await ranking.add(at, split(result.snippet), is_snippet=True)
+
+        async def add_page(at: int, page: Page) -> None:
+            await ranking.add(at, page.text)
+
+        pages: tuple[PageRead, ...] = ()
+        if settings.web_search.read_pages and query.read_pages:
+            wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
+            pages = await self._reader.read_results(findings.results, query, caller, settings, wait_s, add_page)
+        return replace(findings, passages=await ranking.best(budget * SPARE), pages=pages)
+
+    async def _open(
+        self, query: PageQuery, caller: Caller, settings: Settings, budget: int, attempt: _Attempt
+    ) -> Findings:
+        """The page's passages that bear on the question, under the URL that was asked for."""
+        if not settings.web_search.read_pages:
+            raise LookupFailed("off", "Page reading is switched off")
+        started = time.perf_counter()
+        async with asyncio.timeout_at(attempt.deadline), user_limit(self._store, caller, settings, "pages"):
+            page = await self._reader.read(query.url, query.scope, settings)
+        pages = (PageRead(query.url, "read", round(time.perf_counter() - started, 3)),)
+        ranking = Ranking(_tidy(query.question))
+        await ranking.add(0, page.text)
+        passages = await ranking.best(budget * SPARE)
+        results = (Result(page.title, query.url, ""),)
+        return Findings(PAGE_PROVIDER, _tidy(query.question), results, passages=passages, pages=pages, is_page=True)
+
+    def _record(
+        self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None, took: float
+    ) -> None:
+        findings = None if failure else attempt.findings
+        blocked = failure is not None and failure.trouble in ("rate_limit", "not_allowed", "bad_call", "off")
+        status = "success" if findings else "blocked" if blocked else "error"
+        reason = failure.reason if isinstance(failure, SearchFailed) else str(failure or "")
+        if isinstance(query, PageQuery):
+            text, provider = query.url, PAGE_PROVIDER
+            self._metrics.page_reads.labels(status).inc()
+            self._metrics.page_read_duration.labels(status).observe(took)
+        else:
+            text = query.text
+            provider = findings.provider if findings else failure.provider if isinstance(failure, SearchFailed) else ""
+            if failure and (blocked or not provider):  # the pool has counted the calls that were made
+                self.searcher.count(provider, status, took)
+        self._store.record(
+            AuditEvent(
+                time=time.time(),
+                query=redact_for_audit(_tidy(text), attempt.patterns),
+                status=status,
+                provider=provider,
+                result_count=len(findings.results) if findings else 0,
+                duration_ms=round(took * 1000),
+                user=caller.user,
+                project=caller.project,
+                conversation=caller.conversation,
+                model=caller.model,
+                reason=redact_for_audit(reason, attempt.patterns),
+                pages=sum(page.status == "read" for page in findings.pages) if findings else 0,
+            )
+        )
+
+
+def _tidy(text: str) -> str:
+    return one_line(clip(text, MAX_QUERY_CHARS))
