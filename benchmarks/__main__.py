@@ -1,11 +1,15 @@
-"""Measure the installed sidecar beside a bare relay and its peers. docs/performance.md has the method."""
+"""Measure the sidecar beside a bare relay and its peers. benchmarks/README.md has the method."""
 
 import argparse
 import asyncio
+import contextlib
 import os
 import platform
+import shlex
+import signal
 import sys
 from collections import defaultdict
+from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -13,17 +17,15 @@ from statistics import median
 import uvloop
 
 from benchmarks import report
-from benchmarks.cases import MAIN
+from benchmarks.cases import MAIN, SIZES
+from benchmarks.client import WrongAnswer
 from benchmarks.script import Script
 from benchmarks.servers import open_bench
 from benchmarks.wide import WIDE
+from tests.real import parts
 
-GROUPS = {
-    "main": MAIN,
-    "wide": WIDE,
-    **{stem: [case for case in WIDE if case.name.startswith(stem)] for stem in ("shape", "large")},
-    **{case.name: [case] for case in MAIN + WIDE},
-}
+GROUPS = {"main": MAIN, "sizes": SIZES, "wide": WIDE}
+CASES = MAIN + SIZES + WIDE
 
 
 async def warm_up(proxy):
@@ -31,57 +33,101 @@ async def warm_up(proxy):
     proxy.check(await asyncio.gather(*map(proxy.ask, scripts)))
 
 
-async def run_case(case, proxies, rounds):
+async def measure(case, proxies, rounds):
     """Each round measures every proxy, in turning order, so that the machine's drift falls on all alike."""
-    proxies = [proxy for proxy in proxies if proxy.name in case.only or not case.only]
     samples = {figure: defaultdict(list) for figure in case.figures}
     for _ in range(1 if case.once else rounds):
         for proxy in proxies:
-            if case.fresh:
-                await proxy.stop()
-                await proxy.start()
-                await warm_up(proxy)
             for figure, value in zip(case.figures, await case.measure(proxy), strict=True):
                 samples[figure][proxy.name].append(value)
-        proxies.append(proxies.pop(0))
+        proxies = [*proxies[1:], proxies[0]]
     for figure, by_proxy in samples.items():
         ranges = (f"{name} {figure.show(min(got))} to {figure.show(max(got))}" for name, got in by_proxy.items())
         print(f"{case.name}: {', '.join(ranges)}", file=sys.stderr)
     return {figure: {name: median(got) for name, got in samples[figure].items()} for figure in samples}
 
 
-async def run(cases, rounds, peers):
-    async with open_bench() as bench:
-        proxies = [bench.sidecar(), bench.relay()]
-        if peers:
-            proxies += [bench.litellm(), bench.vllm_router(), bench.nginx()]
+async def run_case(case, bench, peers, options):
+    """The sidecars and the relay start anew for each case, so that no case depends on those before it."""
+    ours = [bench.sidecar(settings=case.settings), bench.relay()]
+    if options.baseline:
+        ours.append(bench.sidecar(settings=case.settings, name="baseline", checkout=options.baseline))
+    proxies = [proxy for proxy in ours + peers if proxy.name in case.only or not case.only]
+    async with contextlib.AsyncExitStack() as stack:
         for proxy in proxies:
-            await warm_up(await bench.start(proxy))
-            print(f"{proxy.name} is process {proxy.process.pid}", file=sys.stderr)
-        results = {}
+            if proxy in ours:
+                stack.push_async_callback(proxy.stop)
+                await proxy.start()
+                await warm_up(proxy)
+        if options.profile:
+            await stack.enter_async_context(profiling(proxies[0], options.profile))
+        return await measure(case, proxies, options.rounds)
+
+
+@contextlib.asynccontextmanager
+async def profiling(proxy, path):
+    form = "flamegraph" if path.suffix == ".svg" else "raw"
+    command = [parts.python_part("py-spy", "py-spy") / "py-spy", "record", "--nonblocking", "--rate=500"]
+    command += [f"--pid={proxy.process.pid}", f"--format={form}", f"--output={path}"]
+    profiler = await asyncio.create_subprocess_exec(*command, stdout=sys.stderr)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            profiler.send_signal(signal.SIGINT)
+        await profiler.wait()
+
+
+async def run(cases, options):
+    """Gives the figures, and the names of the cases that got a wrong answer."""
+    results, failed = {}, []
+    async with open_bench() as bench:
+        peers = [bench.litellm(), bench.vllm_router(), bench.nginx()] if options.peers else []
+        peers = [peer for peer in peers if any(peer.name in case.only or not case.only for case in cases)]
+        for peer in peers:
+            await warm_up(await bench.start(peer))
         for case in cases:
-            results |= await run_case(case, proxies, rounds)
-        return results, [proxy.name for proxy in proxies]
+            try:
+                results |= await run_case(case, bench, peers, options)
+            except WrongAnswer as error:
+                print(f"{case.name} FAILED: {error}", file=sys.stderr)
+                failed.append(case.name)
+    return results, failed
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=" ".join(GROUPS))
+    listing = " ".join(f"{group}: {', '.join(case.name for case in cases)}." for group, cases in GROUPS.items())
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=listing)
     parser.add_argument("--peers", action="store_true", help="add LiteLLM, vllm-router and nginx")
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=["main"], metavar="NAME", help="see below")
+    parser.add_argument("--baseline", type=Path, metavar="PATH", help="add the sidecar of another checkout")
+    parser.add_argument("--only", nargs="+", default=["main"], metavar="NAME", help="groups, cases or 'pages-*'")
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="default: 3")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write the main figures as an SVG")
+    parser.add_argument("--profile", type=Path, metavar="FILE", help="py-spy's stacks of one case; .svg for a graph")
     options = parser.parse_args()
 
-    cases = [case for name in options.only for case in GROUPS[name]]
-    results, names = uvloop.run(run(cases, options.rounds, options.peers))
-    print(report.table(results, names))
+    cases = []
+    for name in options.only:
+        chosen = GROUPS.get(name) or [case for case in CASES if fnmatch(case.name, name)]
+        cases += chosen or parser.error(f"no case is named {name}: --help lists them")
+    if options.profile and len(cases) > 1:
+        parser.error("--profile takes one case: choose it with --only")
+    if options.baseline:
+        options.baseline = options.baseline.resolve()
+        if not (options.baseline / "sidecar/cli").is_dir():
+            parser.error(f"{options.baseline} is not a checkout of the sidecar")
+
+    results, failed = uvloop.run(run(cases, options))
+    print(report.table(results))
     print(
-        f"\nFrom `{' '.join([parser.prog, *sys.argv[1:]])}` on {os.cpu_count()} {platform.machine()} cores, "
+        f"\nFrom `{shlex.join([*parser.prog.split(), *sys.argv[1:]])}` on {os.cpu_count()} {platform.machine()} cores, "
         f"with Python {platform.python_version()} and aiohttp {version('aiohttp')}."
     )
     if options.chart:
         options.chart.parent.mkdir(parents=True, exist_ok=True)
         options.chart.write_text(report.chart(results))
+    if failed:
+        sys.exit(f"Wrong answers, and so no figures: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

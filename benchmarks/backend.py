@@ -1,7 +1,8 @@
-"""The stand-in model server and SearXNG, in one process: `python -m benchmarks.backend PORT`."""
+"""The stand-in model server, SearXNG and web sites, in one process: `python -m benchmarks.backend PORT`."""
 
 import asyncio
 import itertools
+import random
 import re
 import sys
 import time
@@ -10,43 +11,53 @@ from collections import Counter
 import uvloop
 from aiohttp import web
 
-from benchmarks.dialects import CLIENT_TOOL, DIALECTS, TICK, Part
-from benchmarks.script import Script, result_url, top_urls
+from benchmarks import pages
+from benchmarks.dialects import CLIENT_TOOL, DIALECTS, TICK, Part, Usage
+from benchmarks.script import NO_PAGE_TEXT, SITES, Script, result_url
 from sidecar.jsonio import dumps
 
 CALL_TOKENS = 10
-TAIL_BYTES = 2**15
+HEAD_BYTES, TAIL_BYTES = 2**12, 2**15
+BYTES_PER_TOKEN = 4
 SNIPPET = "High water at the harbour is expected shortly after six, with a range of four metres. " * 4
 PROVIDER_FAULTS = ("500", "html", "odd json", "reset", "endless", "hang")
 
 
 def reply_parts(script, body):
     """What the model says: search calls while it wants and may make them, else the answer."""
-    if script.searches:
+    if script.searches and not script.search_first:
         offer = re.search(rb'"name": ?"((?:litellm_)?web_search)", ?"(?:descr|param|input_sch)', body)
-        made = len(set(re.findall(rb"search_call_\d+", body)))
+        made = len(set(re.findall(rb"call_%b_\d+" % script.id.encode(), body)))
         if offer and (not made or script.fault == "searches for ever"):
             return [search_call(script, made + n, offer[1].decode()) for n in range(script.searches)]
-    pieces = script.pieces(top_urls(body) if script.searches else ())
+    urls = script.top_urls(body) if script.searches else []
+    pieces = script.pieces(urls, source_number(body, urls[0]) if urls and script.marks else 1)
+    if script.needs_pages and pages.FACT not in body:
+        pieces[-1] += NO_PAGE_TEXT
     if script.kind == "arguments":
         return [Part("arguments", pieces, CLIENT_TOOL, "call_1")]
     return [Part(script.kind, pieces)] + [Part("text", ["Done."])] * (script.kind == "reasoning")
+
+
+def source_number(body, url):
+    return int(re.findall(rb"\[(\d+)\]", body[: body.index(url.encode())])[-1])
 
 
 def search_call(script, number, name):
     text = dumps({"query": script.query(number)}).decode()
     cuts = [len(text) * step // CALL_TOKENS for step in range(CALL_TOKENS + 1)]
     pieces = [text[start:end] for start, end in itertools.pairwise(cuts)]
-    return Part("arguments", pieces, name, f"search_call_{number}")
+    return Part("arguments", pieces, name, f"call_{script.id}_{number}")
 
 
-async def read_tail(request):
-    """The body's size and its end, where the script is. Joining a huge body would stall other streams."""
-    size, tail = 0, b""
+async def read_ends(request):
+    """The body's size and its two ends, where the script and the tools are. All of it would take too long to scan."""
+    size, head, tail = 0, b"", b""
     async for chunk in request.content.iter_any():
         size += len(chunk)
+        head = head or chunk[:HEAD_BYTES]
         tail = (tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
-    return size, tail
+    return size, head + tail if size > TAIL_BYTES else tail
 
 
 def hang_up(request):
@@ -62,7 +73,7 @@ class Backend:
         self.outage = False
 
     async def model(self, request):
-        size, body = await read_tail(request)
+        size, body = await read_ends(request)
         script = Script.find(body)
         if size < script.min_bytes:
             return web.json_response({"error": {"message": "part of the request is missing"}}, status=400)
@@ -73,19 +84,21 @@ class Backend:
         if script.fault == "refuses tools" and b'"tools"' in body:
             return web.json_response({"error": {"message": "this model does not support tools"}}, status=400)
         parts = reply_parts(script, body)
+        tokens = sum(len(part.pieces) for part in parts)
+        usage = Usage(size // BYTES_PER_TOKEN, tokens, streamed=b'"include_usage"' in body)
         if re.search(rb'"stream": ?true', body):
-            return await self.stream(request, script, parts)
+            return await self.stream(request, script, parts, usage)
         if script.gap_ms:
-            await asyncio.sleep(script.gap_ms / 1000 * sum(len(part.pieces) for part in parts))
-        return web.Response(body=DIALECTS[script.api].whole(parts), content_type="application/json")
+            await asyncio.sleep(script.gap_ms / 1000 * tokens)
+        return web.Response(body=DIALECTS[script.api].whole(parts, usage), content_type="application/json")
 
-    async def stream(self, request, script, parts):
+    async def stream(self, request, script, parts, usage):
         dialect = DIALECTS[script.api]
         response = web.StreamResponse(headers={"Content-Type": dialect.content_type})
         await response.prepare(request)
         middle = script.tokens // 2 if parts[0].name in ("", CLIENT_TOOL) else None
         due, tokens, ready = time.monotonic(), 0, []
-        for frame in dialect.frames(parts, script.server):
+        for frame in dialect.frames(parts, script.server, usage):
             if frame is not TICK:
                 ready.append(frame)
                 continue
@@ -97,7 +110,7 @@ class Backend:
                 if script.hold:
                     self.counts["held"] += 1
                     await self.released.wait()
-                    due = time.monotonic()
+                    due = time.monotonic() + random.random() * script.gap_ms / 1000  # out of step with the others
                 if script.fault == "dies":
                     request.transport.close()
                     return response
@@ -112,13 +125,20 @@ class Backend:
         if self.outage:
             return await self.broken_search(request)
         query = request.query.get("q") or (await request.post())["q"]
-        _, search, _, delay_ms, _ = query.split()
+        _, search, _, delay_ms, _, page_kb, _, _, page_ms, _ = query.split()
+        urls = [result_url(search, rank, page_kb, page_ms, request.url.port) for rank in range(len(SITES))]
         await asyncio.sleep(int(delay_ms) / 1000)
         results = [
-            {"url": result_url(search, rank), "title": f"Tide table {rank}", "content": f"{rank}. {SNIPPET}"}
-            for rank in range(10)
+            {"url": url, "title": f"Tide table {rank}", "content": f"{rank}. {SNIPPET}"}
+            for rank, url in enumerate(urls)
         ]
         return web.Response(body=dumps({"query": query, "results": results}), content_type="application/json")
+
+    async def page(self, request):
+        kb, delay_ms, search = request.match_info.values()
+        body = pages.page(int(kb), request.url.host, search)
+        await asyncio.sleep(int(delay_ms) / 1000)
+        return web.Response(body=body, content_type="text/html", charset="utf-8")
 
     async def broken_search(self, request):
         self.counts["provider_faults"] += 1
@@ -169,6 +189,7 @@ class Backend:
         app.add_routes(web.post(dialect.path, self.model) for dialect in DIALECTS.values())
         app.router.add_route("*", "/search", self.search)
         app.router.add_route("*", "/broken/search", self.broken_search)
+        app.router.add_get("/pages/{kb}/{delay_ms}/{search}", self.page)
         app.router.add_post("/v1/files", self.upload)
         app.router.add_get("/v1/models", self.models)
         app.router.add_get("/health", self.models)
@@ -178,4 +199,4 @@ class Backend:
 
 if __name__ == "__main__":
     options = {"backlog": 4096, "handler_cancellation": True, "loop": uvloop.new_event_loop()}
-    web.run_app(Backend().create_app(), host="127.0.0.1", port=int(sys.argv[1]), **options)
+    web.run_app(Backend().create_app(), host=SITES, port=int(sys.argv[1]), **options)

@@ -1,21 +1,19 @@
 """The main table. A case measures one proxy once, and gives its figures in seconds or bytes."""
 
-import asyncio
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from statistics import median
 
+from benchmarks import measures
 from benchmarks.backend import CALL_TOKENS
-from benchmarks.client import Exchange
+from benchmarks.dialects import DIALECTS
+from benchmarks.measures import GAP_MS, PAGE_MS, SEARCH_MS, staggered  # noqa: F401
 from benchmarks.report import Figure, Target
-from benchmarks.script import Script
-from sidecar.store.audit import BATCH_WAIT_S
+from benchmarks.servers import DEFAULTS, NO_PAGES, READ_PAGES, SEARCH_FIRST
 
-GAP_MS = 10
-SEARCH_MS = 300
-OURS = ("sidecar", "relay")
+SIDECARS = ("sidecar", "baseline")
+OURS = (*SIDECARS, "relay")
+CALL_MS = CALL_TOKENS * GAP_MS
 
 
 @dataclass(frozen=True)
@@ -24,139 +22,124 @@ class Case:
     measure: Callable  # async, from a Server to one value for each figure
     figures: list[Figure]
     only: tuple[str, ...] = ()  # the proxies that take part; empty means all
+    settings: dict = field(default_factory=lambda: DEFAULTS)  # the sidecar's
     once: bool = False  # a second round would find the memory already taken
-    fresh: bool = False  # needs a process that earlier cases have not grown
 
 
-async def staggered(requests, over_s):
-    async def later(index, request):
-        await asyncio.sleep(over_s * index / len(requests))
-        return await request
-
-    return await asyncio.gather(*(later(index, request) for index, request in enumerate(requests)))
-
-
-async def memory_at_rest(proxy):
-    return [proxy.memory()]
+def marks(name, api, tokens=200, streams=50):
+    label = f"CPU per token after a search, {api}, {tokens:,} tokens with marks"
+    target = Target("relay", times=1.1) if tokens >= 200 else None  # a short answer's cost is mostly its search
+    figures = [Figure(f"{label}{part}", "µs", target) for part in ("", ": the second half alone")]
+    measure = partial(measures.cpu_per_cited_token, api=api, tokens=tokens, streams=streams)
+    return Case(name, measure, figures, OURS, NO_PAGES)
 
 
-async def cpu_per_token(proxy, streams=50, tokens=200, **shape):
-    # LiteLLM stops streaming when its search tool is declared, so these requests go without it.
-    exchanges = [Exchange.prepare(Script(tokens=tokens, gap_ms=GAP_MS, **shape)) for _ in range(streams)]
-    before = proxy.cpu_seconds()
-    await staggered([exchange.run(proxy) for exchange in exchanges], GAP_MS / 1000)
-    used = proxy.cpu_seconds() - before
-    proxy.check(exchanges)
-    return [used / (streams * tokens)]
+def turn(name, api, number=20):
+    figure = Figure(f"latency of turn {number} of a searched conversation, {api}", "ms", Target("relay", times=1.5))
+    return Case(name, partial(measures.later_turn_latency, api=api, number=number), [figure], OURS, NO_PAGES)
 
 
-async def cpu_per_request(proxy, searches=0):
-    exchanges = []
-    before, deadline = proxy.cpu_seconds(), time.monotonic() + 0.5
-
-    async def keep_asking():
-        while time.monotonic() < deadline:
-            exchanges.append(await proxy.ask(Script(stream=False, searches=searches)))
-
-    await asyncio.gather(*(keep_asking() for _ in range(20)))
-    if searches and proxy.name == "sidecar":
-        await asyncio.sleep(2 * BATCH_WAIT_S)  # for the audit's last write
-    used = proxy.cpu_seconds() - before
-    proxy.check(exchanges)
-    return [used / len(exchanges)]
+def pages(name, api, page_kb=300, search_first=False):
+    floor_ms = (0 if search_first else CALL_MS) + SEARCH_MS + PAGE_MS + GAP_MS
+    label = f"first answer token with five pages of {page_kb:,} kB, {api}{', searching first' * search_first}"
+    figure = Figure(label, "ms", Target(floor_ms / 1000, plus=0.025))
+    measure = partial(measures.first_word_with_pages, api=api, page_kb=page_kb, search_first=search_first)
+    return Case(name, measure, [figure], ("sidecar",), SEARCH_FIRST if search_first else READ_PAGES)
 
 
-def conversation(size):
-    """About `size` bytes, in turns of 1 kB."""
-    text = 'She said, "the café opens at six".\nThe tide had turned by then. ' * 14
-    return [{"role": role, "content": text} for role in ("user", "assistant")] * (size // 2000)
-
-
-async def conversation_latency(proxy):
-    history = conversation(500_000)
-    scripts = [Script(stream=False, min_bytes=450_000) for _ in range(40)]
-    exchanges = [Exchange.prepare(script, history, tool=proxy.search_tool) for script in scripts]
-    for exchange in exchanges:
-        await exchange.run(proxy)
-    proxy.check(exchanges)
-    return [median(exchange.duration for exchange in exchanges)]
-
-
-async def first_word(proxy, searches=0):
-    scripts = [Script(tokens=50, gap_ms=GAP_MS, searches=searches, search_ms=SEARCH_MS) for _ in range(7)]
-    exchanges = await staggered([proxy.ask(script) for script in scripts], 0.3)
-    proxy.check(exchanges)
-    return [median(exchange.first_word for exchange in exchanges)]
-
-
-async def memory_per_stream(proxy, streams):
-    before = proxy.memory()
-
-    async def growth_while_held():
-        await proxy.bench.until_held(streams)
-        await asyncio.sleep(0.2)  # for the last tokens to get through
-        grown = proxy.memory() - before
-        await proxy.bench.control("release")
-        return grown
-
-    asking = staggered([proxy.ask(Script(hold=True)) for _ in range(streams)], 1)
-    exchanges, grown = await asyncio.gather(asking, growth_while_held())
-    proxy.check(exchanges)
-    return [grown / streams]
+def stall(name, rate=20, page_kb=300):
+    figures = [
+        Figure(f"another stream's worst stall: {rate} searches a second, pages of {page_kb} kB", "ms", Target(0.010)),
+        Figure("the same for a stream that bypasses the sidecar", "ms"),
+        Figure("CPU for each of those searches, workers included", "ms"),
+    ]
+    measure = partial(measures.stall_during_searches, rate=rate, page_kb=page_kb)
+    return Case(name, measure, figures, ("sidecar",), READ_PAGES)
 
 
 def open_streams(name, streams):
     figure = Figure(f"memory for each of {streams:,} open streams", "kB", Target(100e3))
-    return Case(name, partial(memory_per_stream, streams=streams), [figure], OURS, once=True, fresh=True)
+    return Case(name, partial(measures.memory_per_stream, streams=streams), [figure], OURS, once=True)
 
-
-# Two calls, token by token; both searches at once; the answer's first token.
-SEARCHED_FLOOR = (2 * CALL_TOKENS * GAP_MS + SEARCH_MS + GAP_MS) / 1000
 
 MAIN = [
     Case(
         "memory",
-        memory_at_rest,
-        [Figure("memory at rest", "MB", Target("LiteLLM", times=0.25), charted=True)],
+        measures.memory_at_rest,
+        [Figure("memory at rest, before any page is read", "MB", Target("vllm-router"), charted=True)],
         once=True,
     ),
     Case(
         "token",
-        cpu_per_token,
-        [Figure("CPU per token: 50 streams, a token each 10 ms", "µs", Target("relay"), charted=True)],
-    ),
-    Case(
-        "searched-token",
-        partial(cpu_per_token, searches=1),
-        [Figure("the same, after a search, citations on", "µs", Target("relay", times=1.2))],
-        OURS,
+        measures.cpu_per_token,
+        [Figure("CPU per token, chat, search unused", "µs", Target("relay", times=0.9), charted=True)],
     ),
     Case(
         "request",
-        cpu_per_request,
+        measures.cpu_per_request,
         [Figure("CPU per short request, not streamed", "µs", Target("relay", times=1.5), charted=True)],
     ),
     Case(
         "conversation",
-        conversation_latency,
+        measures.conversation_latency,
         [Figure("latency of a 500 kB conversation", "ms", Target("relay", times=1.5))],
     ),
     Case(
         "first-token",
-        first_word,
+        measures.first_word,
         [Figure("first token of 50, search unused", "ms", Target("relay", plus=0.001), charted=True)],
+    ),
+    open_streams("stream-memory", 500),
+    *(marks(f"marks-{api}", api) for api in DIALECTS),
+    turn("turn-chat", "chat"),
+    Case(
+        "searched-request",
+        partial(measures.cpu_per_request, searches=1),
+        [Figure("CPU per searched request, without pages", "µs", Target("LiteLLM", times=0.05))],
+        (*SIDECARS, "LiteLLM"),
+        NO_PAGES,
     ),
     Case(
         "searched-first-token",
-        partial(first_word, searches=2),
-        [Figure("first answer token after two 300 ms searches", "ms", Target(SEARCHED_FLOOR, times=1.02))],
-        ("sidecar", "LiteLLM"),
+        partial(measures.first_word, searches=2),
+        [
+            Figure(
+                "first answer token after two searches, without pages",
+                "ms",
+                Target((2 * CALL_MS + SEARCH_MS + GAP_MS) / 1000, times=1.02),
+            )
+        ],
+        (*SIDECARS, "LiteLLM"),
+        NO_PAGES,
     ),
+    pages("search-first-chat", "chat", search_first=True),
+    pages("pages-chat", "chat"),
+    stall("stall"),
     Case(
-        "searched-request",
-        partial(cpu_per_request, searches=1),
-        [Figure("CPU per searched request, audit included", "µs", Target("LiteLLM", times=0.05))],
-        ("sidecar", "LiteLLM"),
+        "memory-after-pages",
+        measures.memory_after_pages,
+        [Figure("memory after pages are read, workers included", "MB")],
+        ("sidecar",),
+        READ_PAGES,
+        once=True,
     ),
-    open_streams("stream-memory", 500),
+]
+
+# Each search feature through each API, at a tenth of the usual size and at ten times it.
+SIZES = [
+    *(marks(f"marks-{api}-small", api, tokens=20) for api in DIALECTS),
+    *(marks(f"marks-{api}-x10", api, tokens=2000, streams=10) for api in DIALECTS),
+    *(
+        case
+        for make, feature, usual in [
+            (turn, "turn", 20),
+            (pages, "pages", 300),
+            (partial(pages, search_first=True), "search-first", 300),
+        ]
+        for api in DIALECTS
+        for suffix, size in [("-small", usual // 10), ("", usual), ("-x10", usual * 10)]
+        if (case := make(f"{feature}-{api}{suffix}", api, size)).name not in {main.name for main in MAIN}
+    ),
+    stall("stall-small", page_kb=30),
+    stall("stall-x10", rate=200, page_kb=30),
 ]

@@ -20,6 +20,12 @@ class Part(NamedTuple):
     id: str = ""
 
 
+class Usage(NamedTuple):
+    prompt: int
+    completion: int
+    streamed: bool = False  # a chat stream was asked to include it
+
+
 def data(value):
     return b"data: %b\n\n" % dumps(value)
 
@@ -35,7 +41,6 @@ def function_tool(name):
 class Chat:
     path = "/v1/chat/completions"
     content_type = "text/event-stream"
-    usage = {"prompt_tokens": 90, "completion_tokens": 20, "total_tokens": 110}  # noqa: RUF012
 
     def request(self, script, messages):
         tools = {"tools": [function_tool(CLIENT_TOOL)]} if script.kind == "arguments" else {}
@@ -45,7 +50,11 @@ class Chat:
         choices = [{"index": 0, **choice}]
         return {"id": "chatcmpl-5f1c0a7e", "object": kind, "created": 1, "model": "m", "choices": choices}
 
-    def chunk(self, server, delta, finish=None):
+    def usage(self, usage):
+        total = usage.prompt + usage.completion
+        return {"prompt_tokens": usage.prompt, "completion_tokens": usage.completion, "total_tokens": total}
+
+    def chunk(self, server, usage, delta, finish=None):
         choice, more = {"delta": delta, "logprobs": None, "finish_reason": finish}, {}
         match server:
             case "llama.cpp" | "Ollama":
@@ -57,7 +66,7 @@ class Chat:
                 choice["delta"] = dict.fromkeys(["role", "content", "reasoning_content", "tool_calls"]) | delta
                 more["usage"] = None
             case "usage in each frame":
-                more["usage"] = self.usage
+                more["usage"] = self.usage(usage)
             case "logprobs":
                 token = {"token": delta.get("content", ""), "logprob": -0.3125, "bytes": [32, 116, 104, 101]}
                 choice["logprobs"] = {"content": [{**token, "top_logprobs": [token] * 5}]}
@@ -66,29 +75,31 @@ class Chat:
     def call(self, part, arguments):
         return {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": arguments}}
 
-    def frames(self, parts, server):
-        yield self.chunk(server, {"role": "assistant", "content": ""})
+    def frames(self, parts, server, usage):
+        yield self.chunk(server, usage, {"role": "assistant", "content": ""})
         for index, part in enumerate(parts):
             if part.name:
-                yield self.chunk(server, {"tool_calls": [{"index": index, **self.call(part, "")}]})
+                yield self.chunk(server, usage, {"tool_calls": [{"index": index, **self.call(part, "")}]})
             for piece in part.pieces:
                 yield TICK
                 if part.name:
                     delta = {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
                 else:
                     delta = {"content" if part.kind == "text" else "reasoning_content": piece}
-                yield self.chunk(server, delta)
-        yield self.chunk(server, {}, "tool_calls" if parts[-1].name else "stop")
+                yield self.chunk(server, usage, delta)
+        yield self.chunk(server, usage, {}, "tool_calls" if parts[-1].name else "stop")
+        if usage.streamed:
+            yield data(self.envelope("chat.completion.chunk", {}) | {"choices": [], "usage": self.usage(usage)})
         yield b"data: [DONE]\n\n"
 
-    def whole(self, parts):
+    def whole(self, parts, usage):
         if parts[0].name:
             calls = [self.call(part, "".join(part.pieces)) for part in parts]
             message, finish = {"content": None, "tool_calls": calls}, "tool_calls"
         else:
             message, finish = {"content": "".join(parts[0].pieces)}, "stop"
         choice = {"message": {"role": "assistant", **message}, "finish_reason": finish}
-        return dumps(self.envelope("chat.completion", choice) | {"usage": self.usage})
+        return dumps(self.envelope("chat.completion", choice) | {"usage": self.usage(usage)})
 
     def read(self, event, kind):
         if "error" in event:
@@ -125,7 +136,7 @@ class Responses:
     def content(self, part, text):
         return {"type": self.deltas[part.kind], "text": text, "annotations": []}
 
-    def events(self, parts):
+    def events(self, parts, usage):
         response = {"id": "resp_5f1c0a7e", "object": "response", "created_at": 1, "model": "m", "output": []}
         yield "created", {"response": response | {"status": "in_progress"}}
         for index, part in enumerate(parts):
@@ -142,11 +153,12 @@ class Responses:
                 yield "content_part.done", place | {"part": self.content(part, text)}
             yield "output_item.done", {"output_index": index, "item": item}
             response["output"].append(item)
-        usage = {"input_tokens": 90, "output_tokens": 20, "total_tokens": 110}
-        yield "completed", {"response": response | {"status": "completed", "usage": usage}}
+        counts = {"input_tokens": usage.prompt, "output_tokens": usage.completion}
+        counts["total_tokens"] = usage.prompt + usage.completion
+        yield "completed", {"response": response | {"status": "completed", "usage": counts}}
 
-    def frames(self, parts, server):
-        for number, (name, fields) in enumerate(self.events(parts)):
+    def frames(self, parts, server, usage):
+        for number, (name, fields) in enumerate(self.events(parts, usage)):
             if "delta" in fields:
                 yield TICK
             if server == "llama.cpp":
@@ -175,9 +187,9 @@ class Messages:
         tools = [{"type": "web_search_20250305", "name": "web_search"}, *own]
         return {"messages": messages, "max_tokens": 4096, "tools": tools}
 
-    def frames(self, parts, server):
+    def frames(self, parts, server, usage):
         message = {"id": "msg_5f1c0a7e", "type": "message", "role": "assistant", "model": "m", "content": []}
-        yield event("message_start", message=message | {"usage": {"input_tokens": 90, "output_tokens": 0}})
+        yield event("message_start", message=message | {"usage": {"input_tokens": usage.prompt, "output_tokens": 0}})
         for index, part in enumerate(parts):
             delta, field = self.deltas[part.kind]
             call = {"type": "tool_use", "id": part.id, "name": part.name, "input": {}}
@@ -188,7 +200,7 @@ class Messages:
                 yield event("content_block_delta", index=index, delta={"type": delta, field: piece})
             yield event("content_block_stop", index=index)
         reason = "tool_use" if parts[-1].name else "end_turn"
-        yield event("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": 20})
+        yield event("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": usage.completion})
         yield event("message_stop")
 
     def read(self, event, kind):
@@ -208,16 +220,17 @@ class Ollama:
         fields = {"model": "m", "created_at": "2027-01-01T00:00:00.123456789Z", "message": message}
         return dumps(fields | {"done": bool(more), **more}) + b"\n"
 
-    def frames(self, parts, server):
+    def frames(self, parts, server, usage):
         for part in parts:
             if part.name:
+                yield from [TICK] * len(part.pieces)  # Ollama sends a call whole, once the model has written it
                 function = {"name": part.name, "arguments": loads("".join(part.pieces))}
                 yield self.line({"tool_calls": [{"id": part.id, "function": function}]})
                 continue
             for piece in part.pieces:
                 yield TICK
                 yield self.line({"content" if part.kind == "text" else "thinking": piece})
-        yield self.line({}, done_reason="stop", prompt_eval_count=90, eval_count=20)
+        yield self.line({}, done_reason="stop", prompt_eval_count=usage.prompt, eval_count=usage.completion)
 
     def read(self, event, kind):
         if "error" in event:

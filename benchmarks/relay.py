@@ -6,6 +6,8 @@ import aiohttp
 import uvloop
 from aiohttp import web
 
+from sidecar.cli import heap
+
 HOP_BY_HOP = {"Host", "Connection", "Transfer-Encoding"}
 
 
@@ -28,6 +30,7 @@ async def create_app(upstream):
     app = web.Application(client_max_size=2**30)
     app.router.add_route("*", "/{path:.*}", relay)
     app.on_cleanup.append(lambda _: session.close())
+    heap.tune()  # the sidecar's settings for the garbage collector and the allocator
     return app
 
 

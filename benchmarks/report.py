@@ -14,7 +14,7 @@ class Target:
     plus: float = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Figure:
     label: str
     unit: str
@@ -33,18 +33,21 @@ def comparison(figure, values):
     base = values.get(target.base) if named else target.base
     name = target.base if named else figure.show(base)
     ratio = f"{values['sidecar'] / base:.3g}{TIMES} {name}" if base and base > 0 else ""
+    if values.get("baseline", 0) > 0:
+        ratio += f"{ratio and ', '}{values['sidecar'] / values['baseline']:.3g}{TIMES} baseline"
     if not figure.target:
         return [ratio, "", ""]
     wanted = name if target.times == 1 else f"{target.times:g}{TIMES} {name}"
     if target.plus:
         wanted += f" + {figure.show(target.plus)}"
     if not base:
-        return ["", wanted, ""]
+        return [ratio, wanted, ""]
     excess = values["sidecar"] / (base * target.times + target.plus) - 1
     return [ratio, wanted, "met" if excess <= 0 else f"missed by {excess:.1%}"]
 
 
-def table(results, names):
+def table(results):
+    names = list(dict.fromkeys(name for values in results.values() for name in values))
     rows = [["Work", *names, "Ratio", "Target, at most", ""], ["---", *["--:"] * len(names), *["---"] * 3]]
     for figure, values in results.items():
         cells = [figure.show(values[name]) if name in values else "" for name in names]

@@ -1,30 +1,28 @@
-"""The processes under test, and what they use. Linux only."""
+"""The proxies under test, and the stand-in behind them."""
 
-import asyncio
 import contextlib
-import ctypes
-import os
-import re
 import secrets
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
-import aiohttp
-import psutil
 from aiohttp.test_utils import unused_port
 
-from benchmarks.client import Exchange
+from benchmarks.client import SEARCH_FIRST_MODEL, Exchange
+from benchmarks.process import ROOT, Process, sidecar_command, until
+from benchmarks.script import SITES
+from tests.real import parts
 
-ROOT = Path(__file__).parents[1]
-SIDECAR = Path(sys.executable).with_name("sidecar")
 KEY = f"sk-{secrets.token_hex(32)}"  # every client's key, LiteLLM's master key and the admin token
-PACKAGES = {"litellm": "litellm[proxy]==1.108.*", "vllm-router": "vllm-router==0.1.17"}
+
+# The sidecar's settings. On the defaults it offers to read pages, and refuses the stand-in's as private.
+DEFAULTS = {}
+NO_PAGES = {"web_search": {"read_pages": False}}
+READ_PAGES = {"web_search": {"private_hosts": SITES}}
+SEARCH_FIRST = READ_PAGES | {"models": {SEARCH_FIRST_MODEL: {"web_search": "always"}}}
 
 LITELLM_OFFLINE = [
     "LITELLM_LOCAL_MODEL_COST_MAP",
@@ -57,77 +55,27 @@ http {
 """
 
 
-@dataclass
-class Server:
-    name: str
-    port: int
-    command: list
+@dataclass(eq=False, kw_only=True)
+class Server(Process):
+    """A process that takes scripted questions."""
+
     bench: "Bench"
-    environ: dict = field(default_factory=dict)
     searches: bool = False
     search_tool: str = ""  # what a client must declare to be offered search
     admin_url: str = ""
 
     @property
-    def url(self):
-        return f"http://127.0.0.1:{self.port}"
-
-    @property
-    def log(self):
-        return self.bench.folder / f"{self.name}.log"
-
-    async def start(self):
-        inherited = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
-        environ = {**inherited, "HOME": str(self.bench.folder), **self.environ}
-        with self.log.open("a") as log:
-            command = map(str, self.command)
-            self.process = psutil.Popen(list(command), cwd=ROOT, env=environ, stdout=log, stderr=log)
-        self.connect()
-        await until(self.answers, f"{self.name} to start", timeout_s=180)
-
-    def connect(self):
-        headers = {"Authorization": f"Bearer {KEY}"}
-        self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers)
-
-    async def answers(self):
-        if self.process.poll() is not None:
-            raise RuntimeError(f"{self.name} has exited:\n{self.log.read_text()[-2000:]}")
-        with contextlib.suppress(aiohttp.ClientError):
-            async with self.session.get(f"{self.url}/v1/models") as reply:
-                return reply.ok
-        return False
-
-    async def stop(self):
-        """Gives the exit status."""
-        await self.session.close()
-        if self.process.poll() is None:
-            self.process.terminate()
-            try:
-                self.process.wait(15)
-            except psutil.TimeoutExpired:
-                self.process.kill()
-        return self.process.wait()
-
-    def cpu_seconds(self):
-        """Of all its threads, from the scheduler's nanosecond clock: /proc counts in steps of 10 ms."""
-        clock = ctypes.c_int()
-        ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock))
-        return time.clock_gettime(clock.value)
-
-    def memory(self):
-        return self.process.memory_info().rss
-
-    def peak_memory(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+    def is_sidecar(self):
+        return bool(self.admin_url)
 
     async def ask(self, script):
         return await Exchange.prepare(script, tool=self.search_tool).run(self)
 
     def check(self, exchanges):
         for exchange in exchanges:
-            exchange.check(exchange.script.searches if self.searches else 0)
-            exchange.expect(exchange.offered or self.name != "sidecar")  # merely relaying would flatter it
+            # A baseline may be older than links.
+            exchange.check(exchange.script.searches if self.searches else 0, links=self.name == "sidecar")
+            exchange.expect(exchange.offered or not self.is_sidecar, "it was merely relayed")
 
 
 class Bench:
@@ -136,7 +84,7 @@ class Bench:
     def __init__(self, folder, stack):
         self.folder, self.stack = folder, stack
         port = unused_port()
-        self.backend = Server("backend", port, [sys.executable, "-m", "benchmarks.backend", port], self)
+        self.backend = self.server("backend", port, [sys.executable, "-m", "benchmarks.backend", port])
 
     async def start(self, server):
         self.stack.push_async_callback(server.stop)
@@ -153,31 +101,34 @@ class Bench:
 
         await until(all_held, f"{streams} open streams")
 
-    def sidecar(self, *more_search_urls):
-        port, admin_port = unused_port(), unused_port()
-        command = [SIDECAR, "serve", "--upstream", self.backend.url, "--data-dir", self.folder / "data"]
-        command += ["--port", port, "--admin-port", admin_port]
+    def server(self, name, port, command, **fields):
+        fields = {"folder": self.folder, "headers": {"Authorization": f"Bearer {KEY}"}} | fields
+        return Server(name, port, command, bench=self, **fields)
+
+    def sidecar(self, *more_search_urls, settings=READ_PAGES, name="sidecar", checkout=ROOT):
+        port, admin_port, folder = unused_port(), unused_port(), Path(tempfile.mkdtemp(dir=self.folder))
+        command = sidecar_command(folder, port, admin_port, {"upstream": self.backend.url, **settings})
         command += [f"--search={url}" for url in (self.backend.url, *more_search_urls)]
-        environ, admin_url = {"SIDECAR_ADMIN_TOKEN": KEY}, f"http://127.0.0.1:{admin_port}"
-        return Server("sidecar", port, command, self, environ, searches=True, admin_url=admin_url)
+        fields = {"environ": {"SIDECAR_ADMIN_TOKEN": KEY}, "admin_url": f"http://127.0.0.1:{admin_port}"}
+        return self.server(name, port, command, folder=folder, checkout=checkout, searches=True, **fields)
 
     def relay(self):
         port = unused_port()
-        return Server("relay", port, [sys.executable, "-m", "benchmarks.relay", port, self.backend.url], self)
+        return self.server("relay", port, [sys.executable, "-m", "benchmarks.relay", port, self.backend.url])
 
     def litellm(self):
         port, config = unused_port(), self.folder / "litellm.yaml"
         config.write_text(LITELLM_CONFIG.replace("BACKEND", self.backend.url))
-        command = [installed("litellm"), "--config", config, "--host", "127.0.0.1", "--port", port]
+        command = [parts.litellm(), "--config", config, "--host", "127.0.0.1", "--port", port]
         environ = dict.fromkeys(LITELLM_OFFLINE, "True") | {"LITELLM_MASTER_KEY": KEY}
-        return Server("LiteLLM", port, command, self, environ, searches=True, search_tool="litellm_web_search")
+        return self.server("LiteLLM", port, command, environ=environ, searches=True, search_tool="litellm_web_search")
 
     def vllm_router(self):
         port = unused_port()
-        command = [installed("vllm-router"), "--worker-urls", self.backend.url, "--policy", "round_robin"]
+        command = [parts.vllm_router(), "--worker-urls", self.backend.url, "--policy", "round_robin"]
         command += ["--host", "127.0.0.1", "--port", port]
         command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", unused_port()]
-        return Server("vllm-router", port, command, self)
+        return self.server("vllm-router", port, command)
 
     def nginx(self):
         program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
@@ -186,7 +137,7 @@ class Bench:
         port, config = unused_port(), self.folder / "nginx.conf"
         backend = f"127.0.0.1:{self.backend.port}"
         config.write_text(NGINX_CONFIG.replace("BACKEND", backend).replace("PORT", str(port)))
-        return Server("nginx", port, [program, "-p", self.folder, "-e", "stderr", "-c", config], self)
+        return self.server("nginx", port, [program, "-p", self.folder, "-e", "stderr", "-c", config])
 
 
 @contextlib.asynccontextmanager
@@ -197,21 +148,3 @@ async def open_bench():
         bench = Bench(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-bench-"))), stack)
         await bench.start(bench.backend)
         yield bench
-
-
-def installed(name):
-    """A peer's command, from a virtual environment of its own."""
-    venv = ROOT / ".parts" / name
-    if not (venv / "bin" / name).exists():
-        print(f"Installing {PACKAGES[name]} in {venv}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin/pip", "install", "-q", PACKAGES[name]], check=True)
-    return venv / "bin" / name
-
-
-async def until(condition, what, timeout_s=60):
-    deadline = time.monotonic() + timeout_s
-    while not await condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout_s} s for {what}")
-        await asyncio.sleep(0.01)

@@ -6,24 +6,25 @@ import time
 from functools import partial
 from statistics import median
 
-from benchmarks.cases import GAP_MS, OURS, Case, conversation, cpu_per_token, open_streams
+from benchmarks.cases import OURS, SIDECARS, Case, open_streams
 from benchmarks.client import Exchange, WrongAnswer
+from benchmarks.measures import conversation, cpu_per_token, watched_stream
+from benchmarks.process import SIDECAR
 from benchmarks.report import Figure, Target
 from benchmarks.script import Script
-from benchmarks.servers import SIDECAR
+from benchmarks.servers import NO_PAGES
 
 MB = 10**6
 SHAPES = {
     "chat": ["llama.cpp", "Ollama", "SGLang", "usage in each frame", "logprobs", "reasoning", "arguments"],
-    "responses": ["vLLM", "llama.cpp", "reasoning", "arguments", "searched"],
-    "messages": ["vLLM", "reasoning", "arguments", "searched"],
-    "ollama": ["Ollama", "reasoning", "searched"],
+    "responses": ["vLLM", "llama.cpp", "reasoning", "arguments"],
+    "messages": ["vLLM", "reasoning", "arguments"],
+    "ollama": ["Ollama", "reasoning"],
 }
 # The shapes that are not named after a server, and their rows' labels.
 VARIANTS = {
     "reasoning": ("reasoning", {"kind": "reasoning"}),
     "arguments": ("arguments of a client's tool", {"kind": "arguments"}),
-    "searched": ("after a search", {"searches": 1}),
 }
 ADMIN_PATHS = ["/metrics", "/", "/providers", "/models", "/audit"]
 
@@ -37,16 +38,12 @@ def shape_case(api, shape):
 
 async def beside_a_stream(proxy, work):
     """The time and memory that `work` takes, and the longest that it holds up another client's token."""
-    witness = Exchange.prepare(Script(tokens=30_000, gap_ms=GAP_MS))
-    watching = asyncio.create_task(witness.run(proxy))
-    await asyncio.sleep(0.2)
-    before, started = proxy.memory(), time.perf_counter()
-    await work
-    elapsed = time.perf_counter() - started
-    await asyncio.sleep(0.2)
-    watching.cancel()
-    gaps = [later - at for at, later in itertools.pairwise(witness.arrivals) if later > started]
-    return [elapsed, proxy.peak_memory() - before, max(gaps) - GAP_MS / 1000]
+    async with watched_stream(proxy) as worst_stall:
+        before, started = proxy.memory(), time.perf_counter()
+        await work
+        elapsed = time.perf_counter() - started
+        await asyncio.sleep(0.2)
+        return [elapsed, proxy.peak_memory() - before, worst_stall()]
 
 
 async def large_exchange(proxy, script, history=()):
@@ -57,7 +54,7 @@ async def large_exchange(proxy, script, history=()):
 
 
 async def long_answer(proxy, tokens):
-    return await large_exchange(proxy, Script(tokens=tokens, searches=1))
+    return await large_exchange(proxy, Script(tokens=tokens, searches=1, marks=True))
 
 
 async def long_conversation(proxy, size):
@@ -90,7 +87,7 @@ def large_case(name, label, measure, size):
         Figure(f"{label}: added memory", "MB"),
         Figure(f"{label}: stall of another stream", "ms"),
     ]
-    return Case(f"large-{name}", lambda proxy: measure(proxy, size), figures, OURS, once=True, fresh=True)
+    return Case(f"large-{name}", lambda proxy: measure(proxy, size), figures, OURS, NO_PAGES, once=True)
 
 
 async def start_up(proxy):
@@ -102,7 +99,8 @@ async def start_up(proxy):
 
 async def help_time(proxy):
     started = time.perf_counter()
-    process = await asyncio.create_subprocess_exec(SIDECAR, "--help", stdout=asyncio.subprocess.PIPE)
+    environ = {"PYTHONPATH": str(proxy.checkout)}
+    process = await asyncio.create_subprocess_exec(SIDECAR, "--help", stdout=asyncio.subprocess.PIPE, env=environ)
     text, _ = await process.communicate()
     if b"serve" not in text:
         raise WrongAnswer(f"--help printed {text!r}")
@@ -135,6 +133,6 @@ WIDE = [
     large_case("upload-more", "10 GB upload", large_upload, 10_000 * MB),
     open_streams("open-streams", 2000),
     Case("start", start_up, [Figure("start-up, to the first reply", "ms")], OURS),
-    Case("help", help_time, [Figure("`sidecar --help`", "ms")], ("sidecar",)),
-    Case("admin", admin_times, [Figure(f"admin `GET {path}`", "ms") for path in ADMIN_PATHS], ("sidecar",)),
+    Case("help", help_time, [Figure("`sidecar --help`", "ms")], SIDECARS),
+    Case("admin", admin_times, [Figure(f"admin `GET {path}`", "ms") for path in ADMIN_PATHS], SIDECARS),
 ]

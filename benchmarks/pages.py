@@ -1,0 +1,42 @@
+"""The stand-in's result pages. As on real sites, most of a page is script and menus, and a tenth is its article."""
+
+import random
+from functools import cache
+
+FACT = b"the harbourmaster expects a spring tide"
+SYLLABLES = ["ba", "ren", "to", "mi", "sal", "ku", "dor", "ve", "lin", "o", "stra", "pe", "gan", "ish", "u"]
+COMMON_WORDS = ["the", "of", "and", "a", "in", "to", "is", "that", "tides", "water"]
+
+
+def page(kb, site, search):
+    """One sentence in the middle of the article answers this search, and no snippet has it."""
+    before, after = _halves(kb, site)
+    return b"%b<p>For tides %b, %b at pier %b.</p>%b" % (before, search.encode(), FACT, site.encode(), after)
+
+
+@cache
+def _halves(kb, site):
+    dice, size = random.Random(site), kb * 1000
+
+    def words(count):
+        rare = ("".join(dice.choices(SYLLABLES, k=dice.randint(1, 4))) for _ in range(count))
+        return " ".join(dice.choice([word, word, dice.choice(COMMON_WORDS)]) for word in rare)
+
+    def fill(share, make):
+        pieces, length = [], 0
+        while length < size * share:
+            pieces.append(make())
+            length += len(pieces[-1])
+        return "".join(pieces)
+
+    def paragraph():
+        return f"<p>{' '.join(f'{words(dice.randint(8, 24)).capitalize()}.' for _ in range(4))}</p>\n"
+
+    def link():
+        return f'<li class="menu-item"><div class="card"><a href="/{words(1)}"><span>{words(3)}</span></a></div></li>'
+
+    script = fill(0.5, lambda: f'window.state.push({{"id": {dice.randrange(10**9)}, "label": "{words(4)}"}});')
+    before = f'<!doctype html><html lang="en"><head><title>Tide table</title><script>{script}</script></head><body>'
+    before += f"<nav><ul>{fill(0.2, link)}</ul></nav><main><article>{fill(0.05, paragraph)}"
+    after = f"{fill(0.05, paragraph)}</article></main><footer><ul>{fill(0.2, link)}</ul></footer></body></html>"
+    return before.encode(), after.encode()
