@@ -28,11 +28,12 @@ test-deploy: .venv/.test .venv/.deploy  ## deploy/ and grafana/, against real Pr
 soak: .venv/.test
 	$(BIN)/python -m benchmarks.soak
 
-bench: .venv/.test  ## PEERS=1 adds LiteLLM, vllm-router and nginx
-	$(BIN)/python -m benchmarks $(if $(PEERS),--peers) $(ARGS)
+bench: .venv/.test  ## PEERS=1 adds LiteLLM, vllm-router and nginx; BASELINE=PATH adds another checkout
+	$(BIN)/python -m benchmarks $(if $(PEERS),--peers) $(if $(BASELINE),--baseline '$(BASELINE)') $(ARGS)
 
-eval: .venv/.test  ## UPSTREAM=… MODEL=… adds the figures that need a model
-	$(BIN)/python -m evals $(if $(UPSTREAM),--upstream '$(UPSTREAM)' --model '$(MODEL)') $(ARGS)
+eval: .venv/.test  ## DATA=FILE; UPSTREAM=… MODEL=… asks a real model, and PEERS=1 Open WebUI too
+	$(BIN)/python -m evals $(if $(DATA),--data '$(DATA)') $(if $(PEERS),--peers) \
+		$(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(if $(MODEL),--model '$(MODEL)') $(ARGS)
 
 .venv/.run: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ MODEL = "smollm2"  # with a template that has tools
 STOCK_MODEL = "smollm2-stock"  # with its own template, which has none
 TEMPLATES = parts.HERE / "templates"
 PAGES_WITH_ANY_WORD = """
-    select * from pages where pages match '"' || replace(replace(:query, '"', ''), ' ', '" OR "') || '"'
+    select {} from pages where pages match '"' || replace(replace(:query, '"', ''), ' ', '" OR "') || '"'
     order by rank"""
 
 
@@ -124,8 +124,8 @@ def llama_cpp(gguf, model=MODEL):
 
 
 @contextmanager
-def searx(folder, pages):
-    """searx with one offline engine, over these rows of (title, URL, snippet)."""
+def searx(folder, pages, columns="*"):
+    """searx with one offline engine, over these rows of (title, URL, content). It returns `columns` of each."""
     program = parts.searx()
     database = folder / "pages.db"
     with closing(sqlite3.connect(database)) as connection, connection:
@@ -143,7 +143,7 @@ def searx(folder, pages):
             "categories": "general, news",
             "result_template": "default.html",
             "database": str(database),
-            "query_str": PAGES_WITH_ANY_WORD.strip(),
+            "query_str": PAGES_WITH_ANY_WORD.strip().format(columns),
         }
     ]
     path = folder / "searx.yml"

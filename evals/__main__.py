@@ -1,0 +1,64 @@
+"""How good are the evidence, the answers and the decision to search? evals/README.md has the method."""
+
+import argparse
+import asyncio
+import random
+import sys
+from pathlib import Path
+
+from evals import answers, dataset, decision, evidence
+from evals.harness import ChatFailed
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_options():
+    parser = argparse.ArgumentParser("python -m evals", description=__doc__)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--data", type=Path, metavar="FILE", help="questions and pages, as evals.make_data writes")
+    source.add_argument("--decision", choices=decision.HALVES, help="test the decision to search, on these messages")
+    parser.add_argument("--questions", type=positive, metavar="N", help="ask only so many; always the same ones")
+    parser.add_argument("--evidence-chars", type=positive, metavar="N", help="default: the sidecar's")
+    parser.add_argument("--verbose", action="store_true", help="with no model, print what each search hands over")
+    model = parser.add_argument_group("with a real model")
+    model.add_argument("--upstream", metavar="URL", help="its key, if any, is read from UPSTREAM_API_KEY")
+    model.add_argument("--model")
+    model.add_argument("--function-calling", choices=["true", "prompt"], help="default: the sidecar finds out")
+    model.add_argument("--max-tokens", type=positive, metavar="N", help="default: 200, or 40 for the decision")
+    model.add_argument("--contenders", nargs="+", choices=answers.CONTENDERS, default=["none", "sidecar", "online"])
+    model.add_argument("--peers", action="store_true", help="add open-webui to the contenders")
+    options = parser.parse_args()
+
+    if bool(options.upstream) != bool(options.model):
+        parser.error("--upstream and --model go together")
+    if (options.decision or options.peers) and not options.upstream:
+        parser.error("--decision and --peers need --upstream and --model")
+    if options.peers and "open-webui" not in options.contenders:
+        options.contenders.append("open-webui")
+    options.max_tokens = options.max_tokens or (40 if options.decision else 200)
+    return options
+
+
+def choose_eval(options):
+    if options.decision:
+        return decision.run(options)
+    try:
+        everything = dataset.load(options.data)
+    except (OSError, EOFError, ValueError) as error:
+        sys.exit(f"Cannot read {options.data}: {error}")
+    if not everything:
+        sys.exit(f"{options.data} holds no questions")
+    # A file may be sorted by language, so its first questions are no fair sample.
+    questions = random.Random(0).sample(everything, len(everything))[: options.questions]
+    return answers.run(questions, everything, options) if options.upstream else evidence.run(questions, options)
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(choose_eval(parse_options()))
+    except ChatFailed as error:
+        sys.exit(f"A request failed with {error}")

@@ -1,0 +1,135 @@
+"""With a real model and real searx: who answers rightly, with a citation, for how many tokens and seconds?"""
+
+import asyncio
+import re
+import tempfile
+import time
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+import aiohttp
+
+from evals.harness import REFERENCES, ChatFailed, chat, print_table, share, sidecar
+from evals.meter import Meter
+from evals.web import Web
+from tests.real import parts, servers
+
+CHAT = "/v1/chat/completions"
+# The engine ranks whole pages, and shows 160 characters of each, as SearXNG does.
+SEARX_COLUMNS = "title, url, substr(snippet(pages, 2, '', '', '', 28), 1, 160) as content"
+
+
+class Record(NamedTuple):
+    right: bool
+    cited: bool
+    read: bool
+    failed: bool
+    prompt_tokens: int
+    seconds: float
+
+
+def message(completion):
+    return completion["choices"][0]["message"]
+
+
+# A contender yields `ask`, which takes a question and gives the answer and whether it cites a page that was found.
+
+
+@asynccontextmanager
+async def no_search(upstream, engine, options):
+    async def ask(text):
+        completion = await chat(session, upstream + CHAT, options.model, text, max_tokens=options.max_tokens)
+        return message(completion)["content"], False
+
+    async with aiohttp.ClientSession() as session:
+        yield ask
+
+
+@asynccontextmanager
+async def through_sidecar(upstream, engine, options, suffix=""):
+    async def ask(text):
+        model = options.model + suffix
+        reply = message(await chat(proxy.session, proxy.url + CHAT, model, text, max_tokens=options.max_tokens))
+        return reply["content"], bool(reply.get("annotations"))
+
+    async with sidecar(upstream, engine, options) as proxy:
+        yield ask
+
+
+@asynccontextmanager
+async def open_webui(upstream, engine, options):
+    """Its own search, in the mode that needs no tool calls: it writes queries, reads, embeds and picks chunks."""
+
+    async def ask(text):
+        fields = {"features": {"web_search": True}, "params": {"function_calling": "legacy"}, "stream": False}
+        completion = await chat(
+            session, f"{url}/api/chat/completions", options.model, text, max_tokens=options.max_tokens, **fields
+        )
+        answer = message(completion)["content"] or ""
+        urls = {chunk["source"] for source in completion.get("sources", ()) for chunk in source["metadata"]}
+        marked = any(1 <= int(number) <= len(urls) for number in re.findall(r"\[(\d+)[\],]", answer))
+        return answer, marked or not urls.isdisjoint(REFERENCES.findall(answer))
+
+    model = parts.download("Xenova/all-MiniLM-L6-v2", parts.PARTS / "minilm", "tokenizer.json", "onnx/model.onnx")
+    port = servers.free_port()
+    embeddings = f"http://127.0.0.1:{port}"
+    command = [parts.open_webui().with_name("python"), Path(__file__).with_name("embeddings.py"), model, port]
+    with tempfile.TemporaryDirectory() as home, servers.running("embeddings", command, embeddings):
+        webui = servers.open_webui(Path(home), embeddings_url=embeddings, openai_url=upstream, searxng_url=engine)
+        async with in_thread(webui) as (url, token), aiohttp.ClientSession() as session:
+            session.headers["Authorization"] = f"Bearer {token}"
+            yield ask
+
+
+@asynccontextmanager
+async def in_thread(server):
+    """Starts a server off the event loop, which must answer its first requests."""
+    with ExitStack() as stack:
+        yield await asyncio.to_thread(stack.enter_context, server)
+
+
+CONTENDERS = {
+    "none": ("no search", no_search),
+    "sidecar": ("the sidecar, as the model decides", through_sidecar),
+    "online": ("the sidecar, asked to search", partial(through_sidecar, suffix=":online")),
+    "open-webui": ("Open WebUI's own search", open_webui),
+}
+
+
+async def run(questions, all_questions, options):
+    rows = []
+    async with Web().serving() as site, Meter(options.upstream).serving() as meter:
+        pages = {page.text: page for question in all_questions for page in question.pages}.values()
+        index = [(page.title, site.publish(page), page.text) for page in pages]
+        with tempfile.TemporaryDirectory() as folder, servers.searx(Path(folder), index, SEARX_COLUMNS) as engine:
+            for name in options.contenders:
+                label, contender = CONTENDERS[name]
+                async with contender(meter.url, engine, options) as ask:
+                    await ask("Hello")  # loads the model, and shows the sidecar whether its template has tools
+                    records = [await measure(name, ask, question, meter, site) for question in questions]
+                rows.append([label, *summary(records)])
+    head = ["", "Right", "With a checked citation", "Read pages", "Failed", "Prompt tokens", "Seconds"]
+    print_table(head, rows)
+
+
+async def measure(name, ask, question, meter, site):
+    meter.prompt_tokens = site.reads = 0
+    started, failed = time.perf_counter(), False
+    try:
+        answer, cited = await ask(question.question)
+    except ChatFailed as error:
+        answer, cited, failed = str(error), False, True
+    seconds = time.perf_counter() - started
+    right = not failed and question.is_answered_in(REFERENCES.sub(" ", answer or ""))
+    verdict = ("FAILED" if failed else "right" if right else "wrong") + (", cited" if cited else "")
+    print(f"{name}: {question.question} {question.answers}")
+    print(f"  {verdict}, {meter.prompt_tokens:,} tokens, {seconds:.1f} s: {answer!r}", flush=True)
+    return Record(right, cited, site.reads > 0, failed, meter.prompt_tokens, seconds)
+
+
+def summary(records):
+    right, cited, read, failed, tokens, seconds = zip(*records, strict=True)
+    return [share(right), share(cited), sum(read), sum(failed), f"{mean(tokens):,.0f}", f"{mean(seconds):.1f}"]

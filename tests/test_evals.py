@@ -1,0 +1,64 @@
+"""The evals' own rules. A wrong one would flatter or wrong every figure."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from evals import dataset, decision
+from evals.dataset import Page, Question
+
+
+def run(module, *arguments):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("lang", "answer", "text", "found"),
+    [
+        ("en", "The Blood Moon", "a blood-moon, they say", True),
+        ("en", "Iran", "an Iranian ship", False),
+        ("en", "79%", "in 1979", False),
+        ("en", "?", "anything?", False),
+        ("hi", "कम", "कमी", False),
+        ("zh", "1685", "于1685年颁布", True),
+    ],
+)
+def test_an_answer_counts_only_as_whole_words(lang, answer, text, found):
+    assert Question("1", lang, "", [answer], []).is_answered_in(text) is found
+
+
+def test_the_decision_tests_halves_are_balanced_and_share_nothing():
+    tuning, held_out = (dict(decision.messages(half)) for half in ("tuning", "held_out"))
+    assert [(len(half), sum(half.values())) for half in (tuning, held_out)] == [(64, 32), (64, 32)]
+    assert tuning.keys().isdisjoint(held_out)
+
+
+def test_a_second_file_leaves_out_the_questions_of_the_first(tmp_path):
+    for lang in "de", "en":
+        entries = [{"id": str(n), "question": f"{lang} {n}?", "answers": [{"text": f"pier {n}"}]} for n in range(6)]
+        articles = [{"paragraphs": [{"context": f"At pier {entry['id']}.", "qas": [entry]}]} for entry in entries]
+        (tmp_path / f"xquad.{lang}.json").write_text(json.dumps({"data": articles}))
+    first, second = tmp_path / "first.jsonl.gz", tmp_path / "second.jsonl"
+    run("evals.make_data", "xquad", tmp_path, first, "--questions", 2)
+    run("evals.make_data", "xquad", tmp_path, second, "--exclude", first)
+    questions = dataset.load(first) + dataset.load(second)
+    assert sorted(question.id for question in questions) == list("012345")
+    assert [question.lang for question in questions] == ["de", "en"] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads another process's CPU clock")
+def test_only_the_text_handed_over_counts(tmp_path):
+    pages = [Page("Ferries", "The ferry leaves from Tarn.", "The ferry leaves from Tarn.")]
+    questions = [
+        Question("1", "en", "Where does the ferry leave from?", ["Tarn"], pages),
+        Question("2", "de", "Does the ferry leave from Kestrel?", ["Kestrel"], pages),  # only in the query
+        Question("3", "de", "How many ferries are there?", ["1"], pages),  # only in a source's number and URL
+    ]
+    dataset.save(tmp_path / "data.jsonl", questions)
+    table = run("evals", "--data", tmp_path / "data.jsonl")
+    assert "| en | 1/1" in table
+    assert "| de | 0/2" in table
