@@ -4,12 +4,20 @@ msgspec keeps integers of any size, such as a `seed`. It refuses lone surrogates
 clients and model servers do send, so those rare documents take the standard library's slower road.
 """
 
+import gc
 import json
 from typing import Any
 
 import msgspec
 
 Json = dict[str, Any]
+
+MAX_DEPTH = 200
+MAX_VALUES = 250_000
+# A value brings at most three marks: its key, its opening bracket or quote, and a comma. Each takes a byte or more.
+_MAX_MARKS = SAFE_BYTES = 3 * MAX_VALUES
+_NOT_MARKS = bytes(set(range(256)) - set(b'"[{,'))
+_SCAN_BYTES = 2**18
 
 _decode = msgspec.json.Decoder().decode
 _decode_shallow = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | Json | str | int | float | bool | None]).decode
@@ -41,6 +49,38 @@ def loads_sparing(data: bytes, key: str) -> Any:
         if name != key and isinstance(value, list):
             fields[name] = [loads(item) for item in value]
     return fields
+
+
+def loads_bounded(data: bytes) -> tuple[Any, int]:
+    """As `loads`, with the count of values. Raises ValueError past MAX_DEPTH or MAX_VALUES."""
+    value = loads(data)
+    level, count = [value], 1
+    for _ in range(MAX_DEPTH + 1):
+        level = gc.get_referents(*level)  # the items of every list and dict among them, in one call
+        count += len(level)
+        if count > MAX_VALUES:
+            raise ValueError("JSON has too many values")
+        if not level:
+            return value, count
+    raise ValueError("JSON is nested too deeply")
+
+
+def check_before_loading(data: bytes) -> None:
+    """Raises ValueError if `data` is sure to be past MAX_VALUES. Up to SAFE_BYTES there is no need to ask.
+
+    Parsed, `[{},{},...]` takes 24 times its size. This builds no value, and lets other threads run between pieces.
+    """
+    if b"\0" in data[:4]:
+        raise ValueError("JSON is not UTF-8")
+    marks, in_string, escape = 0, 0, b""
+    for start in range(0, len(data), _SCAN_BYTES):
+        piece = (escape + data[start : start + _SCAN_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        parts = piece.translate(None, _NOT_MARKS).split(b'"')  # in turn outside and inside a string
+        marks += sum(map(len, parts[in_string::2])) + (len(parts) - in_string) // 2
+        in_string = (in_string + len(parts) - 1) % 2
+        if marks > _MAX_MARKS:
+            raise ValueError("JSON has too many values")
 
 
 def dumps(value: Any) -> bytes:

@@ -28,6 +28,7 @@ class Services:
     loopback_listener: bool = True
     draining: bool = False
     active: int = 0
+    buffered: int = 0  # bytes of `max_buffered_mb` in use, written by RequestBody
 
     async def reload(self) -> None:
         """Raises, and changes nothing, if the settings cannot be read."""

@@ -1,9 +1,11 @@
 import json
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sidecar import jsonio
 from sidecar.jsonio import dumps, loads
 from tests.protocols.strategies import JSON
 
@@ -30,3 +32,26 @@ def test_bytes_are_read_as_the_standard_library_reads_them_or_refused(data):
 def test_endless_nesting_is_a_value_error():
     with pytest.raises(ValueError, match="nested too deeply"):
         loads(b"[" * 100_000)
+
+
+def _count(value):
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(_count, items))
+
+
+def _marks(value):
+    if isinstance(value, dict):
+        return max(len(value), 1) + len(value) + sum(map(_marks, value.values()))
+    return max(len(value), 1) + sum(map(_marks, value)) if isinstance(value, list) else isinstance(value, str)
+
+
+@given(JSON, st.text('\\"[{,n'), st.integers(1, 9))
+def test_values_are_counted_rightly_wherever_the_scan_is_cut(value, text, size):
+    value = [text, value, text]
+    data = json.dumps(value).encode()
+    assert jsonio.loads_bounded(data)[1] == _count(value)
+    assert _marks(value) <= 3 * _count(value)
+    with mock.patch.multiple(jsonio, _SCAN_BYTES=size, _MAX_MARKS=_marks(value)):
+        jsonio.check_before_loading(data)
+        with pytest.raises(ValueError, match="too many"):
+            jsonio.check_before_loading(data + b",")

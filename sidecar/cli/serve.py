@@ -20,11 +20,13 @@ from sidecar.cli.options import Listening
 from sidecar.cli.terminal import Failure
 from sidecar.config import Settings
 from sidecar.config.loader import ConfigError
+from sidecar.server.middleware import stall_middleware
 from sidecar.services import SERVICES, Services
 from sidecar.store import StoreError
 from sidecar.upstream import is_loopback
 
 BACKLOG = 8192  # the kernel lowers it to its own limit
+IDLE_S = 65  # for a request's headers to arrive; load balancers keep an idle connection for 60 s
 log = structlog.get_logger()
 
 
@@ -73,7 +75,9 @@ async def start(
             site, url = await stack.enter_async_context(listen(app, listening.host, listening.port))
         except StoreError as error:
             raise Failure(str(error)) from None
-        admin = listen(create_admin_app(app), listening.admin_host, listening.admin_port, "--admin-")
+        admin_app = create_admin_app(app)
+        admin_app.middlewares.append(stall_middleware)
+        admin = listen(admin_app, listening.admin_host, listening.admin_port, "--admin-")
         _, admin_url = await stack.enter_async_context(admin)
         yield Running(app[SERVICES], url, admin_url, site)
 
@@ -83,7 +87,7 @@ async def listen(
     app: web.Application, host: str, port: int, flag_prefix: str = "--"
 ) -> AsyncIterator[tuple[web.TCPSite, URL]]:
     # Running answers have had their grace period by the time that the runner is cleaned up.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.25)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.25, keepalive_timeout=IDLE_S)
     try:
         await runner.setup()
         site = web.TCPSite(runner, host, port, backlog=BACKLOG)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads
-from sidecar.protocols.blobs import MIN_BYTES, Blobs
+from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.opening import Passes
 from sidecar.protocols.round import Round, drained
 from sidecar.protocols.token_limits import dependent_limits
@@ -48,13 +48,8 @@ class Exchange(ABC):
         self.out: list[bytes] = []
 
     @classmethod
-    def parse(cls, raw: bytes) -> Self | None:
-        """None for a body that is no JSON object."""
-        blobs = Blobs(raw) if len(raw) > MIN_BYTES else None
+    def parse(cls, raw: bytes, body: Json, blobs: Blobs | None) -> Self | None:
         try:
-            body = cls.decode_large(blobs.slim) if blobs else loads(raw)
-            if not isinstance(body, dict):
-                return None
             exchange = cls(raw, body)
         except ValueError:
             return None

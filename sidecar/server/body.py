@@ -1,9 +1,30 @@
-"""Reading a request's body within its limit."""
+"""Reading a request's body, within limits on its size, the memory that it takes and the time that it takes."""
 
 import asyncio
 import zlib
+from collections.abc import Iterator
+from time import monotonic
+from typing import Self
 
+import structlog
 from aiohttp import web
+
+from sidecar import jsonio
+from sidecar.protocols.blobs import MIN_BYTES, Blobs
+from sidecar.services import Services
+
+MB = 2**20
+ROOM_WAIT_S = 3
+STALL_S = 30
+STALL_WHILE_STOPPING_S = 2
+PROGRESS_BYTES = 1000  # a body that brings less than this has stalled
+
+_COPIES = 4  # of a text: as it came, parsed, CPython's UTF-8 cache of that, and encoded again
+_ALWAYS_FITS = MB // 4  # no more than a connection's own buffers, so large bodies never keep short requests out
+_VALUE_BYTES = 150
+_CHECK_EVERY_S = 0.5
+
+log = structlog.get_logger()
 
 
 class BadBody(Exception):
@@ -12,38 +33,163 @@ class BadBody(Exception):
         self.status = status
 
 
-async def read_body(request: web.Request, max_mb: int) -> bytes:
-    limit = max_mb * 2**20
-    if (request.content_length or 0) > limit:
-        raise _too_large(max_mb)
-    if not request.can_read_body:  # an earlier middleware has read it
-        return await request.read()
-    chunks, size = [], 0
-    try:
-        while chunk := await request.content.readany():
-            size += len(chunk)
-            if size > limit:
-                raise _too_large(max_mb)
-            chunks.append(chunk)
-    except web.RequestPayloadError:
-        raise BadBody(400, "The request's body cannot be read.") from None
-    return b"".join(chunks)
+class RequestBody:
+    """A body and its share of `max_buffered_mb`, which is held until the `with` block ends.
+
+    Where `json` stays None the body is not JSON, or too odd to read: relay `sent`, for the model server to judge.
+    """
+
+    def __init__(self, request: web.Request, services: Services) -> None:
+        self.sent = b""  # as it came
+        self.raw = b""  # decompressed
+        self.json: jsonio.Json | None = None
+        self.blobs: Blobs | None = None  # the images and files that were lifted out of `json`
+        self._request = request
+        self._services = services
+        settings = services.live.current
+        self._max_mb = settings.max_body_mb
+        self._budget = max(settings.max_buffered_mb, _COPIES * settings.max_body_mb) * MB
+        self._held = 0
+        self._wait_left: float = ROOM_WAIT_S
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._forget_parse()
+        self.sent = b""
+        self._hold(0)
+
+    async def read(self) -> None:
+        """Raises BadBody."""
+        self.sent = await self._receive()
+        encoding = self._request.headers.get("Content-Encoding", "identity").lower()
+        try:
+            # Inside an application, its server has decompressed the body.
+            compressed = self._services.standalone and encoding != "identity"
+            self.raw = await self._inflate(encoding) if compressed else self.sent
+            await self._parse()
+        except (ValueError, zlib.error):
+            self._forget_parse()
+            self._hold(len(self.sent))
+
+    async def _receive(self) -> bytes:
+        request = self._request
+        self._check_size(request.content_length or 0)
+        if not request.can_read_body:  # an earlier middleware has read it
+            return await request.read()
+        chunks, size = [], 0
+        try:
+            # Only what has arrived counts, or a client could fill the budget by announcing a length.
+            while chunk := await request.content.readany():
+                size += len(chunk)
+                self._check_size(size)
+                await self._reserve(size)
+                chunks.append(chunk)
+        except web.RequestPayloadError:
+            raise BadBody(400, "The request's body cannot be read.") from None
+        return b"".join(chunks)
+
+    async def _inflate(self, encoding: str) -> bytes:
+        if encoding not in ("gzip", "deflate"):
+            raise ValueError("unknown encoding")
+        pieces, size = [], 0
+        for piece in _inflated(self.sent):
+            size += len(piece)
+            self._check_size(size)
+            await self._reserve(len(self.sent) + size)
+            pieces.append(piece)
+            await asyncio.sleep(0)  # other streams go on meanwhile
+        return b"".join(pieces)
+
+    async def _parse(self) -> None:
+        self.blobs = Blobs(self.raw) if len(self.raw) > MIN_BYTES else None
+        text = self.blobs.slim if self.blobs else self.raw
+        # A blob is held as it came, and in the request that we send. It is never parsed.
+        cost = (0 if self.raw is self.sent else len(self.sent)) + 2 * len(self.raw) + (_COPIES - 2) * len(text)
+        if len(text) > jsonio.SAFE_BYTES:
+            cost += await asyncio.to_thread(_extra_cost, text)
+        await self._reserve(cost)
+        parsed, values = jsonio.loads_bounded(text)
+        cost += values * _VALUE_BYTES
+        if not self._fits(cost):
+            del parsed  # it is not paid for, so it cannot stay while we wait
+            await self._reserve(cost)
+            parsed = jsonio.loads(text)
+        self._hold(cost)
+        if not isinstance(parsed, dict):
+            raise ValueError("not an object")
+        self.json = parsed
+
+    def _forget_parse(self) -> None:
+        self.raw, self.json, self.blobs = b"", None, None
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_mb * MB:
+            raise BadBody(413, f"The request's body is over the sidecar's limit of {self._max_mb} MB (max_body_mb).")
+
+    async def _reserve(self, size: int) -> None:
+        """Polls, so that a request that gives up has made room before the next one decides."""
+        if size > self._budget:
+            raise ValueError("it could never fit")
+        while not self._fits(size):
+            if self._wait_left <= 0:
+                raise BadBody(503, "The sidecar holds too many large requests (max_buffered_mb). Try again shortly.")
+            began = monotonic()
+            await asyncio.sleep(0.02)
+            self._wait_left -= monotonic() - began
+        self._hold(size)
+
+    def _fits(self, size: int) -> bool:
+        return size <= _ALWAYS_FITS or self._services.buffered - self._held + size <= self._budget
+
+    def _hold(self, size: int) -> None:
+        self._services.buffered += size - self._held
+        self._held = size
 
 
-async def inflate(body: bytes, encoding: str, max_mb: int) -> bytes | None:
-    """None for a body that we cannot decompress, which is then the upstream's to judge."""
-    if encoding.lower() not in ("gzip", "deflate"):
-        return None
-    limit = max_mb * 2**20
+def _extra_cost(text: bytes) -> int:
+    """Raises ValueError for a large text that must not be parsed. One emoji makes a string four bytes a character."""
+    jsonio.check_before_loading(text)
+    return 3 * len(text) if any(sign in text for sign in (b"\xf0", b"\\ud8", b"\\uD8")) else 0
+
+
+def _inflated(packed: bytes) -> Iterator[bytes]:
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either header
-    try:
-        inflated = await asyncio.to_thread(inflater.decompress, body, limit + 1)
-    except zlib.error:
-        return None
-    if len(inflated) > limit:
-        raise _too_large(max_mb)
-    return inflated if inflater.eof and not inflater.unused_data else None
+    for start in range(0, len(packed), MB):
+        rest = packed[start : start + MB]
+        while piece := inflater.decompress(rest, MB):
+            yield piece
+            rest = inflater.unconsumed_tail
+        if inflater.unused_data:
+            break
+    if not inflater.eof or inflater.unused_data:
+        raise ValueError("not one whole stream")
 
 
-def _too_large(max_mb: int) -> BadBody:
-    return BadBody(413, f"The request's body is over the sidecar's limit of {max_mb} MB (max_body_mb).")
+class StallGuard:
+    """Hangs up on a client whose body stops coming, whoever reads that body. Cancel it when the request ends."""
+
+    def __init__(self, request: web.Request, services: Services) -> None:
+        self._request = request
+        self._services = services
+        self._check_later(request.content.total_bytes, monotonic())
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _check_later(self, received: int, since: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_CHECK_EVERY_S, self._check, received, since)
+
+    def _check(self, received: int, since: float) -> None:
+        content, transport = self._request.content, self._request.transport
+        if content.is_eof() or not transport:
+            return
+        # While reading is paused, it is we or the model server who keep the client waiting.
+        if content.total_bytes >= received + PROGRESS_BYTES or not transport.is_reading():
+            self._check_later(content.total_bytes, monotonic())
+        elif monotonic() - since < (STALL_WHILE_STOPPING_S if self._services.draining else STALL_S):
+            self._check_later(received, since)
+        else:
+            log.info("dropped a client whose request body stopped coming", received_bytes=content.total_bytes)
+            transport.abort()

@@ -1,6 +1,7 @@
 """Who is calling."""
 
 import hashlib
+import re
 
 from aiohttp import web
 
@@ -12,6 +13,7 @@ USER = web.RequestKey("sidecar_user", str)
 """An application's own sign-in sets `request[USER]` to name the caller."""
 
 _MAX_CHARS = 200
+_DIGEST_ENDING = re.compile(r"…[0-9a-f]{32}\Z")
 _KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
 _PROJECT = ("x-sidecar-project", "OpenAI-Project")
 _CONVERSATION = ("x-sidecar-conversation", "X-OpenWebUI-Chat-Id")
@@ -23,17 +25,17 @@ def client_key(request: web.Request) -> str:
 
 
 def user_for_key(key: str) -> str:
-    return "key-" + hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
+    return "key-" + hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 async def identify(request: web.Request, settings: Settings, upstream: Upstream) -> Caller:
     user = request.get(USER, "")
     if not user and settings.users.identify_by == "header":
-        user = request.headers.get(settings.users.header, "")
+        user = _header_text(request.headers.get(settings.users.header, ""))
     elif not user and settings.users.identify_by == "api_key":
         user = await _key_holder(request, upstream)
     context = _first(request, _PROJECT), _first(request, _CONVERSATION)
-    return Caller(_tidy(str(user)), *context, signed_in=bool(request.get(USER)), key=client_key(request))
+    return Caller(_printable_name(str(user)), *context, signed_in=bool(request.get(USER)), key=client_key(request))
 
 
 def memory_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
@@ -57,8 +59,21 @@ async def _key_holder(request: web.Request, upstream: Upstream) -> str:
 
 
 def _first(request: web.Request, names: tuple[str, ...]) -> str:
-    return _tidy(next((request.headers[name] for name in names if name in request.headers), ""))
+    return _printable_name(_header_text(next((request.headers[name] for name in names if name in request.headers), "")))
 
 
-def _tidy(text: str) -> str:
-    return "".join(filter(str.isprintable, text[:_MAX_CHARS])).strip()
+def _header_text(value: str) -> str:
+    """Node and Python send a header as Latin-1, whose bytes aiohttp hands over as surrogates."""
+    try:
+        value.encode()
+    except UnicodeError:
+        return value.encode(errors="surrogateescape").decode("latin-1")
+    return value
+
+
+def _printable_name(name: str) -> str:
+    """An ordinary name stays as it is. Any other ends in its digest, so that no two names become one."""
+    if len(name) <= _MAX_CHARS and name.isprintable() and name == name.strip() and not _DIGEST_ENDING.search(name):
+        return name
+    ending = "…" + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
+    return "".join(filter(str.isprintable, name[: _MAX_CHARS - len(ending)])).strip() + ending

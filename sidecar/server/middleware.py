@@ -4,6 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sidecar.protocols import dialect_for
+from sidecar.server.body import StallGuard
 from sidecar.server.relay import relay
 from sidecar.server.visit import Visit
 from sidecar.services import SERVICES
@@ -21,8 +22,24 @@ async def search_middleware(request: web.Request, handler: Handler) -> web.Strea
             dialect = None
         elif isinstance(request.match_info.http_exception, web.HTTPNotFound) and under_v1:
             handler = relay
+    is_ours = services.standalone or dialect or handler is relay
+    guard = StallGuard(request, services) if is_ours and not request.content.is_eof() else None
     services.active += 1
     try:
         return await (Visit(request, services, dialect).serve() if dialect else handler(request))
     finally:
         services.active -= 1
+        if guard:
+            guard.cancel()
+
+
+@web.middleware
+async def stall_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """For the management port, which has no `search_middleware`."""
+    guard = StallGuard(request, request.config_dict[SERVICES])
+    try:
+        return await handler(request)
+    except ConnectionError:
+        return web.Response(status=499)  # the client has gone
+    finally:
+        guard.cancel()

@@ -55,7 +55,8 @@ def upstream_headers(request: web.Request, services: Services, also_drop: Collec
 
 
 def refusal(dialect: type[Exchange], status: int, message: str) -> web.Response:
-    return web.Response(status=status, body=dumps(dialect.error_body(status, message)), content_type="application/json")
+    body, headers = dumps(dialect.error_body(status, message)), {"Retry-After": "5"} if status == 503 else None
+    return web.Response(status=status, body=body, headers=headers, content_type="application/json")
 
 
 async def relay(request: web.Request) -> web.StreamResponse:

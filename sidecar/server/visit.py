@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 from sidecar.protocols.exchange import Exchange
 from sidecar.protocols.round import CUT_SHORT
 from sidecar.protocols.tools import SEARCH
-from sidecar.server.body import BadBody, inflate, read_body
+from sidecar.server.body import BadBody, RequestBody
 from sidecar.server.identity import identify, memory_scope
 from sidecar.server.ladder import Ladder, Rung
 from sidecar.server.lookups import Lookups
@@ -49,7 +49,8 @@ class Visit:
         status = 499  # the client left
         self._services.metrics.active += 1
         try:
-            response = await self._respond()
+            with RequestBody(self._request, self._services) as body:
+                response = await self._respond(body)
             status = response.status
             self._result = self._result or ("ok" if status < 400 else "refused" if status < 500 else "upstream_error")
             return response
@@ -66,17 +67,17 @@ class Visit:
             if self._exchange:
                 self._exchange.release()
 
-    async def _respond(self) -> web.StreamResponse:
+    async def _respond(self, body: RequestBody) -> web.StreamResponse:
         try:
-            sent = await read_body(self._request, self._settings.max_body_mb)
-            exchange = self._exchange = await self._understand(sent)
+            await body.read()
+            exchange = self._exchange = await self._understand(body)
             if exchange and is_offered(exchange, self._request.headers, self._settings):
                 if refusal_key(exchange.api, exchange.body) not in self._services.upstream.tool_refusals:
                     return await self._converse(exchange)
                 self._fallbacks.append("refuses_tools")
             if exchange and exchange.raw is None:
                 return await self._pass_on(exchange.plain(), OF_THE_BYTES)
-            return await self._pass_on(sent)
+            return await self._pass_on(body.sent)
         except BadBody as error:
             return refusal(self._dialect, error.status, str(error))
         except UpstreamError as error:
@@ -85,13 +86,9 @@ class Visit:
                 return await self._stream.end(self._exchange.error_event(str(error)))
             return refusal(self._dialect, 502, str(error))
 
-    async def _understand(self, sent: bytes) -> Exchange | None:
+    async def _understand(self, body: RequestBody) -> Exchange | None:
         """None for a body that is no request of this API. Whether it is wrong is for the upstream to say."""
-        raw: bytes | None = sent
-        encoding = self._request.headers.get("Content-Encoding", "identity")
-        if self._services.standalone and encoding != "identity":
-            raw = await inflate(sent, encoding, self._settings.max_body_mb)
-        exchange = self._dialect.parse(raw) if raw else None
+        exchange = None if body.json is None else self._dialect.parse(body.raw, body.json, body.blobs)
         if exchange and (name := exchange.refers_to()):
             exchange.resume(await self._services.recall(name))
         return exchange

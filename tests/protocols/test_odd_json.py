@@ -2,6 +2,7 @@
 
 import json
 
+from sidecar.jsonio import loads
 from sidecar.protocols import dialect_for
 from sidecar.protocols.tools import search_tool
 from sidecar.protocols.turns import Plan, Turn
@@ -61,7 +62,8 @@ def request_of(dialect):
 
 
 def exchange_for(dialect, request):
-    return dialect_for(dialect.path).parse(json.dumps(request).encode())
+    raw = json.dumps(request).encode()
+    return dialect_for(dialect.path).parse(raw, loads(raw), None)
 
 
 def test_in_a_request(dialect):
