@@ -35,7 +35,7 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\xab\xbb\u300c\u300d\uff02"
 # A token that the text's end cuts short matches too, so that the reader can wait for the rest of it.
 _TOKEN = re.compile(
     r"""
-    (?P<filler> \s+ | \]?<\]\w*(?:\[>\[|\[?>?\Z) | \]<?\Z )
+    (?P<filler> \s+ | \]?<\]\w*(?:\[>\[|\[?>?\Z) | \]<\Z )
   | (?P<tag> <\|(?:open|close)\|> [^<>]*+ (?:<\|sep\|>|[<|sep]*\Z)
            | < (?:[/|\uff5c]*+[^\W\d] (?:[\w|\uff5c\u2581:.=/' -]|"[^"<>\n]*+(?:"|\Z))*+ (?:>|\Z) | [/|\uff5c]*\Z)
            | \[ /? (?:[A-Z][A-Z_]{3,}\] | [A-Z_]*\Z) )
@@ -52,7 +52,7 @@ _INNER_TAG = re.compile(r"(?:]<]\w+\[>\[)?</?item>")
 # A quote closes a string only before a delimiter: models leave inner quotes unescaped.
 _BEFORE_DELIMITER = r"(?=\s*+(?:[,:;)}\]<\uff09]|\w+=|\Z)|[.`\n])"
 _STRING = re.compile(
-    rf"""(?P<open>["']|<\|"\|>|<escape>)(?P<text>(?:\\.|[^\\])*?)(?P=open){_BEFORE_DELIMITER}\s*""", re.DOTALL
+    rf"""(?P<open>"{{3}}|["']|<\|"\|>|<escape>)(?P<text>(?:\\.|[^\\])*?)(?P=open){_BEFORE_DELIMITER}\s*""", re.DOTALL
 )
 _ODD_STRING = re.compile(rf"[{_QUOTES}]++(?P<text>.*?)[{_QUOTES}]+{_BEFORE_DELIMITER}\s*")
 _BARE_VALUE = re.compile(r"[^\n,(){}<]*")
@@ -82,6 +82,7 @@ class MarkupReader:
         self._start = self._position = self._depth = 0
         self._previous = ""  # the last token, other than filler
         self._wrapped = False  # a tag says that this is a call
+        self._has_envelope = False  # a key such as `arguments` was seen
         self._key = ""  # from `<arg_key>`
         self._arguments: Json = {}
         self._calls: list[tuple[str, Json]] = []
@@ -100,12 +101,16 @@ class MarkupReader:
         if len(self._text) < len(self._whole):
             raise NotACall(len(self._text))
         calls = self._calls[:-1] if cut_off else self._calls
-        # Without a wrapper, only a query or a URL tells a call from a mention.
         return [
             (name, arguments)
             for name, arguments in calls
-            if name in self._tools and (self._wrapped or any(arguments.get(key) for key in SUBJECT_KEYS))
+            if name in self._tools and (self._wrapped or self._asks_something(arguments))
         ], cut_off and bool(self._calls) and (self._wrapped or self._depth > 0)
+
+    def _asks_something(self, arguments: Json) -> bool:
+        """Without a wrapper, this tells a call from a mention of the tool, and from its definition."""
+        keys = arguments if self._has_envelope and "description" not in arguments else SUBJECT_KEYS
+        return any(re.search(r"\w", str(arguments.get(key, ""))) for key in keys)
 
     def _read_token(self, token: re.Match[str]) -> None:
         if not self._calls and self._is_ordinary(token):
@@ -146,9 +151,11 @@ class MarkupReader:
         quoted = token[0][0] in _QUOTES
         if self._previous == "(":
             is_word = bool(token["word"]) and not (token["assigns"] and token["text"] in _ARGUMENT_KEYS)
-            return quoted or (is_word and self._text.endswith(f"{self._calls[-1][0]}(", 0, self._start))
+            return (
+                quoted or token[0] == "[" or (is_word and self._text.endswith(f"{self._calls[-1][0]}(", 0, self._start))
+            )
         if self._depth:
-            return quoted and self._previous == "," and not token["assigns"]
+            return quoted and self._previous == "," and bool(self._arguments) and not token["assigns"]
         return token[0][0] == '"' and not self._arguments and self._text[self._start - 1] == " "
 
     def _read_mark(self, mark: str) -> None:
@@ -156,10 +163,12 @@ class MarkupReader:
         stands_apart = self._at_start or self._wrapped
         if mark.startswith("```"):
             fits = stands_apart
+        elif mark[0] == "`":  # right after the name, it closes a mention
+            fits = bool(self._arguments) or not self._calls
         elif self._depth < 0:  # the model's slip, or else it closes something that began before the markup
             fits = stands_apart and bool(self._calls)
         else:
-            fits = mark[0] in "([{}]),:`*\"'" or (mark in f";.!\u3002{_QUOTES}" and bool(self._arguments))
+            fits = mark[0] in "([{}]),:*\"'" or (mark in f";.!\u3002{_QUOTES}" and bool(self._arguments))
         if not fits:
             raise NotACall(self._start)
 
@@ -170,6 +179,7 @@ class MarkupReader:
         elif assigns and key in _NAME_KEYS | {"type"}:
             pass  # the name comes next
         elif assigns and (key in _WRAPPER_WORDS or key in _ARGUMENT_KEYS or (self._calls and self._depth)):
+            self._has_envelope |= key in ENVELOPE_KEYS
             if not (key in ENVELOPE_KEYS and self._text.startswith("\n", self._position)):  # as in YAML
                 self._keep(key, self._read_value())
         elif key in _WRAPPER_WORDS:
@@ -193,7 +203,8 @@ class MarkupReader:
             self._wrapped = True
             self._begin_call(tool)
             self._arguments.update((key, value) for key, value in attributes.items() if key in _ARGUMENT_KEYS)
-            if name == tool and not re.match(r"\s*[<{]", self._text[self._position :]) and not attributes:
+            no_text = r"\s*[<{]" if self._at_start else r"\s*[<{]|[ `]"  # after prose, that is a mention of the tag
+            if name == tool and not attributes and not re.match(no_text, self._text[self._position :]):
                 self._keep("", self._read_element())
         elif not self._calls:
             if label or not (is_wrapper or (self._wrapped and name in _WRAPPER_WORDS)):
@@ -226,7 +237,7 @@ class MarkupReader:
         """None where the value is an object, whose own keys are read next."""
         rest = self._text[self._position :].lstrip()
         start = len(self._text) - len(rest)
-        if rest.startswith("{"):
+        if re.match(r"\[?\s*\{", rest):
             return None
         if rest[:1] in _QUOTES or rest.startswith("<"):
             # Quotes that do not pair are a last resort, since the right one may yet come.
@@ -239,7 +250,9 @@ class MarkupReader:
         self._position = start + value.end()
         self._need_more_after(self._position)
         if value.re is _BARE_VALUE:
-            return value[0].strip() if value[0].strip() not in _ARGUMENT_KEYS else None  # a signature, not a call
+            return (
+                value[0].strip() if value[0].strip() not in {*_ARGUMENT_KEYS, "str", "string"} else None
+            )  # a signature, not a call
         with suppress(ValueError):
             return json.loads(value[0], strict=False)
         if value.re is _LIST:

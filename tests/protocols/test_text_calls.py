@@ -34,7 +34,12 @@ def test_a_call_is_held_and_read(markup):
 
 @pytest.mark.parametrize("markup", ANYWHERE.values(), ids=ANYWHERE)
 def test_a_call_may_follow_prose_or_thinking(markup):
-    for before in ["Let me look up `that` [1]. ", "<think>Hm, web_search?\n```</think>\n\n", "我来查一下"]:
+    for before in [
+        "Let me look up `that` [1]. ",
+        "<think>Hm, web_search?\n```</think>\n\n",
+        "我来查一下",
+        "I use `web_search`:\n",
+    ]:
         assert detect([before, markup]) == (before, TextCalls(calls=TIDES))
 
 
@@ -98,6 +103,8 @@ def test_ordinary_text_is_not_held(text):
         '{"name": "web_search", "description": "Searches", "parameters": {"query": {"type": "string"}}}',
         '<tool_call>{"name": "run", "arguments": {"code": "web_search(\'x\')"}}</tool_call>',
         '<function=run><parameter=code>web_search("x")</parameter></function>',
+        *["I used [web_search]", '["web_search", "web_fetch"]', "The <web_search> tag is one way."],
+        *["Mine is `web_search(query: str)`", 'Write web_search("...")'],
         '<code>web_search("x")</code>',
         'Like this:\n\n    web_search("x")',
     ],
@@ -119,6 +126,8 @@ def test_a_mention_is_no_call(text):
         ("web_search('what's new')", ["what's new"]),
         ('web_search("the "Tides" film (2021)")', ['the "Tides" film (2021)']),
         ('web_fetch("https://a.example/?b=1", "when")', [{"url": "https://a.example/?b=1", "question": "when"}]),
+        ('web_search(["a", "b"])', [{"query": ["a", "b"]}]),
+        ('{"name": "web_search", "arguments": {"text": "a"}}', [{"text": "a"}]),
         ("web_fetch(https://a.example/b)", [{"url": "https://a.example/b"}]),
         ('<tool_call>{"name": "web_search", "arguments": {}}</tool_call>', [{}]),
     ],
