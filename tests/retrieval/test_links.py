@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from sidecar.retrieval.citations import check
 from sidecar.retrieval.links import TRIGGER, CitationLinker, highest_number, links_in, upload_numbers
 from sidecar.retrieval.marks import MAX_RUN
-from sidecar.retrieval.sources import Source, Sources
+from sidecar.retrieval.sources import Evidence, Source, Sources
 from sidecar.urls import url_key
 from tests.protocols.strategies import CUTS, cut
 
 
 def sources_at(*urls):
     sources = Sources()
-    sources.restore(Source(number, "A title", url, "") for number, url in enumerate(urls, 1))
+    sources.restore(Evidence("", tuple(Source(number, "A title", url, "") for number, url in enumerate(urls, 1))))
     return sources
 
 
