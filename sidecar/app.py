@@ -58,7 +58,7 @@ def _install(
     services = app[SERVICES] = Services(
         live=live,
         store=store,
-        retriever=Retriever(store, metrics),
+        retriever=Retriever(store, metrics, live=live),
         upstream=Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value()),
         metrics=metrics,
         data_dir=data_dir,

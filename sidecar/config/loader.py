@@ -1,5 +1,6 @@
 """From a YAML file and the flags to Settings, with every mistake named at once and no secret shown."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -11,12 +12,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from sidecar.config import PROVIDERS, ProviderType, Settings
+from sidecar.config.providers import SELF_HOSTED
 
 Keys = tuple[str, ...]
 
 PROVIDER_TYPES: Keys = get_args(ProviderType)
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 _YAML_TAG = "tag:yaml.org,2002:"
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _WORDING = {
     "model_type": "write a section of `name: value` lines, indented, with a space after each colon",
     "dict_type": "write a section of `name: value` lines, indented, with a space after each colon",
@@ -121,6 +124,8 @@ class _Document:
         if node.tag == _YAML_TAG + "null":
             return None
         text, variables = _VARIABLE.subn(lambda match: self._variable(match, keys), node.value)
+        if _is_param(keys) and isinstance(node, yaml.ScalarNode) and not node.style and _JSON_SCALAR.fullmatch(text):
+            return json.loads(text)  # a provider's params have no model to give them their types
         return None if variables and not text else text
 
     def _variable(self, match: re.Match[str], keys: Keys) -> str:
@@ -146,7 +151,7 @@ class _Document:
             value = self._value(child, keys)
             if value is not None:
                 data[name] = value
-            elif above in (PROVIDERS, ("models",)) or _pattern_of(keys) not in _KNOWN:
+            elif above in (PROVIDERS, ("models",)) or not (_pattern_of(keys) in _KNOWN or _is_param(keys)):
                 data[name] = {}  # a bare name is an entry, and a misspelt one is still a mistake
         return merged | data
 
@@ -194,8 +199,8 @@ def _add_providers(data: dict[str, Any], search: Sequence[str], environ: Mapping
         if choice in urls:
             name = f"searxng-{urls.index(choice) + 1}" if choice != urls[0] else "searxng"
             flagged |= {"type": "searxng", "url": choice}
-        elif name not in providers and (name == "searxng" or name not in PROVIDER_TYPES):
-            hosted = ", ".join(kind for kind in PROVIDER_TYPES if kind != "searxng")
+        elif name not in providers and (name in SELF_HOSTED or name not in PROVIDER_TYPES):
+            hosted = ", ".join(kind for kind in PROVIDER_TYPES if kind not in SELF_HOSTED)
             problems.append(f"--search: write a SearXNG's URL, such as http://127.0.0.1:8888, or one of {hosted}")
             continue
         entry = providers.setdefault(name, {})
@@ -231,6 +236,10 @@ def _likely_fix(keys: Keys) -> str:
     if close := get_close_matches(name.lower(), siblings, 1, cutoff=0.55):
         return f"; did you mean {close[0]}?"
     return f"; this section has {', '.join(siblings)}"
+
+
+def _is_param(keys: Keys) -> bool:
+    return _pattern_of(keys[:-1])[:5] == (*PROVIDERS, "*", "params")
 
 
 def _pattern_of(keys: Keys) -> Keys:

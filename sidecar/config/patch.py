@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
-from sidecar.config.providers import PROVIDERS
+from sidecar.config.providers import PROVIDERS, Provider
 from sidecar.config.settings import Settings
 from sidecar.jsonio import Json, as_dict
 
@@ -38,8 +38,9 @@ def patched(current: Settings, patch: Json, baseline: Baseline) -> Settings:
         wanted = Settings.model_validate(document | {key: baseline.document[key] for key in FIXED})
     except ValidationError as error:
         raise InvalidEdit(problems | _problems(error)) from None
-    for name in _moved_keys(wanted, patch, current, baseline.settings):
-        problems[".".join((*PROVIDERS, name, "key"))] = "enter the key again, as the URL or type has changed"
+    for path in _moved_secrets(wanted, patch, current, baseline.settings):
+        secret = "header" if path[-2] == "headers" else "key"
+        problems[".".join(path)] = f"enter the {secret} again, as the URL or type has changed"
     if problems:
         raise InvalidEdit(problems)
     return wanted
@@ -61,14 +62,19 @@ def _merge(current: Json, patch: Json, configured: Json, parent: KeyPath) -> Jso
     return merged
 
 
-def _moved_keys(wanted: Settings, patch: Json, *earlier: Settings) -> Iterator[str]:
-    """The providers whose key would go to a place that it was not given for."""
-    for name, provider in wanted.providers.items():
-        if not provider.key or lookup(patch, (*PROVIDERS, name, "key")) not in (None, MASK):
-            continue
-        known = [settings.providers[name] for settings in earlier if name in settings.providers]
-        if (provider.key, destination(provider)) not in [(old.key, destination(old)) for old in known]:
-            yield name
+def _moved_secrets(wanted: Settings, patch: Json, *earlier: Settings) -> Iterator[KeyPath]:
+    """The providers' keys and headers that would go to a place that they were not given for."""
+    known = {(path, secret, destination(provider)) for old in earlier for path, secret, provider in _secrets(old)}
+    for path, secret, provider in _secrets(wanted):
+        if secret and lookup(patch, path) in (None, MASK) and (path, secret, destination(provider)) not in known:
+            yield path
+
+
+def _secrets(settings: Settings) -> Iterator[tuple[KeyPath, SecretStr, Provider]]:
+    for name, provider in settings.providers.items():
+        yield (*PROVIDERS, name, "key"), provider.key, provider
+        for header, value in provider.headers.items():
+            yield (*PROVIDERS, name, "headers", header), value, provider
 
 
 def _problems(error: ValidationError) -> dict[str, str]:

@@ -3,38 +3,65 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     SecretStr,
+    ValidationInfo,
     model_validator,
 )
 
-from sidecar.config.fields import Key, Number, ProviderName, Rate, Section, http_url, or_empty, rate_text
+from sidecar.config.fields import HeaderName, Key, Number, ProviderName, Rate, Section, http_url, or_empty, rate_text
 
-ProviderType = Literal["searxng", "brave", "tavily", "exa", "kagi", "parallel", "you"]
+ProviderType = Literal["searxng", "brave", "tavily", "exa", "kagi", "parallel", "you", "http"]
 
 PROVIDERS = ("integrations", "search", "providers")  # their path in the settings
+SELF_HOSTED = ("searxng", "http")
 HOSTED_QUOTA = "500/hour"
+
+
+def _provider_url(text: str, info: ValidationInfo) -> str:
+    """It may carry parameters. An `http` provider's is the endpoint itself, so a last slash counts."""
+    if not text:
+        return text
+    if "#" in text:
+        raise ValueError("leave out the part from # on")
+    address, _, parameters = text.partition("?")
+    base = http_url(address)
+    return (address if info.data.get("type") == "http" else base) + (parameters and f"?{parameters}")
+
+
+def _header_name(name: str) -> str:
+    if name.lower() in ("content-length", "transfer-encoding"):
+        raise ValueError("the sidecar sets this header itself")
+    return name
 
 
 class Provider(Section):
     enabled: bool = True
     type: ProviderType
-    url: Annotated[str, or_empty(http_url)] = ""
+    url: Annotated[str, AfterValidator(_provider_url)] = ""
     key: Key = SecretStr("")
     keyless: bool = False
     quota: Annotated[str, or_empty(rate_text)] = ""
+    params: dict[str, Any] = {}
+    headers: dict[Annotated[HeaderName, AfterValidator(_header_name)], Key] = {}
+    merge: bool = False
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        if self.type == "searxng" and self.enabled and not self.url:
-            raise ValueError("a SearXNG needs its url")
+        if not self.hosted and self.enabled and not self.url:
+            raise ValueError(f"{'a SearXNG' if self.type == 'searxng' else 'an http provider'} needs its url")
         if self.keyless and self.type != "tavily":
             raise ValueError("only tavily has a keyless mode")
         return self
 
     @property
     def hosted(self) -> bool:
-        return self.type != "searxng"
+        return self.type not in SELF_HOSTED
+
+    @property
+    def secrets(self) -> list[SecretStr]:
+        return [self.key, *self.headers.values()]
 
     @property
     def in_rotation(self) -> bool:

@@ -1,12 +1,11 @@
 """The `web_search` section."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
-from sidecar.config.fields import Domain, HeaderName, Number, Pattern, Section
+from sidecar.config.fields import Domain, HeaderName, Number, Pattern, Section, or_empty
 
 TOOL_DESCRIPTION = (
     "Search the web for current information. Use it for recent events and for facts that you do not know or "
@@ -21,6 +20,26 @@ BACKGROUND_JOBS = (
     r"### Task:.*</chat_history>\s*$",  # Open WebUI
     r"You are a title generator",  # opencode
 )
+
+
+def country_code(text: str) -> str:
+    """The ISO 3166 code in capitals, or "" for text that is none."""
+    code = text.strip().upper().replace("UK", "GB")
+    return code if re.fullmatch("[A-Z]{2}", code) else ""
+
+
+def _country(text: str) -> str:
+    if not country_code(text):
+        raise ValueError("write a country's two-letter code, such as NL")
+    return country_code(text)
+
+
+def _language(text: str) -> str:
+    tag = re.fullmatch("([a-z]{2,3})(-[a-z]{4})?(-[a-z]{2}|-[0-9]{3})?", text.lower().replace("_", "-"))
+    if not tag:
+        raise ValueError("write a language's code, such as de, pt-BR or zh-Hant")
+    language, script, region = tag.groups("")
+    return language + script.title() + region.upper()
 
 
 class WebSearch(Section):
@@ -40,8 +59,8 @@ class WebSearch(Section):
     private_hosts: tuple[str, ...] = ()
     evidence_chars: Number = Field(default=4000, ge=200, le=200_000)
     citations: Literal["links", "marks"] = "links"
-    language: str = ""
-    country: str = ""
+    language: Annotated[str, or_empty(_language)] = ""
+    country: Annotated[str, or_empty(_country)] = ""
     safe_search: Literal["", "off", "moderate", "strict"] = ""
     background_jobs: tuple[Pattern, ...] = BACKGROUND_JOBS
     header: HeaderName = "x-sidecar-boons"

@@ -1,15 +1,29 @@
 """Carries an adapter's call over HTTP. Whatever goes wrong comes back as a ProviderError."""
 
+from dataclasses import replace
 from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from sidecar import jsonio
 from sidecar.config import Provider
 from sidecar.retrieval.providers import ADAPTERS
-from sidecar.retrieval.providers.base import ErrorKind, ErrorReply, ProviderError, ProviderQuery, Reply, unreadable
+from sidecar.retrieval.providers.base import (
+    BARE_LIST,
+    Adapter,
+    ErrorKind,
+    ErrorReply,
+    ProviderError,
+    ProviderQuery,
+    ProviderRequest,
+    Reply,
+    unreadable,
+)
 
 MAX_REPLY_MB = 2  # after decompression
 
@@ -28,22 +42,30 @@ class ProviderClient:
         await self._session.close()
 
     async def fetch(self, provider: Provider, query: ProviderQuery) -> Reply:
+        """A provider that refuses a query with a language or country is asked once more without them."""
+        try:
+            return await self._fetch(provider, query)
+        except ProviderError as error:
+            if error.kind is not ErrorKind.QUERY or not (query.language or query.country):
+                raise
+        return await self._fetch(provider, replace(query, language="", country=""))
+
+    async def _fetch(self, provider: Provider, query: ProviderQuery) -> Reply:
         adapter = ADAPTERS[provider.type]
         key = provider.key.get_secret_value()
         if not (key.isascii() and key.isprintable()):
             raise ProviderError(ErrorKind.SETUP, "its key holds a character that no key has: paste it again")
-        call = adapter.request(query, key)
-        origin = provider.url.removesuffix(call.path) or adapter.origin
-        payload = call.body and aiohttp.BytesPayload(jsonio.dumps(call.body), content_type="application/json")
+        request = adapter.request(query, key)
         proxy = None
         try:
-            proxy = self._proxy_for(origin)
+            url, params, payload = _encode(adapter, provider, request)
+            proxy = self._proxy_for(url)
             async with self._session.request(
-                "POST" if call.body else "GET",
-                origin + call.path,
-                params=call.params,
+                "POST" if payload else "GET",
+                url,
+                params=params,
                 data=payload,
-                headers=call.headers,
+                headers=_headers(provider, request),
                 proxy=proxy,
                 allow_redirects=False,  # a redirect would carry the key to another host
             ) as response:
@@ -55,6 +77,34 @@ class ProviderClient:
         if not body:
             raise unreadable()
         return adapter.read(body, query)
+
+
+def _encode(
+    adapter: Adapter, provider: Provider, request: ProviderRequest
+) -> tuple[str, jsonio.Json, aiohttp.BytesPayload | None]:
+    """The URL, its parameters and the body. The operator's `params` go where the request's own fields go."""
+    address, _, url_query = provider.url.partition("?")
+    url = (address.removesuffix(request.path) or adapter.origin) + request.path
+    params: jsonio.Json = dict(parse_qsl(url_query))
+    if request.body:
+        body = jsonio.dumps(adapter.add_params(request.body, provider.params))
+        return url, params, aiohttp.BytesPayload(body, content_type="application/json")
+    params = adapter.add_params(request.params or {}, params | provider.params)
+    return url, {name: _as_parameter(value) for name, value in params.items()}, None
+
+
+def _as_parameter(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_as_parameter, value))
+    return value if isinstance(value, str) else jsonio.dumps(value).decode()
+
+
+def _headers(provider: Provider, request: ProviderRequest) -> CIMultiDict[str]:
+    headers = CIMultiDict(request.headers)
+    headers.update({name: value.get_secret_value() for name, value in provider.headers.items()})
+    if not provider.hosted and "@" in URL(provider.url).raw_authority:  # its user and password take this header
+        headers.popall("Authorization", None)
+    return headers
 
 
 def proxy_for(origin: str) -> str | None:
@@ -72,11 +122,14 @@ async def _read_object(response: aiohttp.ClientResponse) -> jsonio.Json:
         data += chunk
         if len(data) > MAX_REPLY_MB << 20:
             data.clear()  # the error's traceback keeps this frame until the next garbage collection
-            raise ProviderError(ErrorKind.TEMPORARY, f"its reply is larger than {MAX_REPLY_MB} MB")
+            raise ProviderError(
+                ErrorKind.TEMPORARY, f"its reply is larger than {MAX_REPLY_MB} MB: check its url and params"
+            )
     try:
-        return jsonio.as_dict(jsonio.loads(bytes(data)))
+        value = jsonio.loads(bytes(data))
     except ValueError:
         return {}
+    return {BARE_LIST: value} if isinstance(value, list) else jsonio.as_dict(value)
 
 
 def _explain(error: Exception, *, proxied: bool) -> str:
@@ -93,4 +146,4 @@ def _explain(error: Exception, *, proxied: bool) -> str:
         return "it could not be reached: check its url and that it is running"
     if isinstance(error, ValueError):
         return "no request can be made to its url: check it"
-    return "its reply broke off or was not HTTP"
+    return "its reply broke off or was not HTTP: check its url, and see its log"

@@ -1,4 +1,4 @@
-"""One provider in the pool, with what its calls have taught us: the bench and the quota. No I/O."""
+"""One provider in the pool, with its last failure, its cooldown and its quota. No I/O."""
 
 import time
 from dataclasses import dataclass
@@ -13,14 +13,16 @@ PROBE_S = 300  # how often a provider with a bad key or no credit gets another c
 FIRST_COOLDOWN_S = 5
 LONGEST_COOLDOWN_S = 120
 LONGEST_HINT_S = 86400
+EMPTY_SEARCHES_TO_FLAG = 3  # in a row, with failed engines: one alone may be a query that nothing matches
 SHORT_WAIT_S = 2  # a rate limit this short is waited out when no other provider answers
 
 
 @dataclass(frozen=True, slots=True)
 class ProviderState:
     name: str
-    state: Literal["ready", "benched", "out_of_quota", "no_key", "off"]
-    reason: str = ""
+    # "benched" is in a cooldown. "failing" is still asked, but no call has succeeded since its last failure.
+    state: Literal["ready", "failing", "benched", "out_of_quota", "no_key", "off"]
+    reason: str = ""  # the cause and its fix, in every state but "ready"
     quota_remaining: int | None = None  # None with no quota, and until the store has been asked
 
 
@@ -34,6 +36,7 @@ class ProviderHealth:
         self._failed_at = 0.0
         self._cooldown_until = 0.0
         self._failures = 0
+        self._empty_searches = 0
         self._quota_left: int | None = None
         self._quota_resets_at = 0.0
 
@@ -43,7 +46,7 @@ class ProviderHealth:
 
     @property
     def last_resort(self) -> bool:
-        """Benched, but worth a try when the others have failed."""
+        """In a cooldown, but worth a try when the others have failed."""
         if self.ready or self.out_of_quota or self.error is None:
             return False
         return self.error.kind is not ErrorKind.SETUP and self.wait_s <= SHORT_WAIT_S
@@ -72,26 +75,36 @@ class ProviderHealth:
             self._cooldown_until = time.time() + PROBE_S
 
     def note_success(self, started_at: float) -> None:
-        if started_at >= self._failed_at:  # an older call says nothing about the fault
+        if started_at >= self._failed_at:  # an older call says nothing about the failure
+            self.error, self._empty_searches = None, 0
             self.clear_cooldown()
 
     def note_failure(self, error: ProviderError) -> None:
         now = time.time()
-        if error.kind is ErrorKind.QUERY:
+        if error.kind is ErrorKind.ENGINES:
+            self._empty_searches += 1
+            if self._empty_searches < EMPTY_SEARCHES_TO_FLAG:
+                return
+        if error.kind in (ErrorKind.QUERY, ErrorKind.ENGINES):  # the next query may do well, so no cooldown
+            if now >= self._cooldown_until:
+                self.error, self._failed_at = error, now
             return
         if error.kind is ErrorKind.SETUP:
             pause: float = PROBE_S
         elif error.wait_s:
             pause = min(error.wait_s, LONGEST_HINT_S)
         elif now < self._cooldown_until:
-            return  # calls that fail together are one fault
+            return  # calls that fail together count once
         else:
             pause = min(FIRST_COOLDOWN_S << self._failures, LONGEST_COOLDOWN_S)
             self._failures += 1
         self.error, self._failed_at, self._cooldown_until = error, now, now + pause
 
     def clear_cooldown(self) -> None:
-        self.error, self._cooldown_until, self._failures = None, 0, 0
+        """For a reload, which says that a key or a setting was mended. Any other failure still shows."""
+        self._cooldown_until, self._failures = 0, 0
+        if self.error and self.error.kind is ErrorKind.SETUP:
+            self.error = None
 
     def state(self) -> ProviderState:
         name, left = self.name, self.quota_remaining
@@ -104,6 +117,8 @@ class ProviderHealth:
         # A bad key is still bad when its probe is due.
         if self.error and (self.error.kind is ErrorKind.SETUP or not self.ready):
             return ProviderState(name, "benched", self.error.reason, left)
+        if self.error:
+            return ProviderState(name, "failing", self.error.reason, left)
         return ProviderState(name, "ready", "", left)
 
     @property

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from sidecar.config import WebSearch
+from sidecar.config.web_search import country_code
 from sidecar.retrieval.domains import DomainFilter
 from sidecar.retrieval.providers.base import ProviderQuery
 from sidecar.types import LookupFailed, Query, Scope, Trouble
@@ -20,6 +21,10 @@ class SearchFailed(LookupFailed):
         super().__init__(trouble, message)
         self.provider = provider
         self.reason = reason or message
+
+
+class EnginesFailed(SearchFailed):
+    """Nothing was found, but that may be for want of the engines that failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +44,23 @@ def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
     operators = Scope(options.allowed_domains, options.blocked_domains)
     domains, include, exclude, lossy = _join(Scope(query.domains), query.scope, operators)
     count = max(options.max_results, SPARE_COUNT) if lossy else options.max_results
-    asked = ProviderQuery(query.text, count, query.topic, query.time_range, include, exclude)
+    asked = ProviderQuery(
+        query.text,
+        count,
+        query.topic,
+        query.time_range,
+        include,
+        exclude,
+        language=options.language,
+        country=country_code(query.country) or options.country,
+        safe_search=options.safe_search,
+    )
     return Job(asked, domains, options.max_results, deadline)
 
 
 @lru_cache(maxsize=32)
 def _join(*scopes: Scope) -> tuple[DomainFilter, tuple[str, ...], tuple[str, ...], bool]:
-    """The domains, the hosts to ask for and to leave out, and whether results may still be dropped."""
+    """The filter, the hosts to ask for and to leave out, and whether results may still be dropped."""
     domains = DomainFilter(*scopes)
     locations = domains.allowed_locations()
     if locations == []:

@@ -26,7 +26,7 @@ async def own_keys(store: Store, user: str, settings: Settings) -> OwnKeys:
 
 
 async def search_with_own_keys(
-    pool: Pool, store: Store, job: Job, user: str, keys: OwnKeys, settings: Settings
+    pool: Pool, store: Store, job: Job, user: str, keys: OwnKeys, settings: Settings, shared: list[ProviderHealth]
 ) -> Findings | None:
     """None where the user has no key to use. Raises SearchFailed."""
     members = [
@@ -34,12 +34,15 @@ async def search_with_own_keys(
         for name, provider in settings.providers.items()
         if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
     ]
-    if not members:
-        return None
+    merged = [member for member in shared if member.provider.merge and member.name not in keys]
+    if not members or (all(own.provider.merge for own in members) and not all(m.provider.merge for m in shared)):
+        return None  # keys for merged providers alone would leave the pool out
     answered = ""
     try:
         async with user_limit(store, Caller(user), settings, "own-key"):
-            findings = await pool.search(job, members, settings.integrations.search)
+            findings = await pool.search(job, members + merged, settings.integrations.search)
+            if merged and all(member.error for member in members):  # the shared pool may do better
+                raise SearchFailed("failed", "Web search failed", members[0].name, members[0].state().reason)
         answered = findings.provider
         return findings
     finally:

@@ -15,10 +15,10 @@ from sidecar.config import Search
 from sidecar.metrics import Metrics
 from sidecar.retrieval.client import ProviderClient
 from sidecar.retrieval.health import ProviderHealth
-from sidecar.retrieval.job import Job, SearchFailed
+from sidecar.retrieval.job import EnginesFailed, Job, SearchFailed
 from sidecar.retrieval.limits import spend
 from sidecar.retrieval.providers.base import ErrorKind, ProviderError
-from sidecar.retrieval.results import normalize_results
+from sidecar.retrieval.results import merge_findings, normalize_results
 from sidecar.store import Store
 from sidecar.types import Findings
 
@@ -26,7 +26,9 @@ log = structlog.get_logger()
 
 TIMED_OUT = "Web search timed out"
 _FAILED = "Web search failed: no search provider could answer"
+_ENGINES_FAILED = "Web search found nothing, but some of its search engines failed, so results may exist"
 _TOO_SLOW = ProviderError(ErrorKind.TEMPORARY, "it did not answer in time: check it, or raise timeout_ms and hedge_ms")
+INCOMPLETE = "One of the search sources failed, so its results are missing."
 WIDENED = "Nothing matched the topic or time range, so these results are not limited to it."
 
 
@@ -38,7 +40,30 @@ class Pool:
         self._turns = count()
 
     async def search(self, job: Job, members: list[ProviderHealth], options: Search) -> Findings:
-        """Raises SearchFailed, by the job's deadline."""
+        """Asks the pool, and each `merge` provider beside it. Raises SearchFailed, by the job's deadline."""
+        pooled = [member for member in members if not member.provider.merge]
+        merged = [member for member in members if member.provider.merge]
+        if not merged:
+            return await self._search(job, pooled, options)
+        # One that hangs would hold up every search, so it sits out its cooldown.
+        asked = [member for member in merged if member.ready or member.error is not _TOO_SLOW or not pooled]
+        groups = [group for group in (pooled, *([member] for member in asked)) if group]
+        tasks = [asyncio.create_task(self._search(job, group, options)) for group in groups]
+        try:
+            await asyncio.wait(tasks[:1])
+            pool_answered = pooled and not tasks[0].exception()
+            await asyncio.wait(tasks, timeout=options.hedge_ms / 1000 if pool_answered and options.hedge_ms else None)
+            _note_too_slow(group[0] for group, task in zip(groups, tasks, strict=True) if not task.done())
+            answers = [task.result() for task in tasks if task.done() and not task.exception()]
+            if not any(answer.results for answer in answers):
+                tasks[0].result()  # raises the pool's failure, which "nothing found" would hide
+            findings = merge_findings(answers)
+            complete = len(answers) == bool(pooled) + len(merged)
+            return findings if complete else replace(findings, notes=(*findings.notes, INCOMPLETE))
+        finally:
+            _cancel(tasks)
+
+    async def _search(self, job: Job, members: list[ProviderHealth], options: Search) -> Findings:
         order = self._order(members, options)
         findings = await self.race(job, _line_up(order), options.hedge_ms)
         if findings.results or not job.query.narrowed:
@@ -51,7 +76,7 @@ class Pool:
             return members
         if options.strategy == "random":
             return random.sample(members, len(members))
-        # Turns go round the ready ones, or a benched provider's neighbour would get a double share.
+        # Turns go round the ready ones, or the neighbour of one in a cooldown would get a double share.
         ready = [member for member in members if member.ready]
         first = members.index(ready[next(self._turns) % len(ready)]) if ready else 0
         return members[first:] + members[:first]
@@ -63,7 +88,7 @@ class Pool:
         hedge_s = min(hedge_ms / 1000, (job.deadline - loop.time()) / 2) if hedge_ms else math.inf
         waiting, second_try = deque(members), set(members)
         running: dict[asyncio.Task[Findings], ProviderHealth] = {}  # oldest first
-        failure = SearchFailed("failed", "Web search is unavailable: every search provider is paused")
+        failure = SearchFailed("failed", _FAILED)
         next_start = 0.0
         try:
             while waiting or running:
@@ -84,7 +109,7 @@ class Pool:
                     try:
                         findings = task.result()
                     except SearchFailed as error:
-                        failure = error
+                        failure = failure if isinstance(failure, EnginesFailed) else error
                     else:
                         _note_too_slow(older)
                         return findings
@@ -95,9 +120,7 @@ class Pool:
                     next_start = 0.0
             raise failure
         finally:
-            for task in running:
-                if not task.cancel() and not task.cancelled():
-                    task.exception()  # it ended with the winner, and asyncio wants its failure seen
+            _cancel(running)
 
     async def _attempt(self, member: ProviderHealth, job: Job) -> Findings:
         if member.last_resort and member.wait_s:
@@ -113,6 +136,8 @@ class Pool:
         except ProviderError as error:
             member.note_failure(error)
             log.warning("provider_failed", provider=member.name, reason=error.reason)
+            if error.kind is ErrorKind.ENGINES:
+                raise EnginesFailed("failed", _ENGINES_FAILED, member.name, error.reason) from None
             raise SearchFailed("failed", _FAILED, member.name, error.reason) from None
         except asyncio.CancelledError:
             status = "error" if loop.time() >= job.deadline else "cancelled"
@@ -138,7 +163,17 @@ class Pool:
 def _line_up(order: list[ProviderHealth]) -> list[ProviderHealth]:
     if all(member.out_of_quota for member in order):
         raise _quota_used_up(order[0])
-    return [member for member in order if member.ready] + [member for member in order if member.last_resort]
+    usable = [member for member in order if member.ready] + [member for member in order if member.last_resort]
+    if not usable:
+        message = "Web search is unavailable: every search provider is paused"
+        raise SearchFailed("failed", message, order[0].name, order[0].state().reason)
+    return usable
+
+
+def _cancel(tasks: Iterable[asyncio.Task[Findings]]) -> None:
+    for task in tasks:
+        if not task.cancel() and not task.cancelled():
+            task.exception()  # it has ended, and asyncio wants its failure seen
 
 
 def _quota_used_up(member: ProviderHealth) -> SearchFailed:

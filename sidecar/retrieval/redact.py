@@ -5,6 +5,7 @@ Where a pattern has a group named `label`, that part stays too. Every pattern ru
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from sidecar.config import Settings
 
@@ -46,7 +47,7 @@ _SYLLABLES = re.compile(r"[a-z]{3,}")
 
 def secret_patterns(settings: Settings, *more_keys: str) -> list[str]:
     """The operator's patterns, and the keys that the sidecar knows of, whatever they look like."""
-    secrets = [settings.upstream_api_key, *(provider.key for provider in settings.providers.values())]
+    secrets = [settings.upstream_api_key, *chain(*(provider.secrets for provider in settings.providers.values()))]
     keys = [*more_keys, *(secret.get_secret_value() for secret in secrets)]
     return [*(re.escape(key) for key in keys if len(key) >= _SHORTEST_KEY), *settings.web_search.redact]
 

@@ -5,12 +5,14 @@ import math
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.health import ProviderHealth
+from sidecar.store import LiveSettings
 
 NO_PROVIDER = "none"  # the label of a search that reached none
 
 
 class ProviderRegistry:
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: Metrics, live: LiveSettings | None = None) -> None:
+        self._live = live
         self._metrics = metrics
         self._settings: Settings | None = None
         self.members: dict[str, ProviderHealth] = {}
@@ -20,7 +22,9 @@ class ProviderRegistry:
         metrics.searches.labels(NO_PROVIDER, "blocked")
 
     def follow(self, settings: Settings) -> None:
-        """A provider whose entry changed, say by a new key, starts afresh. The others keep their bench."""
+        """A provider whose entry changed, say by a new key, starts afresh. The others keep their cooldown."""
+        if self._live:  # a caller's own copy may be from before the last edit
+            settings = self._live.current
         known, self._settings = self._settings, settings
         if settings is known or settings == known:
             return
@@ -33,7 +37,9 @@ class ProviderRegistry:
             for name, provider in settings.providers.items()
         }
         usable = [member for member in self.members.values() if member.provider.in_rotation]
-        self.in_rotation = [member for member in usable if settings.web_search.may_use(member.name)]
+        self.in_rotation = [
+            member for member in usable if member.provider.merge or settings.web_search.may_use(member.name)
+        ]
         self._metrics.provider_up.clear()
         self._metrics.quota_remaining.clear()
         for member in usable:
@@ -42,7 +48,7 @@ class ProviderRegistry:
     def _publish(self, member: ProviderHealth) -> None:
         for status in ("success", "error", "cancelled", "cached"):
             self._metrics.searches.labels(member.name, status)
-        # Benches and quota windows end by the clock, so the gauges are read at each scrape.
+        # Cooldowns and quota windows end by the clock, so the gauges are read at each scrape.
         self._metrics.provider_up.labels(member.name).set_function(lambda: member.state().state == "ready")
         if member.rate:
             self._metrics.quota_remaining.labels(member.name).set_function(

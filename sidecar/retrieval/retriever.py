@@ -22,7 +22,7 @@ from sidecar.retrieval.ranking import Ranking
 from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
 from sidecar.retrieval.searcher import Searcher
 from sidecar.retrieval.text import clip, one_line
-from sidecar.store import AuditEvent, Store
+from sidecar.store import AuditEvent, LiveSettings, Store
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query, Result
 
 log = structlog.get_logger()
@@ -44,9 +44,12 @@ class _Attempt:
 
 
 class Retriever:
-    def __init__(self, store: Store, metrics: Metrics, reader: PageReader | None = None) -> None:
-        self.searcher = Searcher(store, metrics)  # for the providers' states
+    def __init__(
+        self, store: Store, metrics: Metrics, reader: PageReader | None = None, live: LiveSettings | None = None
+    ) -> None:
+        self.searcher = Searcher(store, metrics, live)  # for the providers' states
         self._reader = reader or PageReader(metrics)
+        self._live = live
         self._store = store
         self._metrics = metrics
         self._stack = AsyncExitStack()
@@ -61,6 +64,8 @@ class Retriever:
 
     async def retrieve(self, query: Query | PageQuery, caller: Caller, settings: Settings, budget: int) -> Findings:
         """Raises only LookupFailed, and ends within `timeout_ms`. With no `budget`, a search gives only results."""
+        if self._live:  # a request can outlast an edit, such as one that removes a provider
+            settings = self._live.current
         started = time.perf_counter()
         async with self._attempt(query, caller, settings) as attempt:
             if isinstance(query, PageQuery):

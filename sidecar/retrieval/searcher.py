@@ -13,12 +13,12 @@ from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.client import ProviderClient
 from sidecar.retrieval.health import ProviderState
-from sidecar.retrieval.job import Job, SearchFailed, prepare
+from sidecar.retrieval.job import EnginesFailed, Job, SearchFailed, prepare
 from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.personal import OwnKeys, search_with_own_keys
-from sidecar.retrieval.pool import Pool
+from sidecar.retrieval.pool import INCOMPLETE, Pool
 from sidecar.retrieval.registry import NO_PROVIDER, ProviderRegistry
-from sidecar.store import Store, StoreError
+from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.types import Caller, Findings, Query
 
 __all__ = ["ProviderState", "Searcher"]
@@ -32,10 +32,10 @@ Found = TypeVar("Found", Findings, Findings | None)
 
 
 class Searcher:
-    def __init__(self, store: Store, metrics: Metrics) -> None:
+    def __init__(self, store: Store, metrics: Metrics, live: LiveSettings | None = None) -> None:
         self._store = store
         self._metrics = metrics
-        self._registry = ProviderRegistry(metrics)
+        self._registry = ProviderRegistry(metrics, live)
         # Keyed by the settings' edition, and all that the caller chose.
         self._cache: Cache[tuple[int, Query], Findings] = Cache(CACHE_BYTES, _size)
 
@@ -61,9 +61,10 @@ class Searcher:
 
         async def widening(search: Callable[[Job], Awaitable[Found]]) -> Found:
             if narrow:
-                on_sites: Found = await search(narrow)
-                if not on_sites or on_sites.results:
-                    return on_sites
+                with suppress(EnginesFailed):  # which found nothing too
+                    on_sites: Found = await search(narrow)
+                    if not on_sites or on_sites.results:
+                        return on_sites
             found: Found = await search(wide)
             return replace(found, notes=(WIDENED, *found.notes)) if found and query.domains else found
 
@@ -73,7 +74,7 @@ class Searcher:
             try:
                 if own := await widening(
                     lambda job: search_with_own_keys(
-                        self._pool, self._store, replace(job, deadline=until), caller.user, keys, settings
+                        self._pool, self._store, replace(job, deadline=until), caller.user, keys, settings, members
                     )
                 ):
                     return own
@@ -134,7 +135,7 @@ def _narrow_job(query: Query, settings: Settings, deadline: float) -> Job | None
 
 
 def _size(key: tuple[int, Query], findings: Findings) -> int:
-    if not findings.results:
+    if not findings.results or INCOMPLETE in findings.notes:
         return 0  # finding nothing is often an engine's bad moment
     query = key[1]
     texts = [query.text, findings.answer, *query.domains, *query.scope.allowed, *query.scope.blocked]

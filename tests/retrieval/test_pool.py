@@ -26,7 +26,7 @@ async def test_random_reaches_every_provider_in_rotation(rig, providers):
     assert rig.states(settings) == ["ready", "ready", "off", "no_key"]
 
 
-async def test_a_benched_providers_turns_are_shared_evenly(rig, providers):
+async def test_a_paused_providers_turns_are_shared_evenly(rig, providers):
     providers.script("a", refuse(401))
     settings = providers.settings("abc", search={"strategy": "round_robin"})
     for _ in range(7):
@@ -40,14 +40,14 @@ async def test_failover_goes_on_until_all_have_failed(rig, providers):
     providers.script("c", ANSWER, refuse(402))
     settings = providers.settings("abc")
     assert (await rig.search(settings)).provider == "c"
-    assert rig.states(settings) == ["benched", "ready", "ready"]
+    assert rig.states(settings) == ["benched", "failing", "ready"]
 
     failure = await rig.failure(settings)
-    assert providers.called == "abc" + "bca"  # briefly benched, so tried last
+    assert providers.called == "abc" + "bca"  # in a short cooldown, so tried last
     assert (failure.trouble, str(failure)) == ("failed", "Web search failed: no search provider could answer")
 
 
-async def test_one_blip_does_not_turn_search_off(rig, providers):
+async def test_one_failure_does_not_turn_search_off(rig, providers):
     providers.script("a", refuse(503), ANSWER)
     settings = providers.settings("a")
     await rig.failure(settings)
@@ -60,7 +60,7 @@ async def test_the_pause_grows_with_repeats_but_not_with_simultaneous_failures(r
     settings = providers.settings("ab")
     await asyncio.gather(*(rig.search(settings, f"query {n}") for n in range(5)))
     skip_ahead(FIRST_COOLDOWN_S)
-    assert rig.states(settings)[0] == "ready"
+    assert rig.states(settings)[0] == "failing"
     await rig.search(settings)
     skip_ahead(FIRST_COOLDOWN_S)
     assert rig.states(settings)[0] == "benched"
@@ -80,7 +80,7 @@ async def test_a_bad_key_is_left_alone_until_its_probe(rig, providers, skip_ahea
     assert rig.metric("provider_up", provider="a") == 1
 
 
-async def test_a_reload_or_a_new_key_ends_the_bench_and_other_edits_do_not(rig, providers):
+async def test_a_reload_or_a_new_key_ends_the_cooldown_and_other_edits_do_not(rig, providers):
     providers.script("a", refuse(401))
     settings = providers.settings("a")
     await rig.failure(settings)

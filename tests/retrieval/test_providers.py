@@ -25,7 +25,7 @@ from sidecar.retrieval.providers.base import ErrorKind, ErrorReply, ProviderErro
 from sidecar.retrieval.results import normalize_results
 from sidecar.types import Result
 
-TYPES = get_args(ProviderType)
+TYPES = [type for type in get_args(ProviderType) if type != "http"]
 QUERY = ProviderQuery("tide pools", 5)
 NARROW = ProviderQuery("tide pools", 3, "news", "week", include=("a.org", "b.org"))
 PAGE = {"title": "Tide pools", "url": "https://www.example.org/pools"}
@@ -64,7 +64,7 @@ REQUESTS = {
     "brave": (
         "GET https://api.search.brave.com/res/v1/news/search",
         {"X-Subscription-Token": "KEY"},
-        {"q": "tide pools site:a.org OR site:b.org", "count": 3, "freshness": "pw", "extra_snippets": "true"},
+        {"q": "tide pools site:a.org OR site:b.org", "count": "3", "freshness": "pw", "extra_snippets": "true"},
     ),
     "tavily": (
         "POST https://api.tavily.com/search",
@@ -106,7 +106,8 @@ REQUESTS = {
     "you": (
         "POST https://ydc-index.io/v1/search",
         {"X-API-Key": "KEY"},
-        {"query": "tide pools", "count": 3, "freshness": "week", "include_domains": ["a.org", "b.org"]},
+        {"query": "tide pools", "count": 3, "freshness": "week", "include_domains": ["a.org", "b.org"],
+         "extraction": {"extraction_mode": "highlights"}},
     ),
 }  # fmt: skip
 HITS = {
@@ -120,7 +121,11 @@ HITS = {
     "exa": {"highlights": ["Limpets & crabs.", "Go early."], "publishedDate": "2026-11-03T09:15:00.000Z"},
     "kagi": {"snippet": "Limpets &amp; <strong>crabs</strong>. Go early.", "time": "2026-11-03T09:15:00Z"},
     "parallel": {"excerpts": ["## Limpets & [crabs](https://a.org/c).", "Go **early**."], "publish_date": "2026-11-03"},
-    "you": {"snippets": ["Limpets & crabs."], "description": "Go early.", "page_age": "2026-11-03T09:15:00"},
+    "you": {
+        "contents": {"highlights": ["Limpets & crabs."]},
+        "description": "Go early.",
+        "page_age": "2026-11-03T09:15:00",
+    },
 }
 
 
@@ -207,14 +212,14 @@ async def test_usual_errors(exchange, type):
             200,
             {"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]},
             {},
-            ErrorKind.TEMPORARY,
+            ErrorKind.ENGINES,
             "engines",
         ),
         ("searxng", 302, "", {"Location": "/"}, ErrorKind.SETUP, "limiter"),
         ("searxng", 400, {"error": "No query"}, {}, ErrorKind.QUERY, "query"),
         ("searxng", 401, "", {}, ErrorKind.SETUP, "sign-in"),
         ("searxng", 403, "<h1>Forbidden</h1>", {}, ErrorKind.SETUP, "search.formats"),
-        ("searxng", 429, "Too Many Requests", {}, ErrorKind.SETUP, "limiter"),
+        ("searxng", 429, "Too Many Requests", {}, ErrorKind.RATE, "limiter"),
         ("searxng", 500, {"error": "search error"}, {}, ErrorKind.TEMPORARY, "500"),
         ("brave", 422, brave_error("SUBSCRIPTION_TOKEN_INVALID"), {}, ErrorKind.SETUP, "key"),
         ("brave", 400, brave_error("OPTION_NOT_IN_PLAN"), {}, ErrorKind.QUERY, "plan"),
@@ -273,7 +278,9 @@ def test_a_long_allow_list_is_never_sent_in_part():
     assert goggle.splitlines() == ["$discard", *(f"$site={host}" for host in query.include)]
 
 
-NAMES = sorted({name for hit in HITS.values() for name in hit} | {"title", "error", "errors", "code", "tag"})
+NAMES = sorted(
+    {name for hit in HITS.values() for name in hit} | {"title", "snippets", "error", "errors", "code", "tag"}
+)
 JUNK = st.recursive(
     st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(NAMES), inner, max_size=2),
@@ -285,7 +292,8 @@ JUNK = st.recursive(
 @given(JUNK)
 def test_any_value_in_any_field_is_survived(junk):
     fields = dict.fromkeys(NAMES, junk)
-    for type, adapter in ADAPTERS.items():
+    for type in TYPES:
+        adapter = ADAPTERS[type]
         (result,), _ = normalize_results(
             adapter.read(body_of(type, [fields | {"url": PAGE["url"]}]), QUERY), DomainFilter(), 5
         )

@@ -4,6 +4,7 @@ from sidecar.config import ProviderType
 from sidecar.retrieval.providers.base import Adapter
 from sidecar.retrieval.providers.brave import Brave
 from sidecar.retrieval.providers.exa import Exa
+from sidecar.retrieval.providers.http import Http
 from sidecar.retrieval.providers.kagi import Kagi
 from sidecar.retrieval.providers.parallel import Parallel
 from sidecar.retrieval.providers.searxng import SearXNG
@@ -18,4 +19,5 @@ ADAPTERS: dict[ProviderType, Adapter] = {
     "kagi": Kagi(),
     "parallel": Parallel(),
     "you": You(),
+    "http": Http(),
 }

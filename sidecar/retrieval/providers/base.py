@@ -15,6 +15,8 @@ from sidecar.types import TimeRange, Topic
 MAX_HITS = 200
 MAX_SITE_TERMS = 10
 PASSAGE_CHARS = 2000  # asked for where more text costs nothing
+BARE_LIST = "[]"  # a reply that is a JSON list reaches the adapter as an object with this one field
+_QUERY_FIELDS = ("q", "query", "search_queries", "format")  # which the operator's params cannot replace
 _DAYS = {"day": 1, "week": 7, "month": 31, "year": 365}
 
 BAD_KEY = "its key was refused: check the key"
@@ -31,6 +33,9 @@ class ProviderQuery:
     time_range: TimeRange | None = None
     include: tuple[str, ...] = ()  # host names
     exclude: tuple[str, ...] = ()
+    language: str = ""  # such as de, pt-BR or zh-Hant
+    country: str = ""  # such as NL
+    safe_search: str = ""  # off, moderate or strict
 
     @property
     def news(self) -> bool:
@@ -39,6 +44,10 @@ class ProviderQuery:
     @property
     def narrowed(self) -> bool:
         return self.news or self.time_range is not None
+
+    @property
+    def safe(self) -> bool:
+        return self.safe_search in ("moderate", "strict")
 
     @property
     def since(self) -> str | None:
@@ -95,6 +104,7 @@ class ErrorKind(Enum):
     RATE = auto()  # a rate limit
     TEMPORARY = auto()  # may be gone by the next call
     QUERY = auto()  # this request alone
+    ENGINES = auto()  # a metasearch found nothing, and some of its engines failed
 
 
 class ProviderError(Exception):
@@ -117,6 +127,11 @@ class Adapter(ABC):
     def read(self, body: Json, query: ProviderQuery) -> Reply:
         """Raises ProviderError for a body that is no search reply."""
 
+    def add_params(self, fields: Json, params: Json) -> Json:
+        """The request's fields, with the operator's `params` laid over them."""
+        merged: Json = _overlay(fields, params)
+        return merged | {name: fields[name] for name in _QUERY_FIELDS if name in fields}
+
     def classify(self, reply: ErrorReply) -> ProviderError:
         """What each status usually means. A provider overrides this for its exceptions."""
         status = reply.status
@@ -127,14 +142,16 @@ class Adapter(ABC):
         if status == 429:
             return rate_limited(_retry_after(reply.headers.get("Retry-After", "")))
         if status in (400, 413, 414, 422):
-            return ProviderError(ErrorKind.QUERY, f"it refused this query (HTTP {status})")
+            return ProviderError(
+                ErrorKind.QUERY, f"it refused the query (HTTP {status}): check its type, url and params"
+            )
         if status == 407:
             return ProviderError(ErrorKind.TEMPORARY, "the proxy wants credentials: put them in the proxy's URL")
         if 300 <= status < 400:
             return ProviderError(ErrorKind.TEMPORARY, f"it redirects (HTTP {status}): set its url to the final address")
         if status in (404, 405):
             return ProviderError(ErrorKind.TEMPORARY, f"it has no search API there (HTTP {status}): check its url")
-        return ProviderError(ErrorKind.TEMPORARY, f"it failed with HTTP {status}")
+        return ProviderError(ErrorKind.TEMPORARY, f"it failed with HTTP {status}: see its log or status page")
 
 
 def present(**fields: Any) -> Json:
@@ -142,12 +159,22 @@ def present(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-def entries(value: Any) -> list[Json]:
+def bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def _overlay(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {name: _overlay(under.get(name), value) for name, value in over.items()}
+    return over
+
+
+def entries(value: Any, url_field: str = "url") -> list[Json]:
     """A reply's list of results."""
     if not isinstance(value, list):
         raise unreadable()
     found = as_dicts(value[:MAX_HITS])
-    if value and not any(as_str(entry.get("url")) for entry in found):
+    if value and not any(as_str(entry.get(url_field)) for entry in found):
         raise unreadable()
     return found
 
@@ -164,7 +191,7 @@ def unreadable() -> ProviderError:
 
 
 def rate_limited(wait_s: float | None) -> ProviderError:
-    return ProviderError(ErrorKind.RATE, "its rate limit was reached", wait_s)
+    return ProviderError(ErrorKind.RATE, "its rate limit was reached: wait, or add another provider", wait_s)
 
 
 def seconds(value: Any) -> float | None:

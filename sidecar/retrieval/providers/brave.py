@@ -18,10 +18,12 @@ from sidecar.retrieval.providers.base import (
     section,
     unreadable,
 )
+from sidecar.retrieval.providers.locales import listed_country, listed_language
 
 MAX_CHARS = 400
 MAX_WORDS = 50
 MAX_GOGGLE_RULES = 100
+_OWN_LANGUAGE_CODES = {"ja": "jp", "el": ""}  # it has no Greek
 _FRESHNESS = {"day": "pd", "week": "pw", "month": "pm", "year": "py", None: None}
 
 
@@ -35,12 +37,16 @@ class Brave(Adapter):
             sites = ""
         rules = [] if sites else [f"$site={host}" for host in query.hosts(MAX_GOGGLE_RULES)]
         words = query.fitted(MAX_CHARS - len(sites) - 1).split()[: MAX_WORDS - len(sites.split())]
+        language = listed_language(query.language)
         params = present(
             q=" ".join(words + sites.split()),
             count=query.count,
             freshness=_FRESHNESS[query.time_range],
             goggles=rules and "\n".join(["$discard", *rules]),
             extra_snippets="true",
+            search_lang=_OWN_LANGUAGE_CODES.get(language, language),
+            country=listed_country(query.country),
+            safesearch=query.safe_search,
         )
         if not query.news:
             params |= {"result_filter": "web", "text_decorations": "false"}
@@ -67,7 +73,7 @@ class Brave(Adapter):
         if code == "QUOTA_LIMITED":
             return ProviderError(ErrorKind.SETUP, NO_CREDIT)
         if code == "OPTION_NOT_IN_PLAN":
-            return ProviderError(ErrorKind.QUERY, "its plan lacks an option that this search needs")
+            return ProviderError(ErrorKind.QUERY, "its plan lacks an option that the search needs: check the plan")
         # The header holds two waits: for the second's limit, and for the month's.
         wait_s = seconds(reply.headers.get("X-RateLimit-Reset", "").partition(",")[0])
         if reply.status == 429 and wait_s:

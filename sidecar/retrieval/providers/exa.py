@@ -27,6 +27,8 @@ class Exa(Adapter):
             startPublishedDate=query.since and f"{query.since}T00:00:00.000Z",
             includeDomains=query.hosts(1200),
             excludeDomains=query.exclude,
+            userLocation=query.country,
+            moderation=query.safe,
             contents={"highlights": {"maxCharacters": PASSAGE_CHARS}},  # without it there is no snippet
         )
         return ProviderRequest("/search", {"x-api-key": key}, body=body)

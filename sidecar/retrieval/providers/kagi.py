@@ -14,6 +14,7 @@ from sidecar.retrieval.providers.base import (
     ProviderQuery,
     ProviderRequest,
     Reply,
+    bearer,
     present,
     section,
     unreadable,
@@ -31,9 +32,11 @@ class Kagi(Adapter):
             limit=query.count,
             workflow=_workflow(query),
             lens=present(sites_included=query.hosts(100), sites_excluded=query.exclude[:10]),
-            filters=present(after=query.since),
+            filters=present(after=query.since, region=query.country),
         )
-        return ProviderRequest("/api/v1/search", {"Authorization": f"Bearer {key}"}, body=body)
+        if query.safe_search:
+            body["safe_search"] = query.safe
+        return ProviderRequest("/api/v1/search", bearer(key), body=body)
 
     def read(self, body: Json, query: ProviderQuery) -> Reply:
         if "data" not in body or _errors(body):

@@ -25,6 +25,7 @@ class Parallel(Adapter):
             advanced_settings=present(
                 max_results=query.count,
                 source_policy=sources,
+                location=query.country,
                 excerpt_settings={"max_chars_per_result": PASSAGE_CHARS},
             ),
         )

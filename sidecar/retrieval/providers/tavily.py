@@ -11,17 +11,19 @@ from sidecar.retrieval.providers.base import (
     ProviderQuery,
     ProviderRequest,
     Reply,
+    bearer,
     entries,
     present,
     seconds,
 )
+from sidecar.retrieval.providers.locales import country_name
 
 
 class Tavily(Adapter):
     origin = "https://api.tavily.com"
 
     def request(self, query: ProviderQuery, key: str) -> ProviderRequest:
-        headers = {"Authorization": f"Bearer {key}"} if key else {"X-Tavily-Access-Mode": "keyless"}
+        headers = bearer(key) or {"X-Tavily-Access-Mode": "keyless"}
         body = present(
             query=query.fitted(),
             max_results=query.count,
@@ -32,6 +34,9 @@ class Tavily(Adapter):
             search_depth="basic",
             include_answer=True,
             include_published_date=True,
+            language=query.language.partition("-")[0],
+            country=not query.news and country_name(query.country),  # it takes none with news
+            safe_search=query.safe,
         )
         return ProviderRequest("/search", headers, body=body)
 

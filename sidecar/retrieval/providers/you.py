@@ -2,7 +2,7 @@
 
 import time
 
-from sidecar.jsonio import Json, as_list
+from sidecar.jsonio import Json, as_dict, as_list
 from sidecar.retrieval.providers.base import (
     Adapter,
     ErrorKind,
@@ -18,6 +18,7 @@ from sidecar.retrieval.providers.base import (
     section,
     unreadable,
 )
+from sidecar.retrieval.providers.locales import listed_country, listed_language
 
 
 class You(Adapter):
@@ -30,6 +31,10 @@ class You(Adapter):
             freshness=query.time_range,
             include_domains=query.hosts(500),
             exclude_domains=query.exclude,
+            language=listed_language(query.language).upper(),
+            country=listed_country(query.country),
+            safesearch=query.safe_search,
+            extraction={"extraction_mode": "highlights"},  # longer than the snippets that they replace
         )
         return ProviderRequest("/v1/search", {"X-API-Key": key}, body=body)
 
@@ -42,7 +47,11 @@ class You(Adapter):
             Hit(
                 hit.get("title"),
                 hit.get("url"),
-                [*as_list(hit.get("snippets")), hit.get("description")],
+                [
+                    *as_list(as_dict(hit.get("contents")).get("highlights")),
+                    *as_list(hit.get("snippets")),
+                    hit.get("description"),
+                ],
                 hit.get("page_age"),
             )
             for hit in (news + web if query.news else web + news)
