@@ -48,6 +48,9 @@ async def diagnose(services: Services) -> list[Problem]:
 def known_problems(services: Services) -> list[Problem]:
     """What this process can tell without asking anyone."""
     settings = services.live.current
+    if not services.live.loaded:
+        cause = "nothing is searched until the admin's edits can be read from the store"
+        return [*store_problems(services), Problem("search", cause, "bring the store back")]
     problems = [*store_problems(services), *settings_problems(settings)]
     if settings.web_search.enabled:
         problems += [*_provider_problems(services), *_page_problems(services), *_model_problems(services)]

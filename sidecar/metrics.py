@@ -11,12 +11,15 @@ MAX_MODEL_LABELS = 100
 # OpenTelemetry's buckets for GenAI durations: 10 ms, doubling to 81.92 s, and two more for slow local models.
 DURATIONS = [0.01 * 2**step for step in range(16)]
 OVERHEADS = [0.0001 * 2**step for step in range(14)]
+# A process has one log, so all its registries share this counter.
+LOG_LINES_LOST = Counter("sidecar_log_lines_lost_total", "Log lines that standard error did not take.", registry=None)
 
 
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        self.registry.register(LOG_LINES_LOST)
         self._served: set[str] = set()
         self._series = cache(lambda metric, *labels: metric.labels(*labels))  # `labels` costs more than counting
 

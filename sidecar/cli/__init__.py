@@ -16,6 +16,9 @@ def main() -> None:
     options.drop_service_links(os.environ)
 
 
+main.command_class = options.StrictCommand
+
+
 @main.command()
 @options.setup
 @options.listening

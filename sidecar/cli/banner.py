@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
 from yarl import URL
 
@@ -53,5 +54,6 @@ def describe(name: str, provider: Provider) -> str:
 
 
 def _row(label: str, text: str, colour: str | None = None) -> None:
-    say(f"{label:<10}", nl=False, bold=True, fg=colour)
-    say(text)
+    with suppress(OSError):  # a full disk under the output must not stop the server
+        say(f"{label:<10}", nl=False, bold=True, fg=colour)
+        say(text)

@@ -1,6 +1,7 @@
 """The flags that commands share. Each has a variable: `--admin-port` is `SIDECAR_ADMIN_PORT`."""
 
 import os
+import re
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -16,6 +17,20 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 PORT = 8180
+# One of a comma-separated list. A URL's query, such as ?engines=google,brave, runs on to the next URL.
+_CHOICE = re.compile(r"[^,?]*\?(?:(?!, *https?://).)*|[^,]+")
+
+
+class StrictCommand(click.Command):
+    """Refuses a second value for a flag that takes one. Click would drop the first without a word."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag in given:
+            if isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag) and given.count(flag) > 1:
+                hint = ". For several model servers, put a router behind the sidecar" if flag.name == "upstream" else ""
+                raise click.UsageError(f"{flag.opts[0]} is given more than once; keep only one{hint}", ctx)
+        return super().parse_args(ctx, args)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +44,7 @@ class Setup:
         """Reads the file anew on each call. Raises ConfigError."""
         from sidecar.config.loader import load_settings
 
-        search = [choice for listed in self.search for choice in listed.split(",") if choice]
+        search = [choice.strip() for listed in self.search for choice in _CHOICE.findall(listed) if choice.strip()]
         return load_settings(self.config, upstream=self.upstream, search=search, environ=os.environ)
 
 

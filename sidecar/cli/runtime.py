@@ -22,9 +22,9 @@ def load(setup: Setup) -> Settings:
 
 
 def run(work: Coroutine[Any, Any, T], log_level: str = "error") -> T:
-    logs.configure(log_level)
-    if sys.platform == "win32":
-        return asyncio.run(work)
-    import uvloop
+    with logs.to_stderr(log_level):
+        if sys.platform == "win32":
+            return asyncio.run(work)
+        import uvloop
 
-    return uvloop.run(work)
+        return uvloop.run(work)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
@@ -17,7 +17,7 @@ from sidecar.diagnostics import settings_problems
 from sidecar.metrics import Metrics
 from sidecar.retrieval import results
 from sidecar.retrieval.retriever import Retriever
-from sidecar.store import LiveSettings, Store, StoreDown, StoreError
+from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
 
 OPERATOR = Caller(project="command line")
@@ -56,8 +56,7 @@ async def open_retriever(
         Retriever(store, metrics) as retriever,
     ):
         live = LiveSettings(configured, store)
-        with suppress(StoreDown):  # `store.problem` tells of it
-            await live.load()
+        await live.load()
         yield retriever, store, live.current
 
 

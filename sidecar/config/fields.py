@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -14,8 +14,10 @@ from pydantic import (
     Field,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
 )
 
 from sidecar.urls import is_domain, normalize_domain
@@ -35,6 +37,7 @@ class Rate:
     @classmethod
     def parse(cls, text: str) -> Self | None:
         """`unlimited` gives None."""
+        text = text.lower()
         if text == "unlimited":
             return None
         match = re.fullmatch(rf"(\d+) */ *({'|'.join(PERIODS)})s?", text)
@@ -45,7 +48,7 @@ class Rate:
 
 def rate_text(text: str) -> str:
     Rate.parse(text)
-    return text
+    return text.lower()
 
 
 def http_url(text: str) -> str:
@@ -56,6 +59,8 @@ def http_url(text: str) -> str:
         whole = False
     if not whole or re.search(r"\s", text):
         raise ValueError("write a whole URL, such as http://127.0.0.1:8000")
+    if re.search(r"[,;]https?://", text):
+        raise ValueError("write one URL")
     if parts.query or parts.fragment:
         raise ValueError("leave out the part from ? or # on")
     return text.rstrip("/")
@@ -128,3 +133,17 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         hide_input_in_errors=True,  # the input may be a key
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        choice = value.strip().lower()
+        return choice if choice in _choices(cls.model_fields[info.field_name or ""].annotation) else value
+
+
+def _choices(kind: Any) -> list[Any]:
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return [choice for member in get_args(kind) for choice in _choices(member)]

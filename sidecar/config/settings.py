@@ -1,7 +1,9 @@
 """The one settings model."""
 
+import fnmatch
+import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -45,6 +47,9 @@ class Grant(Section):
         return self
 
 
+_NO_RULE = Grant()
+
+
 class Users(Section):
     identify_by: Literal["none", "api_key", "header"] = "none"
     header: HeaderName = "x-sidecar-user"
@@ -81,7 +86,7 @@ class Settings(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _pinned_provider_exists(cls, data: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-        """Reads the input, since a check of the finished model would wait for every other mistake's mending."""
+        """Checks the input, not the finished model, so that this mistake is reported together with the others."""
         tool, providers = _given(data, "web_search", "tool"), _given(data, *PROVIDERS)
         names = ["", *providers] if isinstance(providers, Mapping) else [""]
         if not isinstance(tool, str | int | float) or str(tool).strip() in (str(name).strip() for name in names):
@@ -108,9 +113,30 @@ class Settings(Section):
         )
 
     def grant(self, model: str) -> Grant:
-        """The exact name first, then the longest matching pattern. Ollama's `:latest` may be left out of either."""
-        twin = model.removesuffix(":latest") if model.endswith(":latest") else f"{model}:latest"
-        if exact := self.models.get(model) or self.models.get(twin):
-            return exact
-        patterns = [pattern for pattern in self.models if fnmatchcase(model, pattern) or fnmatchcase(twin, pattern)]
-        return self.models[max(patterns, key=len)] if patterns else Grant()
+        rule = self.rule_for(model)
+        return _NO_RULE if rule is None else self.models[rule]
+
+    def rule_for(self, model: str) -> str | None:
+        """The key of `models` that decides this model: its own name, or else the longest pattern that matches.
+
+        Letter case does not count. Ollama's `llama3` and `llama3:latest` are one model.
+        """
+        if model in self.models:
+            return model
+        name = model[:-7] if model[-7:].lower() == ":latest" else model
+        tagged = name if ":" in name else f"{name}:latest"
+        for spelling in (name, tagged):
+            if spelling in self.models:
+                return spelling
+        for rule, pattern in _patterns(tuple(self.models)):
+            # Only a rule that has a tag sees `:latest`, or `*test*` would match every model.
+            if pattern.match(tagged if ":" in rule else name):
+                return rule
+        return None
+
+
+@lru_cache(maxsize=8)
+def _patterns(rules: tuple[str, ...]) -> list[tuple[str, re.Pattern[str]]]:
+    """In the order in which they are tried: plain names, then patterns from the longest down."""
+    ordered = sorted(rules, key=lambda rule: (any(wildcard in rule for wildcard in "*?["), -len(rule)))
+    return [(rule, re.compile(fnmatch.translate(rule), re.IGNORECASE)) for rule in ordered]

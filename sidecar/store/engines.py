@@ -1,7 +1,6 @@
 """SQLite and PostgreSQL behind one interface: run a function on a connection without blocking."""
 
 import asyncio
-import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from sqlalchemy import URL, Connection, create_engine
 
 from sidecar.store.errors import StoreError
 from sidecar.store.files import create_once
+from sidecar.store.postgres_url import asyncpg_dsn
 
 SQLITE_FILE = "sidecar.db"
 SQLITE_BUSY_S = 2.5
@@ -72,9 +72,8 @@ class Postgres:
         try:
             from sqlalchemy.ext.asyncio import create_async_engine
 
-            # asyncpg reads the URL itself, so that libpq's options, such as sslmode, work.
             self._engine = create_async_engine(
-                "postgresql+asyncpg://", connect_args={"dsn": _dsn(url)}, pool_pre_ping=True, **_OPTIONS
+                "postgresql+asyncpg://", connect_args={"dsn": asyncpg_dsn(url)}, pool_pre_ping=True, **_OPTIONS
             )
         except ImportError:
             raise StoreError("PostgreSQL needs an extra: pip install '.[postgres]' in the checkout") from None
@@ -97,13 +96,3 @@ def open_engine(url: str, data_dir: Path) -> Sqlite | Postgres:
 def _switch_to_wal(path: Path) -> None:
     with closing(sqlite3.connect(path)) as connection:
         connection.execute("PRAGMA journal_mode = WAL")
-
-
-def _dsn(url: str) -> str:
-    dsn, matched = re.subn(r"^postgres(ql)?(\+asyncpg)?://", "postgresql://", url)
-    if not matched:
-        raise StoreError("store.url: write postgresql://user:password@host/database, or nothing for SQLite")
-    # An unescaped character would make the driver take a piece of the password for a host, and quote it.
-    if not re.fullmatch(r"postgresql://([^/?#@]*@)?[^/?#@]*([/?][^#@]*)?", dsn):
-        raise StoreError("store.url: percent-encode each / ? # and @ in the user name and the password")
-    return dsn

@@ -57,8 +57,8 @@ class Keyring:
             signed = jsonio.loads(self._signer.decrypt(padded, ttl=int(max_age_s)))
         except (InvalidToken, ValueError):
             return None
-        if isinstance(signed, str):  # signed by 0.1.0
-            return signed, self._signer.extract_timestamp(padded)
+        if isinstance(signed, str):  # signed by 0.1.0, with no time
+            return signed, 0.0
         return signed[0], signed[1]
 
 

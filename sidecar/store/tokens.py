@@ -35,7 +35,7 @@ class Tokens:
         Raises StoreDown, and the token has then ended in this process only. So does `end_all`.
         """
         if signed := self._keyring.read_signed(token, MAX_AGE_S):
-            await self._end(_one(*signed), signed[1])
+            await self._end(_one(*signed), max(signed[1], time.time()))
 
     async def end_all(self, payload: str) -> None:
         """End every token signed so far with this payload, such as one user's links. Later ones work."""

@@ -42,6 +42,7 @@ async def test_its_traffic_moves_every_metric(launch, http):
                         moved.add(family.name)
                         seen |= {(sample.name, *label) for label in sample.labels.items()}
     still = {name for name in names - moved if name.startswith("sidecar_") and not name.endswith("_created")}
+    still.remove("sidecar_log_lines_lost")  # only a broken log moves it
     assert {name for name in still if find_spec("resiliparse") or "page_read" not in name} == set()
     process.terminate()
     assert await process.wait() == 0

@@ -19,12 +19,12 @@ def restored():
 
 
 def test_each_event_is_one_json_line_whatever_it_holds(capsys, restored):
-    logs.configure("info")
-    log = structlog.get_logger()
-    log.debug("hidden")
-    log.info("odd", model="a\n\x1b\ud83d", path=Path("p"))
-    logging.getLogger("asyncio").error("lost %s", "task", exc_info=ValueError("why"))
-    logging.getLogger("aiohttp").error("bad", exc_info=HttpProcessingError(message="Bearer sk9Zq"))
+    with logs.to_stderr("info"):
+        log = structlog.get_logger()
+        log.debug("hidden")
+        log.info("odd", model="a\n\x1b\ud83d", path=Path("p"))
+        logging.getLogger("asyncio").error("lost %s", "task", exc_info=ValueError("why"))
+        logging.getLogger("aiohttp").error("bad", exc_info=HttpProcessingError(message="Bearer sk9Zq"))
     odd, lost, bad = (json.loads(line) for line in capsys.readouterr().err.splitlines())
     assert (odd["level"], odd["model"], odd["path"]) == ("info", "a\n\x1b\ud83d", "p")
     assert (lost["event"], lost["exception"]) == ("lost task", "ValueError: why")

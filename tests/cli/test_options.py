@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from click.testing import CliRunner
 
 from sidecar.cli import main
@@ -34,3 +35,14 @@ def test_variables_that_kubernetes_injects_are_ignored():
 def test_a_flag_beats_its_variable():
     result = CliRunner().invoke(main, ["serve", "--upstream", "x"], env={"SIDECAR_UPSTREAM": "http://m.test"})
     assert "upstream: write a whole URL" in result.output
+
+
+@pytest.mark.parametrize("flag", ["--upstream", "--config", "--data-dir"])
+def test_a_second_value_for_a_flag_is_an_error(flag):
+    result = CliRunner().invoke(main, ["search", "tides", flag, "http://a.test", f"{flag}=http://b.test"])
+    assert result.exit_code == 2 and f"{flag} is given more than once" in result.output
+
+
+def test_two_upstreams_in_one_value_are_an_error():
+    result = CliRunner().invoke(main, ["serve", "--upstream", "http://a.test,http://b.test", "--search", "nonsense"])
+    assert "upstream: write one URL" in result.output

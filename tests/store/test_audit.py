@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.store import AuditEvent
+from sidecar.store import AuditedUser, AuditEvent
 from sidecar.store.audit import parse_cursor
 
 NOW = time.time()
@@ -90,3 +90,10 @@ def test_only_a_real_cursor_is_read(moment, number, junk):
     assert parse_cursor(f"{moment!r}_{number}") == (moment, number)
     with pytest.raises(ValueError, match="not a cursor"):
         parse_cursor(f"{moment!r}_{number}{junk}")
+
+
+async def test_users_are_listed_with_what_they_were_served(store):
+    now = time.time()
+    for ago, user, status in [(9, "ann", "success"), (5, "Jörg", "blocked"), (3, "ann", "error")]:
+        store.record(AuditEvent(now - ago, "tides", status, user=user))
+    assert await store.users() == [AuditedUser("ann", 1, now - 3), AuditedUser("Jörg", 0, now - 5)]

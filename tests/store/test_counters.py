@@ -43,3 +43,12 @@ async def test_a_caller_who_leaves_does_no_harm(store):
     for spend in spends:
         spend.cancel()
     assert (await store.spend("ann", Rate(99, "hour"))).allowed
+
+
+async def test_a_refund_goes_only_to_the_windows_that_were_charged(place, store):
+    minute, hour = Rate(5, "minute"), Rate(5, "hour")
+    first = await store.spend("ann", minute)
+    await place.sql("UPDATE counters SET minute_started = minute_started - 61")
+    await store.spend("ann", minute)
+    await store.refund("ann", first)
+    assert [(await store.usage("ann", rate)).used for rate in (minute, hour)] == [1, 1]
