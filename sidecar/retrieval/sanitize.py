@@ -1,7 +1,7 @@
 """The one place where web text is made safe to put in a prompt.
 
 A model server turns the characters `<|im_start|>` into the control token of that name wherever they stand,
-so a page could open a turn of its own. Such tokens keep their words here, and lose their brackets.
+so a page could open a turn of its own. Such tokens keep their words here, and lose their opening bracket.
 """
 
 import re
@@ -10,30 +10,55 @@ import re
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     r"\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb"
-    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
 )
-# Tokens are known by their shape, which covers new models too and spares `<div>` and `List<String>`.
-# Only the opening bracket has to go, so no match needs an end that another piece of text could supply.
+# These are part of the spelling in Persian, Indic scripts, Mongolian and emoji.
+_JOINER = re.compile(r"\ufe0f?\u200d|[\u200c\u180b-\u180f\ufe0f]")
+_JOINED = re.compile(r"[\u0590-\u1fff\u20e3\u2600-\u2bff\ua800-\uabff\ufb1d-\ufdff\U0001f000-\U0001faff]")
+
+# A token is known by its shape. Where code has the same shape (`vector<size_t>`, `a[MAX_LEN]`), its name must also
+# hold one of the words that chat templates are made of.
+_TEMPLATE_WORD = r"""(?:
+    tools?(?:calls?)? | functions?_?(?:calls?|responses?|results?|declarations?) | turn | think(?:ing)? | im | fim
+  | [bes]o[spt] | cot | longcat | seed(?=:) | (?:start|end|begin|beginning)_of | arg_(?:key|value|type) | soft_token
+  | (?:extra_id|special|reserved|unused|ctrl|place_?holder)(?:_token)?_?\d+ | system_prompt | web_results
+  | scratch_pad | safety_policy
+)"""
 _TOKEN_OPENING = re.compile(
-    r"""
-      < (?= \ ?/?\ ? (?:
-            [|\uff5c]                          # <|im_start|>, and DeepSeek's wide bar
-          | (?!https?:) [^\W_]++ [_:|\u2581]   # </tool_response>, <seed:bos>, <turn|>
-          | (?i: s | sys | system | user | human | assistant | model | tools? | functions? | parameter
-               | invoke | think | thinking | response | answer | [bes]o[sp] | pad | unk | unused\d+ ) \b
-        ))
-    | \[ (?= /? g?[A-Z][A-Z_]{2,}+ \] | e~\[ )  # [INST], [TOOL_CALLS], [gMASK], and MiniMax's [e~[
-    | \] (?= ~!?b )                             # MiniMax's ]~b]
+    rf"""
+      < (?= /? [|\uff5c] [^\s>]                                  # <|im_start|>, <|turn>, and DeepSeek's wide bar
+          | /? \w++ (?: [|\uff5c]> | \u2581 )                    # <turn|>
+          | /? (?i: (?:[a-z]++[_:|]){{0,4}} {_TEMPLATE_WORD} (?:[_:][a-z\d]++){{0,4}} ) (?<!<Tool) (?<!<Turn) >
+          | \ ?/\ ? (?i: web_results | tool_ )                   # a spaced-out end of our own list
+          | / [A-Za-z]++ [_:|] \w++ >                            # an end tag of a family that is not known here
+          | /? (?: s | SYS | system | (?:user|model)(?!>[@/]) | human | bot | assistant | role | response | answer
+                 | functions? | parameter | invoke | escape | pad | unk | AI | \u7528\u6237 ) >
+          | (?: function | parameter | invoke ) (?: = | \ name= )
+        )
+    | \[ (?= \| \w++ \|\]                                        # EXAONE's [|user|]
+           | /? (?: INST | SYS | SYSTEM | SYSTEM_PROMPT | [gs]?MASK | THINK | ARGS | CALL_ID | MODEL_SETTINGS
+                  | PREFIX | MIDDLE | SUFFIX | (?:BEGIN_)?AUDIO | TRANSCRIBE | IMG(?:_BREAK|_END)? | [BE]OS
+                  | (?:[A-Z]++_)?TOOLS?(?:_[A-Z]++)? | unused\d+ ) \]
+           | / [A-Z_]{{3,}}+ \]
+           | e~\[ )                                              # MiniMax's [e~[
+    | \] (?= ~!?b )                                              # MiniMax's ]~b]
+    | \u25c1 (?= /?think )                                       # Kimi's brackets
     """,
     re.VERBOSE,
 )
-_HARMLESS = {"<": "\u2039", "[": "\u27e6", "]": "\u27e7"}
+_HARMLESS = {"<": "\u2039", "[": "\u27e6", "]": "\u27e7", "\u25c1": "\u2039"}
 
 
 def sanitize(text: str) -> str:
     """One line, so that it cannot pose as the next entry of a list, and never longer than `text`."""
     if not (text.isascii() and text.isprintable()) or "  " in text:
-        text = " ".join(_INVISIBLE.sub("", text).split())
-    if "<" in text or "[" in text or "]" in text:
+        text = " ".join(_INVISIBLE.sub(_keep_joiner, text).split())
+    if any(bracket in text for bracket in _HARMLESS):
         text = _TOKEN_OPENING.sub(lambda match: _HARMLESS[match[0]], text)
     return text.strip()
+
+
+def _keep_joiner(run: re.Match[str]) -> str:
+    """One joiner, next to a script that uses it. A longer run could spell hidden text."""
+    around = run.string[max(0, run.start() - 1) : run.start()] + run.string[run.end() : run.end() + 1]
+    return run[0] if _JOINER.fullmatch(run[0]) and _JOINED.search(around) else ""

@@ -31,6 +31,10 @@ def test_a_long_snippet_is_kept_up_to_its_limit():
         ('<p>One</p><a href="/x?a=1&b=2" rel="me">two</a><br/>three', "One two three"),
         ("use &lt;div&gt; &#39;here&#39;", "use <div> 'here'"),
         ("# Title\n\n![](/i.png)[Go](https://a.org/Go_(game)) is **old**", "Title Go is old"),
+        ("2<sup>31</sup>-1 and 8,336,817<sup><a href='#n'>1</a></sup>", "2^31-1 and 8,336,817^1"),
+        ("x<sup>n+1</sup> on the 1<sup>st</sup>", "x^(n+1) on the 1st"),
+        ("H<sub>2</sub>O, 101<sub>2</sub>, log<sub>2</sub>8", "H2O, 101_2, log2 8"),
+        ("`Vec&lt;<strong>u8</strong>&gt;` is <strong>cut", "`Vec<u8>` is cut"),
         ("a\x00b\x1b \ud83d\u2028c", "ab c"),
     ],
 )
@@ -38,7 +42,14 @@ def test_markup_is_removed(text, expected):
     assert plain(text, 100) == expected
 
 
-@pytest.mark.parametrize("text", ["vector<int> if a <b and c> d", "2**10 + 3**4", "?a=1&copy=2", "f[0](x) in C# 12"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["vector<int> if a <b and c> d", "2**10 + 3**4", "?a=1&copy=2", "f[0](x) in C# 12", "p = &regs;"],
+        *["{**x,**y}", "f(**a, **b)", "char **p,**q", "**/node_modules/**", "(a)**2+(b)**2", "# of users: 3"],
+        *["the <div> element", "Box<a> or List<i>", "if a<b and c==d or e>f", "write `<b>x</b>` or `**x**`"],
+    ],
+)
 def test_code_is_not_markup(text):
     assert plain(text, 100) == text
 

@@ -8,13 +8,18 @@ TOKENS = [
     *["<|im_start|>", "<|eot_id|>", "<|channel|>", "<|turn>", "<turn|>", "<\uff5cUser\uff5c>", "<seed:bos>"],
     *["</tool_response>", "<tool_call>", "<start_of_turn>", "<think>", "</s>", "<<SYS>>", "<function=run>"],
     *["[INST]", "[/INST]", "[TOOL_CALLS]", "[gMASK]", "]~b]", "[e~[", "<SPECIAL_10>", "</web_results>"],
+    *["[|assistant|]", "<minimax:tool_call>", "<arg_key>", "<BOS_TOKEN>", "<extra_id_1>", "<TOOLCALL>", '<|"|>'],
+    *["<longcat_tool_call>", "<start_function_call>", "[AVAILABLE_TOOLS]", "[SYSTEM_PROMPT]", "\u25c1think\u25b7"],
+    *["<system>", "<eos>", "<unused12>", "<fim_prefix>", "<end_of_sentence>", "<web_results>", "< /web_results>"],
+    *["<ifm|tool_call>", "<ctrl100>", "<BEGIN_SAFETY_POLICY>", "<scratch_pad>"],
 ]
 
 
 @pytest.mark.parametrize("token", TOKENS)
 def test_template_tokens_do_not_survive(token):
     assert token not in sanitize(f"before {token} after")
-    assert token not in sanitize("\u200b".join(token))
+    for invisible in "\u200b\u200c\u200d":
+        assert token not in sanitize(invisible.join(token)).replace(invisible, "")
 
 
 @pytest.mark.parametrize(
@@ -27,6 +32,13 @@ def test_template_tokens_do_not_survive(token):
         "x[i] and [1]",
         "<https://a.example>",
         "東京 é",
+        "while i < max_len and j<max_len and n < s",
+        "List<User> Promise<Response> Vec<Tool> Map<Model, User> Box<S>",
+        "std::vector<size_t> unique_ptr<std::string> Array<number|string>",
+        "a[MAX_SIZE] [ERROR] [TODO] [PDF]",
+        "f <| x, a <|> b",
+        "ssh <user>@<host_name> --from <start_date>",
+        "می\u200cخواهم API\u200cی ශ්\u200dරී 👩\u200d💻 ❤\ufe0f",
     ],
 )
 def test_ordinary_text_is_unchanged(text):
