@@ -1,6 +1,7 @@
 """Reading a request's body, within limits on its size, the memory that it takes and the time that it takes."""
 
 import asyncio
+import io
 import zlib
 from collections.abc import Iterator
 from time import monotonic
@@ -78,29 +79,27 @@ class RequestBody:
         self._check_size(request.content_length or 0)
         if not request.can_read_body:  # an earlier middleware has read it
             return await request.read()
-        chunks, size = [], 0
+        body = io.BytesIO()  # it grows in place, where joining chunks would hold the body twice
         try:
             # Only what has arrived counts, or a client could fill the budget by announcing a length.
             while chunk := await request.content.readany():
-                size += len(chunk)
-                self._check_size(size)
+                self._check_size(size := body.tell() + len(chunk))
                 await self._reserve(size)
-                chunks.append(chunk)
+                body.write(chunk)
         except web.RequestPayloadError:
             raise BadBody(400, "The request's body cannot be read.") from None
-        return b"".join(chunks)
+        return body.getvalue()
 
     async def _inflate(self, encoding: str) -> bytes:
         if encoding not in ("gzip", "deflate"):
             raise ValueError("unknown encoding")
-        pieces, size = [], 0
+        body = io.BytesIO()
         for piece in _inflated(self.sent):
-            size += len(piece)
-            self._check_size(size)
+            self._check_size(size := body.tell() + len(piece))
             await self._reserve(len(self.sent) + size)
-            pieces.append(piece)
+            body.write(piece)
             await asyncio.sleep(0)  # other streams go on meanwhile
-        return b"".join(pieces)
+        return body.getvalue()
 
     async def _parse(self) -> None:
         self.blobs = Blobs(self.raw) if len(self.raw) > MIN_BYTES else None
