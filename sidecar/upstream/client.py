@@ -1,6 +1,7 @@
 """The client for the model server, and what is known of it."""
 
 import asyncio
+import io
 import secrets
 import socket
 from collections.abc import AsyncIterable, Callable, Mapping
@@ -98,7 +99,7 @@ class Upstream:
         decompress: bool = False,
     ) -> aiohttp.ClientResponse:
         """Raises UpstreamError when no reply comes."""
-        options: dict[str, Any] = {"headers": headers, "data": body, "auto_decompress": decompress}
+        options: dict[str, Any] = {"headers": headers, "auto_decompress": decompress}
         url = self.url(path)
         try:
             # An upload cannot be sent twice, so it never risks a pooled connection.
@@ -106,11 +107,13 @@ class Upstream:
                 dialled: list[object] = []
                 _dialled.set(dialled)
                 try:
-                    return await self.session.request(method, url, allow_redirects=False, **options)
+                    return await self.session.request(
+                        method, url, data=_payload(body), allow_redirects=False, **options
+                    )
                 except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
                     if dialled:
                         raise
-            return await self._unpooled.request(method, url, allow_redirects=False, **options)
+            return await self._unpooled.request(method, url, data=_payload(body), allow_redirects=False, **options)
         except (aiohttp.ClientError, OSError) as error:
             raise _unreachable(error) from error
 
@@ -173,6 +176,11 @@ class Upstream:
             return response.status, loads(content)
         except ValueError:
             return response.status, None
+
+
+def _payload(body: bytes | AsyncIterable[bytes] | None) -> object:
+    """A large body goes out in pieces. Written at once, it would be copied whole, outside `max_buffered_mb`."""
+    return io.BytesIO(body) if isinstance(body, bytes) and len(body) > 2**20 else body
 
 
 def _bearer(key: str) -> dict[str, str]:
