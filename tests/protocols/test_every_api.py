@@ -178,6 +178,8 @@ async def test_the_search_and_the_tokens_show_as_they_happen(client, model, engi
         ("ollama", Responses),
         ("ollama", Messages),
         ("ollama", Ollama),
+        ("vllm", Responses),
+        ("vllm", Messages),
     ],
 )
 async def test_the_streams_of_real_servers(client, model, engine, server):

@@ -1,4 +1,4 @@
-"""Replies recorded from llama.cpp and Ollama, each running SmolLM2, replayed byte for byte."""
+"""Replies recorded from llama.cpp and Ollama, each running SmolLM2, and from vLLM's front end."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,6 @@ from tests.upstream.wire import ANSWER, TEXT, WITH_USAGE, assert_acceptable, for
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-each_server = pytest.mark.parametrize("server", ["llama.cpp", "ollama"])
 QUERY = "latest version of Zorblax"
 
 
@@ -21,37 +20,60 @@ def recorded(name, status=200):
     return Raw(frames) if name.endswith(".sse") else error(status, data)
 
 
-@each_server
+def events_in(stream):
+    return [json.loads(frame.removeprefix(b"data: ")) for frame in stream.chunks[:-1]]
+
+
+@pytest.mark.parametrize("server", ["llama.cpp", "ollama", "vllm"])
 @pytest.mark.parametrize(
     "name, queries", [("tool-call", [QUERY]), ("parallel-calls", ["weather in Oslo", "weather in Lima"])]
 )
 async def test_a_streamed_search_and_its_answer(sidecar, model, engine, server, name, queries):
-    answer = recorded(f"{server}-answer.sse")
-    *events, last = [json.loads(frame.removeprefix(b"data: ")) for frame in answer.chunks[:-1]]
-    model.will(recorded(f"{server}-{name}.sse"), answer)
+    call, answer = recorded(f"{server}-{name}.sse"), recorded(f"{server}-answer.sse")
+    *events, last = events_in(answer)
+    hidden = events_in(call)[-1].get("usage", {})
+    model.will(call, answer)
     completion = await complete(sidecar, **WITH_USAGE)
     assert completion.markers == [f"🔎 web_search: {query}" for query in queries]
     assert sorted(engine.queries) == sorted(queries)
     assert completion.text == "".join(event["choices"][0]["delta"].get("content") or "" for event in events)
-    assert (completion.finish, completion.usage) == ("stop", last["usage"])
+    assert completion.finish == "stop"
+    for count in "prompt_tokens", "completion_tokens", "total_tokens":
+        assert completion.usage[count] == hidden.get(count, 0) + last["usage"][count]
     assert_acceptable(model.requests[1].json)
 
 
-@pytest.mark.parametrize("name", ["llama.cpp-tool-call", "ollama-tool-call", "llama.cpp-call-as-text"])
-async def test_a_search_in_a_body(sidecar, model, engine, name):
+@pytest.mark.parametrize(
+    "name, tokens",
+    [("llama.cpp-tool-call", 37), ("ollama-tool-call", 37), ("llama.cpp-call-as-text", 37), ("vllm-tool-call", 47)],
+)
+async def test_a_search_in_a_body(sidecar, model, engine, name, tokens):
     model.will(recorded(f"{name}.json"), ANSWER)
     completion = await complete(sidecar, stream=False)
-    assert (completion.text, engine.queries, completion.usage["completion_tokens"]) == (TEXT, [QUERY], 37 + 5)
+    assert (completion.text, engine.queries, completion.usage["completion_tokens"]) == (TEXT, [QUERY], tokens + 5)
     assert_acceptable(model.requests[1].json)
 
 
-@each_server
+@pytest.mark.parametrize("server", ["llama.cpp", "ollama"])
 async def test_a_call_cut_off_by_the_limit(sidecar, model, engine, server):
     model.will(recorded(f"{server}-truncated-call.sse"), ANSWER)
     assert (await complete(sidecar, max_tokens=22)).text == TEXT
     assert (forms(model), engine.queries) == (["tool", "plain"], [])
 
 
-async def test_a_full_context(sidecar, model):
-    model.will(search("x"), recorded("llama.cpp-context-overflow.json", 400), ANSWER)
+async def test_a_call_that_spends_the_clients_whole_limit(sidecar, model, engine):
+    model.will(recorded("vllm-truncated-call.sse"), ANSWER)
+    completion = await complete(sidecar, max_tokens=29)
+    assert (completion.finish, completion.reasoning, engine.queries) == ("length", "I need to search.", [])
+
+
+async def test_a_server_that_refuses_tools(sidecar, model):
+    model.will(recorded("vllm-tools-refused.json", 400), ANSWER)
+    assert (await complete(sidecar)).text == TEXT
+    assert "tools" not in model.requests[1].json
+
+
+@pytest.mark.parametrize("server", ["llama.cpp", "vllm"])
+async def test_a_full_context(sidecar, model, server):
+    model.will(search("x"), recorded(f"{server}-context-overflow.json", 400), ANSWER)
     assert (await complete(sidecar)).text == TEXT
