@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.real import parts, servers, web
+from tests.real import parts, servers, vllm_server, web
 
 
 @pytest.fixture(scope="session")
@@ -58,3 +58,28 @@ def sidecar_before(installed_sidecar, searx_url, tmp_path):
         yield lambda upstream: stack.enter_context(
             servers.sidecar(installed_sidecar, upstream, searx_url, tmp_path / "data", **web.READABLE)
         )
+
+
+@pytest.fixture
+def engine(engine, site):
+    """The stand-in search engine, for tests that count searches."""
+    pages = web.RELEASES, web.CHANGELOG
+    engine.results = [{"title": page.title, "url": site.url(page), "content": page.snippet} for page in pages]
+    return engine
+
+
+@pytest.fixture
+def settings_for(settings_for):
+    return lambda **sections: settings_for(**web.READABLE | sections)
+
+
+@pytest.fixture(scope="session")
+def vllm_front_ends():
+    with vllm_server.front_ends(**vllm_server.VARIANTS) as script:
+        yield script
+
+
+@pytest.fixture
+def vllm(vllm_front_ends):
+    vllm_front_ends.will(vllm_server.researcher)
+    return vllm_front_ends

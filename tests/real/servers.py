@@ -17,6 +17,7 @@ from tests.real import parts
 
 MODEL = "smollm2"  # with a template that has tools
 STOCK_MODEL = "smollm2-stock"  # with its own template, which has none
+ROUTER_KEY = "sk-only-for-these-tests-on-loopback"
 TEMPLATES = parts.HERE / "templates"
 PAGES_WITH_ANY_WORD = """
     select {} from pages where pages match '"' || replace(replace(:query, '"', ''), ' ', '" OR "') || '"'
@@ -199,3 +200,33 @@ def open_webui(home, *, embeddings_url, openai_url="", ollama_url="", searxng_ur
     with running("open-webui", command, f"{url}/health", home, **settings | environment):
         account = {"name": "Tester", "email": "tester@example.org", "password": "for tests"}
         yield url, post(f"{url}/api/v1/auths/signup", account)["token"]
+
+
+@contextmanager
+def vllm_router(home, workers):
+    """Before `workers`, which maps each model's name to its server's URL."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [parts.vllm_router(), "--enable-igw", "--host", "127.0.0.1", "--port", port]
+    command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()]
+    with running("vllm-router", command, f"{url}/liveness", home):
+        for model, worker in workers.items():
+            post(f"{url}/workers", {"url": worker, "model_id": model})
+        yield url
+
+
+@contextmanager
+def litellm(home, workers):
+    """Before `workers`, as for `vllm_router`."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    models = [
+        {"model_name": model, "litellm_params": {"model": f"hosted_vllm/{model}", "api_base": f"{worker}/v1"}}
+        for model, worker in workers.items()
+    ]
+    (home / "litellm.yaml").write_text(yaml.safe_dump({"model_list": models}))
+    command = [parts.litellm(), "--config", home / "litellm.yaml", "--host", "127.0.0.1", "--port", port]
+    offline = ["LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "LITELLM_TELEMETRY_DISABLED"]
+    environment = dict.fromkeys(offline, "True") | {"LITELLM_MASTER_KEY": ROUTER_KEY}
+    with running("litellm", command, f"{url}/health/liveliness", home, **environment):
+        yield url

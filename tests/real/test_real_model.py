@@ -13,9 +13,9 @@ import ollama
 import openai
 import pytest
 
-from tests.real import parts
-from tests.real.servers import MODEL
-from tests.real.web import FACT, QUESTION
+from tests.real import parts, servers
+from tests.real.servers import MODEL, STOCK_MODEL
+from tests.real.web import FACT, QUESTION, links_in
 
 MARKER = "🔎 web_search: "
 MESSAGES = [{"role": "user", "content": QUESTION}]
@@ -51,6 +51,31 @@ def test_openai_chat_completions(sidecar_before, model_server_url, source, strea
     assert (source in cited) == (source in message.content)
     if streamed:
         assert markers.startswith(MARKER)
+
+
+@pytest.fixture(params=["llama_cpp", "ollama"])
+def stock_server_url(request, ollama_url):
+    if request.param == "ollama":
+        yield ollama_url
+    else:
+        with servers.llama_cpp(servers.converted_model(ollama_url), STOCK_MODEL) as url:
+            yield url
+
+
+def test_a_model_without_tools_cites_its_source(installed_sidecar, stock_server_url, searx_url, source, tmp_path):
+    """With no setting but the upstream and the provider. The pages are private, so the snippets have to do."""
+    with (
+        servers.sidecar(installed_sidecar, stock_server_url, searx_url, tmp_path) as url,
+        openai.OpenAI(base_url=f"{url}/v1", api_key="none") as client,
+        client.chat.completions.stream(model=STOCK_MODEL, messages=MESSAGES, temperature=0, max_tokens=150) as stream,
+    ):
+        message = stream.get_final_completion().choices[0].message
+
+    cited = [annotation.url_citation.url for annotation in message.annotations or []]
+    check_answer(message.content, search=message.model_extra.get("reasoning_content", ""), cited=cited)
+    assert "web_search" not in message.content
+    assert source in cited
+    assert ("1", source) in links_in(message.content)
 
 
 @streamed_and_not

@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.real import servers
 from tests.real.servers import MODEL
 from tests.real.web import QUESTION
+from tests.standin import Say, search
 
 
 @pytest.fixture
@@ -56,6 +57,45 @@ async def test_a_modelfile_system_prompt_survives(sidecar_before, ollama_url, ta
         prompt = (await reply.json())["_debug_info"]["rendered_template"]
     assert prompt.count(persona) == 1
     assert '"name":"web_search"' in prompt
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/api/chat"])
+async def test_three_searches_do_not_push_a_long_question_out_of_ollamas_context(
+    start, aiohttp_server, ollama_url, model, engine, source, path
+):
+    """Ollama renders and cuts each prompt, at its default of 4,096 tokens. The replies are scripted."""
+    question = "Compare these clubs. " + "The club trains by the river on most days of spring. " * 136
+    prompts = []
+
+    async def relay(request):
+        upstream, body = ollama_url, await request.read()
+        if request.path == path and (asked := await request.json()):
+            render = asked | {"_debug_render_only": True, "truncate": True, "stream": False, "stream_options": None}
+            async with aiohttp.request("POST", ollama_url + path, json=render) as reply:
+                prompt = (await reply.json())["_debug_info"]["rendered_template"]
+            if question in prompt or asked.get("truncate", True):  # or else Ollama itself refuses it
+                prompts.append(prompt)
+                upstream = model.url
+        async with aiohttp.request(request.method, upstream + request.path, data=body) as reply:
+            return web.Response(body=await reply.read(), status=reply.status, content_type=reply.content_type)
+
+    async def long_results(request):
+        club = request.query["q"]
+        texts = [" ".join(f"Team {team} of {club} ran {day * 37} laps." for day in range(80)) for team in range(5)]
+        results = [{"title": club, "url": f"{source}/{club}/{n}", "content": text} for n, text in enumerate(texts)]
+        return web.json_response({"results": results})
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", relay)
+    engine.handler = long_results
+    model.will(search("Kestrel"), search("Osprey"), search("Merlin"), Say("They are alike."))
+    sidecar = await start(upstream=str((await aiohttp_server(app)).make_url("")))
+    request = {"model": MODEL, "messages": [{"role": "user", "content": question}], "stream": False}
+    reply = await sidecar.post(path, json=request)
+
+    assert "They are alike." in await reply.text()
+    assert [question in prompt for prompt in prompts] == [True] * 4
+    assert "of Merlin ran" in prompts[-1]
 
 
 async def test_round_two_and_the_next_turn_reuse_the_prompt_cache(sidecar_before, llama_cpp_url, tap):

@@ -7,9 +7,23 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.real import parts, servers
+from tests.real.web import FACT, QUERY, RELEASES, number_of
 
 TOOLS = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
 THINKING = ["--reasoning-parser", "qwen3"]
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+)
+VARIANTS = {
+    "tools": TOOLS,
+    "tools, thinking": TOOLS + THINKING,
+    "no tools": [],
+    "no tools, thinking": THINKING,
+    "template without tools": [*TOOLS, "--chat-template", CHATML],
+    "small context": [*TOOLS, "--max-model-len", "1200"],
+    "key": ["--api-key", "right"],
+    "second model": ["--served-model-name", "plain"],
+}
 
 
 @dataclass
@@ -48,6 +62,16 @@ class Handler(BaseHTTPRequestHandler):
 
 def call(name, **arguments):
     return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+
+
+def researcher(generation):
+    """A model that searches in whichever way the prompt offers, and answers once it has the result."""
+    prompt = generation.prompt
+    if RELEASES.snippet in prompt:
+        return f"It is {FACT} [{number_of(RELEASES, prompt)}]."
+    if "<tools>" in prompt:
+        return call("web_search", query=QUERY)
+    return f'web_search("{QUERY}")' if 'web_search("' in prompt else "I do not know."
 
 
 @contextmanager

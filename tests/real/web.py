@@ -1,11 +1,13 @@
 """A small web on loopback, with facts that no model can know."""
 
+import re
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 QUESTION = "What is the latest Zorblax release?"
+QUERY = "latest Zorblax release"
 FACT = "7.3"
 READABLE = {"web_search": {"private_hosts": ["127.0.0.1"]}}  # the settings that let the sidecar read these pages
 
@@ -70,3 +72,13 @@ def serving():
         threading.Thread(target=site.serve_forever, daemon=True).start()
         yield site
         site.shutdown()
+
+
+def number_of(page, prompt):
+    """The number that the prompt gives this page, as a model would read it."""
+    return re.findall(r"\[(\d+)\]", prompt[: prompt.rindex(page.title)])[-1]
+
+
+def links_in(text):
+    """Each citation link in Markdown, as (number, URL)."""
+    return re.findall(r"\[(\d+): [^\]]+\]\(([^)]+)\)", text)
