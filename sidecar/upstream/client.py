@@ -1,7 +1,6 @@
 """The client for the model server, and what is known of it."""
 
 import asyncio
-import io
 import secrets
 import socket
 from collections.abc import AsyncIterable, Callable, Mapping
@@ -12,6 +11,7 @@ from time import monotonic
 from typing import Any, Self
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from cachetools import TTLCache
 from yarl import URL
 
@@ -20,6 +20,7 @@ from sidecar.upstream.refusals import NO_SYSTEM_ROLE, NO_TOOLS, Refusals
 
 FACT_MEMORY_S = 60
 MAX_MODELS = 1000
+_PIECE_BYTES = 2**20
 _OWN_CALL = aiohttp.ClientTimeout(total=5)
 # The sockets opened for the request in hand. None opened means that it went out on a pooled connection.
 _dialled: ContextVar[list[object] | None] = ContextVar("dialled", default=None)
@@ -178,9 +179,20 @@ class Upstream:
             return response.status, None
 
 
+class _InPieces(aiohttp.BytesPayload):
+    """A large body. aiohttp would make a whole copy of one that is written at once, or given as a BytesIO."""
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__(b"")
+        self._value, self._size = body, len(body)
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        for start in range(0, len(self._value), _PIECE_BYTES):
+            await writer.write(self._value[start : start + _PIECE_BYTES])
+
+
 def _payload(body: bytes | AsyncIterable[bytes] | None) -> object:
-    """A large body goes out in pieces. Written at once, it would be copied whole, outside `max_buffered_mb`."""
-    return io.BytesIO(body) if isinstance(body, bytes) and len(body) > 2**20 else body
+    return _InPieces(body) if isinstance(body, bytes) and len(body) > _PIECE_BYTES else body
 
 
 def _bearer(key: str) -> dict[str, str]:
