@@ -51,7 +51,7 @@ def known_problems(services: Services) -> list[Problem]:
     if not services.live.loaded:
         cause = "nothing is searched until the admin's edits can be read from the store"
         return [*store_problems(services), Problem("search", cause, "bring the store back")]
-    problems = [*store_problems(services), *settings_problems(settings)]
+    problems = [*store_problems(services), *settings_problems(settings), *_edit_problems(services)]
     if settings.web_search.enabled:
         problems += [*_provider_problems(services), *_page_problems(services), *_model_problems(services)]
     return problems
@@ -123,19 +123,28 @@ def store_problems(services: Services) -> Iterator[Problem]:
         yield Problem("store", f"the store has a problem: {cause}", fix)
 
 
+def _edit_problems(services: Services) -> Iterator[Problem]:
+    if keys := list(dict.fromkeys(edit.key for edit in services.live.set_aside)):
+        named = ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if keys[3:] else "")
+        cause = f"edits that do not fit this configuration are set aside ({named})"
+        fix = "bring back the configuration that they were made for, or discard them on the Overview page"
+        yield Problem("edits", cause, fix, "/#set-aside")
+
+
 def _provider_problems(services: Services) -> Iterator[Problem]:
     settings = services.live.current
     for state in services.retriever.searcher.states(settings):
-        name = state.name
-        if state.reason and settings.providers[name].in_rotation and settings.web_search.may_use(name):
+        name, provider = state.name, settings.providers[state.name]
+        if state.reason and provider.in_rotation and (provider.merge or settings.web_search.may_use(name)):
             cause, _, fix = state.reason.partition(": ")
-            cause = f"the provider {name} is out of rotation: {cause}"
+            cause = f"the provider {name} is {'failing' if state.state == 'failing' else 'out of rotation'}: {cause}"
+            fix = fix or "press Test on the Providers page to try it again"
             yield Problem(f"provider {name}", cause, fix, f"/providers#provider-{name}")
 
 
 def _page_problems(services: Services) -> Iterator[Problem]:
     if problem := services.retriever.problem(services.live.current):
-        cause, _, fix = problem.partition(": ")
+        cause, _, fix = problem.partition(". ")
         yield Problem("pages", cause, fix, "/web-search")
 
 

@@ -5,6 +5,7 @@ from aiohttp import web
 from sidecar.admin import access, api, health, pages, user
 from sidecar.admin.render import add_assets
 from sidecar.admin.replies import explain_errors
+from sidecar.admin.throttle import THROTTLE, Throttle
 from sidecar.admin.visitor import PREFIX
 from sidecar.services import SERVICES, Services
 
@@ -12,6 +13,7 @@ from sidecar.services import SERVICES, Services
 def create_admin(services: Services) -> web.Application:
     app = web.Application(middlewares=[explain_errors, access.admins_only])
     app[SERVICES] = services
+    app[THROTTLE] = Throttle()
     add_assets(app)
     for routes in (health.routes, access.routes, api.routes, *pages.ROUTES):
         app.add_routes(routes)

@@ -6,8 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from sidecar.admin import audit
 from sidecar.admin.replies import Refusal, invalid, json_reply, read_object
 from sidecar.admin.settings_view import shown, without_masks
-from sidecar.admin.visitor import LINK, make_link
-from sidecar.config import Domain
+from sidecar.admin.usage import list_users
+from sidecar.admin.visitor import LINK, end_links, make_link
+from sidecar.config import Domain, Provider
 from sidecar.config.loader import ConfigError
 from sidecar.diagnostics import diagnose
 from sidecar.retrieval import results
@@ -68,7 +69,14 @@ async def patch_settings(request: web.Request) -> web.StreamResponse:
 async def get_status(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     needs_you = [problem.text for problem in await diagnose(services)]
-    return json_reply({"needs_you": needs_you, "providers": services.retriever.searcher.states(services.live.current)})
+    providers = services.retriever.searcher.states(services.live.current)
+    return json_reply({"needs_you": needs_you, "providers": providers, "set_aside": services.live.set_aside})
+
+
+@routes.delete("/api/v1/set-aside/{id}")
+async def delete_set_aside(request: web.Request) -> web.Response:
+    await discard_edit(request.app[SERVICES], request.match_info["id"])
+    return json_reply({"discarded": True})
 
 
 @routes.post("/api/v1/search")
@@ -90,10 +98,21 @@ async def get_audit(request: web.Request) -> web.Response:
     return json_reply({"events": [audit.as_json(event) for event in events], "next": cursor})
 
 
+@routes.get("/api/v1/users")
+async def get_users(request: web.Request) -> web.Response:
+    return json_reply({"users": [user.as_json() for user in await list_users(request.app[SERVICES])]})
+
+
+@routes.delete("/api/v1/users/{user}/link")
+async def delete_link(request: web.Request) -> web.Response:
+    await end_links(request, request.match_info["user"])
+    return json_reply({"ended": True})
+
+
 @routes.post("/api/v1/users/{user}/link")
 async def post_link(request: web.Request) -> web.Response:
-    path = await make_link(request, request.match_info["user"])
-    return json_reply({"path": path, "expires_in": LINK.max_age_s})
+    path, warning = await make_link(request, request.match_info["user"])
+    return json_reply({"path": path, "expires_in": LINK.max_age_s} | ({"warning": warning} if warning else {}))
 
 
 @routes.post("/api/v1/reload")
@@ -105,8 +124,14 @@ async def reload(request: web.Request) -> web.Response:
     return json_reply({"reloaded": True})
 
 
-async def try_provider(services: Services, name: str) -> Findings:
+async def discard_edit(services: Services, edit_id: str) -> None:
+    if edit_id not in (edit.id for edit in services.live.set_aside):
+        raise Refusal(404, "That edit is not set aside: it applies again, or has been discarded.")
+    await services.live.discard(edit_id)
+
+
+async def try_provider(services: Services, name: str, unsaved: Provider | None = None) -> Findings:
     settings = services.live.current
     if name not in settings.providers:
         raise Refusal(404, f"There is no provider named {name}.")
-    return await services.retriever.test(name, ADMIN, settings)
+    return await services.retriever.test(name, ADMIN, settings, unsaved)

@@ -7,6 +7,9 @@ from typing import Any
 import jinja2
 from aiohttp import web
 
+from sidecar.diagnostics import sentence
+from sidecar.retrieval.limits import clock_time
+
 CSRF = web.RequestKey("csrf", str)  # what this caller's forms must send back
 
 _POLICY = (
@@ -23,13 +26,14 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+_templates.filters["clock"] = clock_time
+_templates.filters["sentence"] = sentence
 _templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))
 
 
 def page(request: web.Request, template: str, *, status: int = 200, **values: Any) -> web.Response:
     html = _templates.get_template(f"{template}.html").render(
         path=request.path,
-        saved="saved" in request.query and request.method == "GET",
         csrf=request.get(CSRF, ""),
         static=request.app.router["static"].canonical,
         **values,

@@ -13,9 +13,12 @@ from sidecar.store import InvalidEdit, StoreDown
 from sidecar.types import LookupFailed
 
 _LOOKUP_STATUS = {"bad_call": 400, "not_allowed": 403, "limit": 429, "rate_limit": 429, "timeout": 504}
+STORE_DOWN = "The store is unavailable, so nothing was read or changed. Try again shortly."
 
 
 class Refusal(Exception):
+    back = ""  # where the error page leads, if not to the start
+
     def __init__(self, status: int, message: str, fields: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status
@@ -24,6 +27,10 @@ class Refusal(Exception):
 
 def invalid(fields: Mapping[str, str]) -> Refusal:
     return Refusal(400, "; ".join(f"{name}: {problem}" for name, problem in fields.items()), fields)
+
+
+def problems_of(error: ValidationError) -> dict[str, str]:
+    return {".".join(map(str, item["loc"])): item["msg"].removeprefix("Value error, ") for item in error.errors()}
 
 
 def json_reply(value: Any, status: int = 200) -> web.Response:
@@ -62,16 +69,16 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
     except InvalidEdit as error:
         refusal = invalid(error.problems)
     except ValidationError as error:
-        refusal = invalid({".".join(map(str, item["loc"])): item["msg"] for item in error.errors()})
+        refusal = invalid(problems_of(error))
     except LookupFailed as error:
         refusal = Refusal(_LOOKUP_STATUS.get(error.trouble, 502), str(error))
     except StoreDown:
-        refusal = Refusal(503, "The store is unavailable, so nothing was read or changed. Try again shortly.")
+        refusal = Refusal(503, STORE_DOWN)
     except web.HTTPClientError as error:
         refusal = Refusal(error.status, error.text or error.reason)
 
     if wants_page(request):
-        response = page(request, "error", status=refusal.status, message=str(refusal))
+        response = page(request, "error", status=refusal.status, message=str(refusal), back=refusal.back)
     else:
         response = json_reply({"error": {"message": str(refusal), "fields": refusal.fields}}, refusal.status)
     if refusal.status == 401:

@@ -1,5 +1,6 @@
 """Signed cookies, and the guard against forms sent from other sites. Any replica can check either."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -7,6 +8,7 @@ from aiohttp import web
 from sidecar.admin.render import CSRF
 from sidecar.admin.replies import Refusal, read_form
 from sidecar.services import SERVICES
+from sidecar.store import StoreDown
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +23,16 @@ class Ticket:
 
     def subject(self, request: web.Request, token: str) -> str:
         """Empty for a token that is forged, expired or of another kind."""
-        payload = request.app[SERVICES].store.unsign(token, self.max_age_s)
+        return self._subject_in(request.app[SERVICES].store.unsign(token, self.max_age_s))
+
+    async def holder(self, request: web.Request, token: str) -> str:
+        """As `subject`, and also empty for a token that has been ended."""
+        return self._subject_in(await request.app[SERVICES].store.tokens.verify(token, self.max_age_s))
+
+    async def end_all(self, request: web.Request, subject: str) -> None:
+        await request.app[SERVICES].store.tokens.end_all(f"{self.name}:{subject}")
+
+    def _subject_in(self, payload: str | None) -> str:
         name, _, subject = (payload or "").partition(":")
         return subject if name == self.name else ""
 
@@ -32,8 +43,8 @@ class Session(Ticket):
 
     path: str
 
-    def read(self, request: web.Request) -> str:
-        return self.subject(request, request.cookies.get(self.name, ""))
+    async def read(self, request: web.Request) -> str:
+        return await self.holder(request, request.cookies.get(self.name, ""))
 
     def begin(self, request: web.Request, subject: str, location: str) -> web.HTTPSeeOther:
         redirect = web.HTTPSeeOther(location)
@@ -48,13 +59,15 @@ class Session(Ticket):
         )
         return redirect
 
-    def end(self, location: str) -> web.HTTPSeeOther:
+    async def end(self, request: web.Request, location: str) -> web.HTTPSeeOther:
+        with suppress(StoreDown):  # it has still ended in this process, and the browser loses its cookie
+            await request.app[SERVICES].store.tokens.end(request.cookies.get(self.name, ""))
         redirect = web.HTTPSeeOther(location)
         redirect.del_cookie(self.name, path=self.path)
         return redirect
 
 
-_FORM = Ticket("form", 12 * 3600)
+_FORM = Ticket("form", 30 * 86400)  # it outlasts its sign-in, for `came_from_our_form`
 
 
 async def guard_forms(request: web.Request, owner: str) -> None:
@@ -62,8 +75,13 @@ async def guard_forms(request: web.Request, owner: str) -> None:
     if request.method not in ("GET", "HEAD"):
         token = request.headers.get("X-CSRF-Token") or (await read_form(request)).get("csrf", "")
         if _FORM.subject(request, token) != owner:
-            raise Refusal(403, "This form has expired, or came from another site. Reload it and try again.")
+            raise Refusal(403, "Nothing was saved: this form is from an earlier sign-in, or from another site.")
     request[CSRF] = _FORM.issue(request, owner)
+
+
+async def came_from_our_form(request: web.Request) -> bool:
+    """Whether we made this form, for any sign-in. Another site must not get to fill in a page."""
+    return bool(_FORM.subject(request, (await read_form(request)).get("csrf", "")))
 
 
 def refuse_other_sites(request: web.Request) -> None:

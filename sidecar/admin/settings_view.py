@@ -1,19 +1,22 @@
 """The settings as they may be shown: in the file's shape, with a mask in the place of each secret."""
 
-import re
-
 from sidecar.config import Settings
-from sidecar.config.edits import MASK
+from sidecar.config.edits import MASK, mask_url
 from sidecar.jsonio import Json, as_dict, as_str
 
-_URL_CREDENTIALS = re.compile(r"^(https?://)[^/]*@", re.IGNORECASE)
+RETYPE = "the stars only stand for the saved secret. Clear them, and enter it in full"
 
 
 def shown(settings: Settings) -> Json:
     view = settings.model_dump(mode="json")
     for provider in view["integrations"]["search"]["providers"].values():
-        provider["url"] = _URL_CREDENTIALS.sub(rf"\g<1>{MASK}@", provider["url"])
+        provider["url"] = mask_url(provider["url"])
     return view
+
+
+def holds_mask(text: str) -> bool:
+    """Whether any of a mask is left in what was typed, as after one Backspace or a paste beside it."""
+    return text.startswith("*") or "**" in text
 
 
 def without_masks(patch: Json, view: Json) -> Json:

@@ -1,30 +1,48 @@
 """The user's own page and key route, on the proxy port."""
 
-from aiohttp import web
-from pydantic import BaseModel, ConfigDict, Field
+import re
+from dataclasses import dataclass
 
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict
+
+from sidecar.admin.draft import Draft
 from sidecar.admin.render import page
 from sidecar.admin.replies import Refusal, json_reply, read_form, read_object
 from sidecar.admin.session import guard_forms, refuse_other_sites
-from sidecar.admin.visitor import LINK, PAGE, SESSION, key_holder, visitor
+from sidecar.admin.settings_view import RETYPE, holds_mask
+from sidecar.admin.visitor import LINK, PAGE, PREFIX, SESSION, key_holder, visitor
 from sidecar.config import Settings
 from sidecar.config.edits import MASK
+from sidecar.retrieval.limits import user_usage
 from sidecar.services import SERVICES, Services
+from sidecar.store import UserKey
+
+MAX_KEY_CHARS = 512
 
 routes = web.RouteTableDef()
 
 
 class PersonalKey(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(extra="forbid")
 
-    key: str = Field(max_length=512, pattern=r"^[!-~]*$")  # it must fit in a header
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRow:
+    provider: str
+    saved: bool
+    editable: bool
+    unused: str  # why a key for this provider is not sent
+    failure: str
 
 
 @routes.get("/settings")
 async def show(request: web.Request) -> web.Response:
     if "link" in request.query:
-        if not (user := LINK.subject(request, request.query["link"])):
-            raise Refusal(403, "This link has expired or is incomplete. Ask the administrator for a new one.")
+        if not (user := await LINK.holder(request, request.query["link"])):
+            raise Refusal(403, "This link has ended or is incomplete. Ask the administrator for a new one.")
         raise SESSION.begin(request, user, PAGE)  # which also takes the token out of the address bar
     try:
         user = await visitor(request)
@@ -33,30 +51,31 @@ async def show(request: web.Request) -> web.Response:
             raise
         return page(request, "user_sign_in", status=401, error="")
     await guard_forms(request, user)
-    services = request.app[SERVICES]
-    settings = services.live.current
-    keys = await services.store.user_keys(user)
-    return page(
-        request,
-        "user",
-        user=user,
-        users=settings.users,
-        # A stored key stays listed, so that its owner can always remove it.
-        providers=sorted({*_open_providers(settings), *keys}),
-        failures={name: stored.failure for name, stored in keys.items()},
-        mask=MASK,
-        signed_in=bool(SESSION.read(request)),
-    )
+    return await _page(request, user, message=Draft.in_address(request).message)
 
 
 @routes.post("/settings")
 async def save(request: web.Request) -> web.Response:
-    user = await visitor(request)
+    try:
+        user = await visitor(request)
+    except Refusal as refusal:
+        if refusal.status == 401:
+            error = "Your sign-in has ended, so nothing was saved. Sign in, then enter the key again."
+            return page(request, "user_sign_in", status=401, error=error)
+        ended = "Your sign-in has ended, so nothing" if refusal.status == 403 else "Nothing"
+        raise Refusal(refusal.status, f"{ended} was saved. {refusal}") from None
     await guard_forms(request, user)
-    form = await read_form(request)
-    if (key := PersonalKey(key=form.get("key", "")).key) != MASK:
-        await _store_key(request.app[SERVICES], user, form.get("provider", ""), key)
-    raise web.HTTPSeeOther(f"{PAGE}?saved")
+    services, form = request.app[SERVICES], await read_form(request)
+    provider, key = form.get("provider", ""), "" if "remove" in form else form.get("key", "").strip()
+    if key == MASK or not (key or provider in await services.store.all_user_keys(user)):
+        message = f"Nothing was changed: no new key for {provider} was typed."
+    else:
+        try:
+            await _store_key(services, user, provider, key)
+        except Refusal as refusal:
+            return await _page(request, user, refusal.status, error=f"The key for {provider} was not saved: {refusal}")
+        message = f"{'Saved' if key else 'Removed'} your key for {provider}."
+    raise web.HTTPSeeOther(Draft(PAGE, message=message).url(request) or PAGE)
 
 
 @routes.put("/keys/{provider}")
@@ -64,7 +83,7 @@ async def put_key(request: web.Request) -> web.Response:
     # No form token is needed: a browser sends another site's PUT only after a preflight, which is refused.
     user = await visitor(request)
     provider = request.match_info["provider"]
-    key = PersonalKey.model_validate(await read_object(request)).key
+    key = PersonalKey.model_validate(await read_object(request)).key.strip()
     await _store_key(request.app[SERVICES], user, provider, key)
     return json_reply({"provider": provider, "has_key": bool(key)})
 
@@ -82,7 +101,39 @@ async def sign_in(request: web.Request) -> web.Response:
 @routes.post("/sign-out")
 async def sign_out(request: web.Request) -> web.Response:
     refuse_other_sites(request)
-    raise SESSION.end(PAGE)
+    raise await SESSION.end(request, f"{PREFIX}/signed-out")
+
+
+@routes.get("/signed-out")
+async def signed_out(request: web.Request) -> web.Response:
+    by_key = request.app[SERVICES].live.current.users.identify_by == "api_key"
+    return page(request, "user_signed_out", by_key=by_key)
+
+
+async def _page(request: web.Request, user: str, status: int = 200, message: str = "", error: str = "") -> web.Response:
+    services = request.app[SERVICES]
+    settings = services.live.current
+    keys, open_providers = await services.store.all_user_keys(user), _open_providers(settings)
+    # A stored key stays listed, so that its owner can always remove it.
+    names = sorted({*filter(settings.web_search.may_use, open_providers), *keys})
+    rows = [
+        KeyRow(name, bool(key), name in open_providers, _why_unused(settings, name, key), key.failure if key else "")
+        for name in names
+        for key in [keys.get(name)]
+    ]
+    return page(
+        request,
+        "user",
+        status=status,
+        message=message,
+        error=error,
+        user=user,
+        users=settings.users,
+        usage=await user_usage(services.store, user, settings),
+        rows=rows,
+        mask=MASK,
+        signed_in=bool(await SESSION.read(request)),
+    )
 
 
 def _open_providers(settings: Settings) -> list[str]:
@@ -92,14 +143,38 @@ def _open_providers(settings: Settings) -> list[str]:
     return [name for name, provider in settings.providers.items() if provider.enabled and provider.hosted]
 
 
+def _why_unused(settings: Settings, name: str, key: UserKey | None) -> str:
+    if name not in settings.providers:
+        return "this provider has been removed."
+    if not settings.users.allow_user_keys:
+        return "personal keys are switched off."
+    if not (settings.providers[name].enabled and settings.web_search.enabled):
+        return "this provider is switched off."
+    if key and key.stale:
+        return "the provider's address has changed since you saved the key. Enter it again to send it there."
+    if not settings.web_search.may_use(name):
+        return f"all searches go to {settings.web_search.tool}."
+    return ""
+
+
 async def _store_key(services: Services, user: str, provider: str, key: str) -> None:
     settings = services.live.current
     if key:  # removing one is always allowed, even while its provider is gone
         if not settings.users.allow_user_keys:
-            raise Refusal(403, "The administrator has not allowed personal keys.")
+            raise Refusal(403, "the administrator has not allowed personal keys.")
         if provider not in _open_providers(settings):
             choices = ", ".join(_open_providers(settings)) or "none"
             raise Refusal(404, f"{provider} takes no personal key. Providers that do: {choices}.")
-        if MASK in key:
-            raise Refusal(400, "Clear the field before you paste the new key.")
+        if problem := _key_problem(key):
+            raise Refusal(400, f"{problem}.", {"key": problem})
     await services.store.set_user_key(user, provider, key)
+
+
+def _key_problem(key: str) -> str:
+    """It must fit in a header."""
+    if len(key) > MAX_KEY_CHARS:
+        return f"a key has at most {MAX_KEY_CHARS} characters, and this has {len(key)}"
+    if odd := re.search(r"[^!-~]", key):
+        what = "a space or a line break" if odd[0].isspace() else f"“{odd[0]}”"
+        return f"it has {what} at character {odd.start() + 1}, which no key has. Paste the key alone"
+    return RETYPE if holds_mask(key) else ""

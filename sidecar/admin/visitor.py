@@ -22,7 +22,7 @@ SESSION = Session("sidecar_user", 3600, PREFIX)
 async def visitor(request: web.Request) -> str:
     """The user whom a sign-in, a link or this request's own headers prove."""
     named = await _named_user(request)
-    signed_in = SESSION.read(request)
+    signed_in = await SESSION.read(request)
     # On a shared browser, the front end's word on who is there now beats an earlier sign-in.
     if signed_in and named in ("", signed_in):
         return signed_in
@@ -41,16 +41,37 @@ async def key_holder(request: web.Request, key: str) -> str:
     return user or user_for_key(key)
 
 
-async def make_link(request: web.Request, user: str) -> str:
-    """A link's holder shows no API key, so the proof is that the upstream has let a search of theirs run."""
+async def make_link(request: web.Request, user: str) -> tuple[str, str]:
+    """The link's path, and a warning if the name may be mistyped.
+
+    A link's holder shows no API key, so the proof is that the upstream has let a search of theirs run.
+    """
     services = request.app[SERVICES]
     _require_users(services)
+    warning = ""
+    if not await _has_searched(services, user):
+        warning = f"The audit log has no search by “{user}”. Check the name, or have them search once first."
+        if await _ask(services.upstream.checks_keys()):
+            raise Refusal(404, warning)
+    return str(URL(PAGE).with_query(link=LINK.issue(request, user))), warning
+
+
+async def end_links(request: web.Request, user: str) -> None:
+    """Ends the user's links, and the sign-ins that they have begun."""
+    _require_name(user)
+    for ticket in (LINK, SESSION):
+        await ticket.end_all(request, user)
+
+
+async def _has_searched(services: Services, user: str) -> bool:
+    _require_name(user)
+    events, _ = await services.store.audit(limit=1, user=user)
+    return bool(events)
+
+
+def _require_name(user: str) -> None:
     if not user:
         raise Refusal(400, "Name the user.")
-    events, _ = await services.store.audit(limit=1, user=user)
-    if not events and await _ask(services.upstream.checks_keys()):
-        raise Refusal(404, f"The audit log has no search by {user}. Check the name, or have them search once first.")
-    return str(URL(PAGE).with_query(link=LINK.issue(request, user)))
 
 
 async def _named_user(request: web.Request) -> str:

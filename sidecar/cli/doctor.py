@@ -136,7 +136,9 @@ def _describe_search(settings: Settings) -> str:
 
 
 def _describe_provider(provider: Provider) -> list[str]:
-    return []
+    extras = {"params": provider.params, "headers": provider.headers}
+    sent = [f"{kind} {', '.join(names)}" for kind, names in extras.items() if names]  # the values may be secrets
+    return [*sent, "asked on every search"] if provider.merge else sent
 
 
 async def _check_ports(listening: Listening) -> str:

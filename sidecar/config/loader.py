@@ -20,14 +20,17 @@ PROVIDER_TYPES: Keys = get_args(ProviderType)
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 _YAML_TAG = "tag:yaml.org,2002:"
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
-_WORDING = {
+PLAIN_WORDING = {
+    "int_parsing": "write a whole number, with no unit or separator",
+    "string_pattern_mismatch": "use only letters, digits, - and _",
+    "string_too_short": "it cannot be empty",
+}
+_WORDING = PLAIN_WORDING | {
     "model_type": "write a section of `name: value` lines, indented, with a space after each colon",
     "dict_type": "write a section of `name: value` lines, indented, with a space after each colon",
     "tuple_type": "write a list, such as [one, two]",
     "string_type": "write one value, in quotes if it has brackets or a colon",
     "bool_parsing": "write true or false",
-    "int_parsing": "write a whole number, with no unit or separator",
-    "string_pattern_mismatch": "use only letters, digits, - and _",
     "missing": "required: pass --upstream URL, set SIDECAR_UPSTREAM, or write it in the config file",
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pydantic import SecretStr, ValidationError
 
 from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
+from sidecar.config.loader import PLAIN_WORDING
 from sidecar.config.providers import PROVIDERS, Provider
 from sidecar.config.settings import Settings
 from sidecar.jsonio import Json, as_dict
@@ -81,4 +82,7 @@ def _problems(error: ValidationError) -> dict[str, str]:
     def key(location: tuple[int | str, ...]) -> str:
         return ".".join(str(part) for part in location if part != "[key]")
 
-    return {key(item["loc"]): item["msg"].removeprefix("Value error, ") for item in error.errors()}
+    return {
+        key(item["loc"]): PLAIN_WORDING.get(item["type"], item["msg"].removeprefix("Value error, "))
+        for item in error.errors()
+    }

@@ -74,6 +74,7 @@ class Provider(Section):
 
 class Search(Section):
     strategy: Literal["round_robin", "random", "priority"] = "round_robin"
+    order: tuple[str, ...] = ()  # an edit cannot rearrange `providers` itself
     hedge_ms: Number = Field(default=2000, ge=0, le=600_000)
     cache_ttl_s: Number = Field(default=300, ge=0, le=30 * 86400)
     providers: dict[ProviderName, Provider] = {}
@@ -88,6 +89,12 @@ class Search(Section):
             for name, entry in data["providers"].items()
         }
         return {**data, "providers": providers}
+
+    @model_validator(mode="after")
+    def _providers_in_order(self) -> Self:
+        names = [name for name in (*self.order, *self.providers) if name in self.providers]
+        object.__setattr__(self, "providers", {name: self.providers[name] for name in names})
+        return self
 
 
 class Integrations(Section):

@@ -9,7 +9,7 @@ from typing import Self
 
 import structlog
 
-from sidecar.config import Settings
+from sidecar.config import Provider, Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.job import SearchFailed
 from sidecar.retrieval.limits import user_limit
@@ -77,13 +77,16 @@ class Retriever:
             attempt.findings = findings
         return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
-    async def test(self, name: str, caller: Caller, settings: Settings) -> Findings:
-        """One real call to one provider, even if it is cooling down or off. A failure's message names the fix."""
+    async def test(self, name: str, caller: Caller, settings: Settings, unsaved: Provider | None = None) -> Findings:
+        """One real call to one provider, even if it is cooling down or off. A failure's message names the fix.
+
+        `unsaved` is called in place of the provider's entry, and leaves that entry's health as it is.
+        """
         started = time.perf_counter()
         try:
             async with self._attempt(Query(TEST_QUERY), caller, settings) as attempt:
                 async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
-                    findings = await self.searcher.test(name, Query(TEST_QUERY), settings, attempt.deadline)
+                    findings = await self.searcher.test(name, Query(TEST_QUERY), settings, attempt.deadline, unsaved)
                 attempt.findings = findings
         except SearchFailed as error:
             raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from sidecar.config import Settings
+from sidecar.config import Provider, Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.client import ProviderClient
-from sidecar.retrieval.health import ProviderState
+from sidecar.retrieval.health import ProviderHealth, ProviderState
 from sidecar.retrieval.job import EnginesFailed, Job, SearchFailed, prepare
 from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.personal import OwnKeys, search_with_own_keys
@@ -94,9 +94,11 @@ class Searcher:
             self.count(findings.provider, "cached", time.perf_counter() - started)
         return findings
 
-    async def test(self, name: str, query: Query, settings: Settings, deadline: float) -> Findings:
+    async def test(
+        self, name: str, query: Query, settings: Settings, deadline: float, unsaved: Provider | None
+    ) -> Findings:
         self._registry.follow(settings)
-        member = self._registry.members.get(name)
+        member = ProviderHealth(name, unsaved) if unsaved else self._registry.members.get(name)
         if member is None:
             raise SearchFailed("failed", "no provider has this name", name)
         if member.provider.hosted and not (member.provider.key or member.provider.keyless):

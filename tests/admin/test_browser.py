@@ -55,7 +55,7 @@ async def test_from_signing_in_to_finding_a_search_in_the_audit_on_a_phone(page,
     web_search, save = page.get_by_label("Web search for m"), page.get_by_role("button", name="Save")
     await expect(web_search).to_be_disabled()
     await expect(save).to_be_hidden()
-    await page.get_by_label("Function calling for m").press("Space")
+    await page.get_by_label("Function calling for m").select_option("Native")
     await web_search.select_option("On")
     await shows("2 unsaved changes")
     await save.press("Enter")

@@ -1,30 +1,45 @@
 """The Audit page, and its export."""
 
 import codecs
+from collections.abc import Sequence
 
 from aiohttp import web
+from pydantic import ValidationError
 
 from sidecar.admin.audit import COLUMNS, MAX_LIMIT, AuditFilter, as_csv, as_json
 from sidecar.admin.render import page
+from sidecar.admin.replies import problems_of
 from sidecar.services import SERVICES
-from sidecar.store import StoreDown
+from sidecar.store import AuditEvent, StoreDown
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/audit")
 async def audit_log(request: web.Request) -> web.Response:
-    services = request.app[SERVICES]
-    events, cursor = await AuditFilter.of(request.query).read(services.store)
-    filters = {name: value for name, value in request.query.items() if value and name != "before"}
+    try:
+        wanted = AuditFilter.of(request.query)
+    except ValidationError as error:
+        return _page(request, problems=problems_of(error))
+    return _page(request, *await wanted.read(request.app[SERVICES].store))
+
+
+def _page(
+    request: web.Request,
+    events: Sequence[AuditEvent] = (),
+    cursor: str | None = None,
+    problems: dict[str, str] | None = None,
+) -> web.Response:
     return page(
         request,
         "audit",
+        status=400 if problems else 200,
         events=events,
         cursor=cursor,
-        filters=filters,
+        problems=problems or {},
+        filters={name: value for name, value in request.query.items() if value and name != "before"},
         first_page="before" not in request.query,
-        days=services.live.current.store.audit_days,
+        days=request.app[SERVICES].live.current.store.audit_days,
     )
 
 
@@ -32,7 +47,10 @@ async def audit_log(request: web.Request) -> web.Response:
 async def export(request: web.Request) -> web.StreamResponse:
     """Every event that matches, a page at a time, so that memory does not grow with the log."""
     store = request.app[SERVICES].store
-    wanted = AuditFilter.of(request.query)
+    try:
+        wanted = AuditFilter.of(request.query)
+    except ValidationError as error:
+        return _page(request, problems=problems_of(error))
     wanted.limit = MAX_LIMIT
     events, wanted.before = await wanted.read(store)
 

@@ -1,93 +1,249 @@
-"""A settings form: from the settings to its fields, and from what is sent back to a merge patch.
+"""The one mechanism behind every admin form.
 
-A field's name is its setting's path, such as `/web_search/max_results`. A hidden twin, `was` plus that name,
-holds the text that the page first showed. Only fields that differ from their twin are saved, so a page left
-open does not undo what someone else changed meanwhile. `reset` plus a name undoes that setting's edit.
+- Only a field that differs from what the page showed is saved, and only while its setting still has that value.
+- Whichever button is pressed, what was typed and not saved comes back with the page.
+- A button named `reset` and a field's name undoes that setting's edit.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import quote, unquote
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
 
 from aiohttp import web
 
-from sidecar.admin.replies import read_form
-from sidecar.admin.settings_view import shown
-from sidecar.config.edits import MASK, lookup
+from sidecar.admin.draft import SEALED_FIELD, Draft, is_key
+from sidecar.admin.pages.values import View, field_name, field_path, from_text, lines, to_text
+from sidecar.admin.render import page
+from sidecar.admin.replies import STORE_DOWN, Refusal, read_form
+from sidecar.admin.settings_view import RETYPE, holds_mask
+from sidecar.config import PROVIDERS, Settings
+from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, is_entry
+from sidecar.config.patch import InvalidEdit, patched
 from sidecar.jsonio import Json, as_dict
 from sidecar.services import SERVICES
-from sidecar.store import InvalidEdit, LiveSettings, StoreDown
+from sidecar.store import StoreDown
+
+_CONNECTION = ("type", "url", "key", "headers")  # a secret goes only where it was given for: these reset together
 
 
 @dataclass(frozen=True, slots=True)
 class Field:
     name: str
     text: str
-    was: str
-    source: str
     problem: str
+    kept: str  # a typed key, encrypted
+    was: str = ""
+    saved: str = ""
+    source: str = ""
+    reset_to: str | None = None  # None where there is no edit to undo
 
 
-@dataclass
 class Form:
-    live: LiveSettings
-    view: Json
-    sent: dict[str, str]
-    problems: dict[str, str] = field(default_factory=dict)
-    status: int = 200
+    def __init__(self, request: web.Request, sent: dict[str, str], draft: Draft) -> None:
+        self._request = request
+        self.page = draft.page
+        self._labels: dict[str, tuple[str, Field]] = {}
+        self._resets = [field_path(name) for name in sent if name.startswith("reset/")]
+        self.live = request.app[SERVICES].live
+        self._current, self._configured = View(self.live.current), View(self.live.configured)
+        self.sent = sent  # by the form whose button was pressed
+        self.typed = draft.typed  # in all of the page's forms
+        self.message, self.result = draft.message, draft.result
+        self.problems: dict[str, str] = {}  # by dotted setting, or by a plain field's name
+        self.status = 200
 
     @classmethod
-    async def of(cls, request: web.Request) -> "Form":
-        live = request.app[SERVICES].live
-        return cls(live, shown(live.current), await read_form(request))
+    async def of(cls, request: web.Request) -> Self:
+        draft = await Draft.posted(request) if request.method == "POST" else Draft.in_address(request)
+        return cls(request, await read_form(request), draft)
+
+    def render(self, template: str, **values: Any) -> web.Response:
+        self._current = View(self.live.current)
+        return page(self._request, template, status=self.status, form=self, **values)
 
     def field(self, *path: str) -> Field:
-        name = "".join(f"/{quote(step, safe='')}" for step in path)
-        was = self.sent.get(f"was{name}", _as_text(lookup(self.view, path)))
-        dotted = ".".join(path)
-        problems = [text for key, text in self.problems.items() if f"{key}.".startswith(f"{dotted}.")]
-        return Field(name, self.sent.get(name, was), was, self.live.source(*path), "; ".join(problems))
+        name, source, saved = field_name(path), self.live.source(*path), self._current.text(path)
+        text, kept = self.typed.get(name, saved), self._keep(name)
+        was = saved and SEALED_FIELD.issue(self._request, self._current.digest(path)) if is_key(name) else saved
+        if kept or text != saved:
+            was = self.typed.get(f"was{name}", was)
+        # What an edit has added has no configured address to go back to. It is removed instead.
+        entry = path if is_entry(path) else path[:-1] if _is_connection(path) else ()
+        reset_to = self._configured.text(path) if source == "edited" and self._configured.has(entry) else None
+        return Field(
+            name, MASK if kept else text, self._problem(".".join(path), text), kept, was, saved, source, reset_to
+        )
 
-    def changes(self) -> Json:
+    def plain(self, name: str, default: str = "") -> Field:
+        """A field that is no setting, such as the name of a provider to add."""
+        kept = self._keep(name)
+        return Field(name, MASK if kept else self.typed.get(name, default), self._problem(name), kept)
+
+    def label(self, field: Field, label: str) -> str:
+        """Notes the label for `summary`."""
+        path = field_path(field.name)
+        whole = f"{label} of {path[-2]}" if path[:-2] == PROVIDERS else label
+        self._labels[".".join(path) or field.name] = whole, field
+        return label
+
+    def summary(self) -> list[tuple[str, str]]:
+        """Each problem with its field's label, where it has a field."""
+        labelled = [(label, field.problem) for label, field in self._labels.values() if field.problem]
+        others = [text for key, text in self.problems.items() if not any(_within(key, at) for at in self._labels)]
+        return labelled + [("", text) for text in others]
+
+    def touches(self, *path: str) -> bool:
+        """Whether anything under this path is typed or has a problem, and so should be in sight."""
+        typed = any(_within(name, field_name(path), "/") for name in self.typed)
+        return typed or any(_within(key, ".".join(path)) for key in self.problems)
+
+    def given(self, name: str) -> str:
+        return self.typed.get(name, "").strip() if name in self.sent else ""
+
+    def changes(self, under: KeyPath = ()) -> Json:
+        """The merge patch for the reset button that was pressed, or else for what was typed."""
         patch: Json = {}
-        for name, text in self.sent.items():
-            kind, *steps = name.split("/")
-            if steps and (kind == "reset" or (not kind and text != self.sent.get(f"was{name}"))):
-                *sections, key = path = tuple(map(unquote, steps))
-                if MASK in text:
-                    self.refuse(".".join(path), "type it again in full, without the stars")
-                section = patch
-                for step in sections:
-                    section[step] = as_dict(section.get(step))
-                    section = section[step]
-                section[key] = None if kind else _from_text(text, like=lookup(self.view, path))
+        for path in self._resets:
+            if is_entry(path):  # this also brings back one that was removed
+                put(patch, path, dict.fromkeys(as_dict(self._configured.value(path))))
+            elif _is_connection(path):
+                put(patch, path[:-1], dict.fromkeys(_CONNECTION))
+            else:
+                put(patch, path, None)
+        for name in () if self._resets else self.sent:
+            path = field_path(name)
+            if name.startswith("/") and name in self.typed and path[: len(under)] == under:
+                try:
+                    put(patch, path, self._parse(path, self.typed[name]))
+                except ValueError as error:
+                    self.refuse(".".join(path), str(error))
         return patch
 
     def refuse(self, key: str, problem: str, status: int = 400) -> None:
         self.problems[key] = problem
         self.status = status
 
-    async def save(self, patch: Json, then: str) -> None:
-        """Redirects on success. Otherwise the page is shown again, with what was typed."""
-        if self.problems:
-            return
+    @contextmanager
+    def catching(self, key: str = "") -> Iterator[None]:
+        """A failure in the block becomes a problem on the page, under `key`."""
         try:
-            await self.live.edit(patch)
+            yield
         except InvalidEdit as error:
-            self.problems, self.status = dict(error.problems), 400
+            self.problems, self.status = error.problems | self.problems, max(self.status, 400)
+        except Refusal as refusal:
+            self.refuse(key, str(refusal), refusal.status)
         except StoreDown:
-            self.refuse("store", "it is unavailable; try again shortly", 503)
+            self.refuse("", STORE_DOWN, 503)
+
+    def check(self, patch: Json, current: Settings) -> Settings:
+        """The settings as the patch would make them. Raises InvalidEdit."""
+        if stale := self._stale(patch, View(current)):
+            self.status = 409
+            raise InvalidEdit(stale)
+        wanted = View(patched(current, patch, Baseline(self.live.configured)))
+        for path, value in () if self._resets else _leaves(patch):
+            # In a patch, null means "as configured". That is not what emptying a field asks for.
+            emptied = value is None and any(field_name(at) in self.typed for at in (path, path[:-1]))
+            if emptied and wanted.has(path):
+                self.refuse(".".join(path), "the configuration sets it: give another value, or remove it there")
+        if self.problems:
+            raise InvalidEdit({})
+        return wanted.settings
+
+    async def save(self, patch: Json, message: str = "") -> None:
+        """Redirects on success. Otherwise the caller renders the page, with the problems."""
+        changed = False
+
+        def check(current: Settings) -> None:
+            nonlocal changed
+            changed = self.check(patch, current) != current
+
+        with self.catching():
+            await self.live.edit(patch, check)
+            self._forget([field_name(path) for path, _ in _leaves(patch)])
+            done = f"{message or ('Reset.' if self._resets else 'Saved.')} It applies from the next request."
+            self.finish(done if changed else "Nothing was changed: the settings already had these values.")
+
+    def finish(self, message: str = "", anchor: str = "", **result: Any) -> None:
+        """Redirects to the page with this outcome. If that is too long for an address, the caller renders it."""
+        self._forget([name for name in self.sent if "/" not in name])
+        self.message, self.result = message, result
+        if url := Draft(self.page, self.typed, message, result).url(self._request):
+            raise web.HTTPSeeOther(f"{url}#{anchor}" if anchor else url)
+
+    def _stale(self, patch: Json, now: View) -> dict[str, str]:
+        """The settings in the patch, and the providers and rules above them, that have changed behind the page."""
+        stale: dict[str, str] = {}
+        for path in dict.fromkeys(leaf[: depth + 1] for leaf, _ in _leaves(patch) for depth in range(len(leaf))):
+            name, key, text = field_name(path), ".".join(path), now.text(path)
+            was = self.sent.get(f"was{name}")
+            if was and is_key(name):
+                fresh = SEALED_FIELD.subject(self._request, was) == now.digest(path)
+            else:
+                fresh = was in (None, text) or self.typed.get(name) == text
+            if fresh or any(_within(key, above) for above in stale):
+                continue
+            self.typed.pop(f"was{name}", None)  # the page shows the new value, so a second Save is meant
+            if is_entry(path):
+                stale[key] = f"{path[-1]} was {'changed' if now.has(path) else 'removed'} after this page was opened"
+            else:
+                value = f" to “{text}”" if text and not is_key(name) else ""
+                stale[key] = f"it was changed{value} after this page was opened. Save again to replace that"
+        return stale
+
+    def _parse(self, path: KeyPath, text: str) -> Any:
+        current = self._current.value(path)
+        value = from_text(text, current, secret=_is_connection(path))
+        items = [item for item in value.values() if item != MASK] if isinstance(value, dict) else [value]
+        masked = is_key(field_name(path)) or MASK in to_text(current)
+        if masked and any(holds_mask(to_text(item)) for item in items):
+            raise ValueError(RETYPE)
+        optional = path[:-2] == MODELS or path[:-1] == ("users", "limits")
+        return None if optional and not text.strip() else value
+
+    def _forget(self, names: list[str]) -> None:
+        def is_used(typed: str) -> bool:
+            own = typed.removeprefix("was")
+            return any(_within(own, name, "/") or _within(name, own, "/") for name in names)
+
+        self.typed = {name: text for name, text in self.typed.items() if not is_used(name)}
+
+    def _keep(self, name: str) -> str:
+        text = self.typed.get(name)
+        return SEALED_FIELD.issue(self._request, text) if text and is_key(name) else ""
+
+    def _problem(self, key: str, text: str = "") -> str:
+        """It quotes what was typed, unless that may be a secret. Of a list, it quotes the entry at fault."""
+        quotes = {str(index): line for index, line in enumerate(lines(text))} | {"": text}
+        found = {at[len(key) + 1 :]: problem for at, problem in self.problems.items() if _within(at, key)}
+        if "\n" in text or self.status != 400 or key.rpartition(".")[2] in (*_CONNECTION, "upstream_api_key"):
+            quotes[""] = ""
+        return "; ".join(
+            f"“{quote}”: {problem}" if (quote := quotes.get(at, at)) else problem for at, problem in found.items()
+        )
+
+
+def put(patch: Json, path: KeyPath, value: Any) -> Json:
+    section = patch
+    for step in path[:-1]:
+        section[step] = as_dict(section.get(step))
+        section = section[step]
+    section[path[-1]] = value
+    return patch
+
+
+def _leaves(patch: Json, above: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    for key, value in patch.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, (*above, key))
         else:
-            raise web.HTTPSeeOther(f"{then}?saved")
+            yield (*above, key), value
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, list):
-        return "\n".join(value)
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _is_connection(path: KeyPath) -> bool:
+    return path[:-2] == PROVIDERS and path[-1] in _CONNECTION
 
 
-def _from_text(text: str, like: Any) -> Any:
-    if isinstance(like, list):
-        return [line.strip() for line in text.splitlines() if line.strip()]
-    return text  # the settings model reads numbers and switches from text
+def _within(key: str, above: str, separator: str = ".") -> bool:
+    return f"{key}{separator}".startswith(f"{above}{separator}")

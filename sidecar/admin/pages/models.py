@@ -3,11 +3,10 @@
 from aiohttp import web
 
 from sidecar.admin.pages.form import Form
-from sidecar.admin.render import page
 from sidecar.config import Settings
 from sidecar.diagnostics import list_models
 from sidecar.jsonio import Json, as_dict
-from sidecar.services import SERVICES
+from sidecar.services import SERVICES, Services
 
 routes = web.RouteTableDef()
 
@@ -17,48 +16,49 @@ routes = web.RouteTableDef()
 async def models(request: web.Request) -> web.Response:
     form = await Form.of(request)
     if request.method == "POST":
-        changed = as_dict(form.changes().get("models"))
-        grants = {name: _whole(form.live.current, name, as_dict(edit)) for name, edit in changed.items()}
-        await form.save({"models": grants}, then="/models")
-    return await _page(request, form)
+        patch = form.changes()
+        if edits := as_dict(patch.get("models")):
+            patch["models"] = {name: _rule(form.live.current, name, as_dict(edit)) for name, edit in edits.items()}
+        await form.save(patch)
+    return await _page(request.app[SERVICES], form)
 
 
 @routes.post("/models/add")
 async def add(request: web.Request) -> web.Response:
     form = await Form.of(request)
-    if not (name := form.sent.get("name", "").strip()):
+    name = form.given("name")
+    if not name:
         form.refuse("name", "write a model's name, or a pattern such as qwen*")
-    await form.save({"models": {name: _whole(form.live.current, name, {})}}, then="/models")
-    return await _page(request, form)
+    elif name in form.live.current.models:
+        form.refuse("name", f"there is a rule for “{name}” already: change it above")
+    chosen = {key: text for key in ("web_search", "function_calling") if (text := form.given(key))}
+    await form.save({"models": {name: _rule(form.live.current, name, chosen)}}, f"Added the rule for {name}.")
+    return await _page(request.app[SERVICES], form)
 
 
 @routes.post("/models/remove")
 async def remove(request: web.Request) -> web.Response:
     form = await Form.of(request)
-    await form.save({"models": {form.sent.get("name", ""): None}}, then="/models")
-    return await _page(request, form)
+    name = form.sent.get("name", "")
+    await form.save({"models": {name: None}}, f"Removed the rule for {name}.")
+    return await _page(request.app[SERVICES], form)
 
 
-def _whole(settings: Settings, model: str, edit: Json) -> Json:
-    """A model's own rule replaces the pattern that covered it, so the rule must hold both values."""
-    grant = settings.grant(model).model_dump()
-    if edit.get("function_calling") == "false":
-        grant["web_search"] = False
-    return grant | edit
+def _rule(settings: Settings, model: str, edit: Json) -> Json:
+    """A model's own rule replaces the pattern that covered it, so a new rule starts from that pattern's values."""
+    start = {} if model in settings.models else settings.grant(model).model_dump(exclude_none=True)
+    no_search = {"web_search": False} if edit.get("function_calling") == "false" else {}
+    return start | no_search | edit
 
 
-async def _page(request: web.Request, form: Form) -> web.Response:
-    services = request.app[SERVICES]
+async def _page(services: Services, form: Form) -> web.Response:
     served, problem = await list_models(services.upstream, services.live.current)
     settings = services.live.current
-    form.view["models"] |= {model: settings.grant(model).model_dump() for model in served}
-    return page(
-        request,
+    return form.render(
         "models",
-        status=form.status,
-        form=form,
+        settings=settings,
         served=served,
-        rules=settings.models,
-        trouble=problem.text if problem else "",
+        removed=[name for name in services.live.configured.models if name not in settings.models],
+        problem=problem,
         refusing=services.upstream.refusing_models(),
     )

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from sidecar.admin.render import page
+from sidecar.admin.api import discard_edit
+from sidecar.admin.pages.form import Form
 from sidecar.diagnostics import diagnose
 from sidecar.services import SERVICES
 from sidecar.store import StoreDown
@@ -37,20 +38,26 @@ class Chart:
 
 
 @routes.get("/")
+@routes.post("/")
 async def overview(request: web.Request) -> web.Response:
-    services = request.app[SERVICES]
+    services, form = request.app[SERVICES], await Form.of(request)
+    if request.method == "POST":
+        with form.catching():
+            await discard_edit(services, form.given("discard"))
+            form.finish("Discarded the edit.")
     try:
         rows = await services.store.searches_by_hour()
         recent, _ = await services.store.audit(limit=5)
     except StoreDown:  # "Needs you" says so
         rows, recent = [], []
+    needs = await diagnose(services)
     settings = services.live.current
-    return page(
-        request,
+    return form.render(
         "overview",
-        needs=await diagnose(services),
+        needs=needs,
+        set_aside=services.live.set_aside,
         chart=Chart.of(rows, time.time()),
         recent=recent,
         states=services.retriever.searcher.states(settings),
-        upstream=settings.upstream,
+        settings=settings,
     )

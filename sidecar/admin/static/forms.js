@@ -1,15 +1,35 @@
 // Comforts only: every form works without this file.
 
-// The save bar shows while a field differs from its hidden "was" twin.
+// A refused form is answered in place. This makes Reload and Back ask for the page, and not send the form again.
+if (document.body.dataset.page) history.replaceState(null, "", document.body.dataset.page);
+
+// Each button takes the page's other forms along, and the server shows them again as typed.
+const forms = [...document.querySelectorAll(".shell main form[method=post]")];
+let leavingOnPurpose = false;
+addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) return event.preventDefault();
+  const form = event.target;
+  if (form.method === "post") event.submitter?.setAttribute("aria-busy", "true");
+  if (!forms.includes(form)) return;
+  leavingOnPurpose = true;
+  const value = new URLSearchParams(forms.filter((other) => other !== form).flatMap((other) => [...new FormData(other)]));
+  form.elements.unsaved?.remove();
+  form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "unsaved", value }));
+});
+addEventListener("pageshow", () => {
+  leavingOnPurpose = false;
+  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
+});
+
+// The save bar shows while a field differs from what is saved.
 for (const form of document.querySelectorAll("form.settings")) {
   const bar = form.querySelector(".save-bar");
   const textOf = (control) => (control.type === "checkbox" ? String(control.checked) : control.value);
   const refresh = () => {
     let changes = 0;
-    for (const control of form.querySelectorAll("[name^='/']:not([type=hidden])")) {
-      const changed = textOf(control) !== form.elements["was" + control.name].value;
-      control.classList.toggle("changed", changed);
-      changes += changed;
+    for (const control of form.querySelectorAll("[data-saved]")) {
+      changes += control.classList.toggle("changed", textOf(control) !== control.dataset.saved);
     }
     bar.hidden = !changes;
     bar.firstElementChild.textContent = `${changes} unsaved change${changes === 1 ? "" : "s"}`;
@@ -18,8 +38,6 @@ for (const form of document.querySelectorAll("form.settings")) {
   addEventListener("pageshow", refresh);
   refresh();
 
-  let leavingOnPurpose = false;
-  form.addEventListener("submit", () => (leavingOnPurpose = true));
   bar.querySelector("a").addEventListener("click", () => (leavingOnPurpose = true));
   addEventListener("beforeunload", (event) => {
     if (!bar.hidden && !leavingOnPurpose) event.preventDefault();
@@ -28,25 +46,14 @@ for (const form of document.querySelectorAll("form.settings")) {
 
 // Web search cannot be on without function calling.
 for (const row of document.querySelectorAll(".grants tbody tr")) {
-  const calling = row.querySelector("[type=checkbox]");
-  const search = row.querySelector("select");
+  const [calling, search] = row.querySelectorAll("select");
   const follow = () => {
-    search.disabled = !calling.checked;
+    search.disabled = calling.value === "false";
     if (search.disabled) search.value = "false";
   };
   calling.addEventListener("input", follow);
   follow();
 }
-
-// A test or a question can take seconds.
-addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-  else event.submitter?.setAttribute("aria-busy", "true");
-});
-addEventListener("pageshow", () => {
-  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
-});
 
 // A mask is replaced whole, and a link is copied whole.
 addEventListener("focusin", ({ target }) => {

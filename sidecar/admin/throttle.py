@@ -1,0 +1,49 @@
+"""Slows the guessing of the admin token, for each address apart."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from aiohttp import web
+from cachetools import TTLCache
+
+from sidecar.admin.replies import Refusal
+
+FREE_GUESSES = 5
+PAUSE_S = 1.0
+LONGEST_WAIT_S = 3.0
+MEMORY_S = 600
+MAX_ADDRESSES = 10_000
+
+
+@dataclass(slots=True)
+class _Guesses:
+    first: set[int] = field(default_factory=set)
+    next_turn: float = 0.0
+
+
+class Throttle:
+    """After a few wrong tokens, each one makes the address's next try wait.
+
+    The right token waits too, or a slow answer would give the wrong ones away. Signed-in browsers never wait.
+    """
+
+    def __init__(self) -> None:
+        self._by_address: TTLCache[str, _Guesses] = TTLCache(MAX_ADDRESSES, MEMORY_S)
+
+    async def wait_for_turn(self, address: str) -> None:
+        give_up = time.monotonic() + LONGEST_WAIT_S
+        while (guesses := self._by_address.get(address)) and (wait := guesses.next_turn - time.monotonic()) > 0:
+            if guesses.next_turn > give_up:
+                raise Refusal(429, "Too many wrong tokens have come from this address. Try again in a moment.")
+            await asyncio.sleep(wait)
+
+    def note_wrong(self, address: str, token: bytes) -> None:
+        guesses = self._by_address[address] = self._by_address.get(address) or _Guesses()
+        if len(guesses.first) < FREE_GUESSES:
+            guesses.first.add(hash(token))
+        elif hash(token) not in guesses.first:  # a script that repeats an old token is not guessing
+            guesses.next_turn = time.monotonic() + PAUSE_S
+
+
+THROTTLE = web.AppKey("throttle", Throttle)
