@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -15,6 +16,20 @@ hypothesis_settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def own_data_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("SIDECAR_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_outside_names():
+    """The stand-in results point at example.org and the like. Such names fail here, without a look-up."""
+    look_up = socket.getaddrinfo
+
+    def only_local(host, port, family=0, type=0, proto=0, flags=0):
+        flags |= 0 if host in (None, "localhost") else socket.AI_NUMERICHOST
+        return look_up(host, port, family, type, proto, flags)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", only_local)
+        yield
 
 
 async def _serve(stand_in, aiohttp_server):

@@ -14,6 +14,7 @@ from sidecar.services import Services
 from sidecar.upstream import Upstream, UpstreamError, is_loopback
 
 UPSTREAM_RETRY_S = 5
+READS_PAGES = "search results and URLs that users paste are fetched from here (web_search.read_pages: false stops it)"
 
 
 def show(services: Services, url: URL, admin_url: URL, grace_period: float) -> None:
@@ -24,6 +25,7 @@ def show(services: Services, url: URL, admin_url: URL, grace_period: float) -> N
     _row("Admin", f"{admin_url}/ (the token is in {token})")
     _row("Upstream", settings.upstream)
     _row("Search", ", ".join(on) or "none")
+    _row("Pages", READS_PAGES if settings.web_search.read_pages else "none are opened")
     _row("Stopping", f"on SIGTERM or Ctrl-C, running answers get {grace_period:g} s to finish")
     for problem in known_problems(services):
         _row("Needs you", problem.line, "yellow")

@@ -5,7 +5,6 @@ import itertools
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -56,7 +55,7 @@ async def stay_up(listening: Listening, data_dir: Path | None, grace_period: flo
 
 @asynccontextmanager
 async def _sidecar(listening: Listening, data_dir: Path | None, *, with_trouble: bool) -> AsyncIterator[serve.Running]:
-    say("Demo: the sidecar is real. The model and the search are stand-ins, and their facts are invented.\n")
+    say("Demo: the sidecar is real. The model, the search and its pages are stand-ins, and their facts are invented.\n")
     os.environ["no_proxy"] = LOOPBACK  # an outbound proxy could not reach the stand-ins
     with TemporaryDirectory(prefix="sidecar-demo-") as scratch:
         async with serve.listen(create_standins(), LOOPBACK, 0) as (_, url):
@@ -73,7 +72,7 @@ def _settings(url: URL, with_trouble: bool) -> Settings:
     return Settings.model_validate(
         {
             "upstream": str(url),
-            "web_search": {"read_pages": with_trouble and find_spec("resiliparse") is not None},
+            "web_search": {"private_hosts": [LOOPBACK]},  # where the stand-in pages are
             "integrations": {"search": {"providers": providers}},
             "users": {"rate_limit": "unlimited"},
         }

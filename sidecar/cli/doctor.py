@@ -1,6 +1,7 @@
 """`sidecar doctor`: the diagnostics of a sidecar that does not listen, and a real call to each provider and model."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -20,9 +21,10 @@ from sidecar.cli.terminal import say
 from sidecar.cli.toolcheck import check_tool_calling
 from sidecar.config import Provider, Settings, StoreSettings
 from sidecar.config.loader import ConfigError
+from sidecar.retrieval.pages.reader import OUT_OF_REACH
 from sidecar.services import SERVICES, Services
 from sidecar.store import StoreError
-from sidecar.types import LookupFailed
+from sidecar.types import Findings, LookupFailed
 
 MAX_MODELS = 10  # each check may load a model, or cost money
 KEEP_AUDIT_DAYS = 36_500  # this command may lack the server's `audit_days`, so it must expire nothing
@@ -46,6 +48,7 @@ class _Checkup:
     _configured: Settings
     _services: Services
     _listed: list[str]
+    _found: Findings | None = None
 
     def __init__(self, setup: Setup, stack: AsyncExitStack, report: Report) -> None:
         self._setup = setup
@@ -69,6 +72,8 @@ class _Checkup:
         for subject in dict.fromkeys([*checks, *(problem.subject for problem in problems)]):
             known = [problem for problem in problems if problem.subject == subject]
             await self._report.check(subject, self._check(subject, known))
+        if settings.web_search.read_pages and self._found:
+            await self._report.check("pages", self._check_pages(self._found))
 
     async def check_models(self, chosen: Sequence[str]) -> None:
         upstream, settings = self._services.upstream, self._services.live.current
@@ -110,7 +115,15 @@ class _Checkup:
             raise Fault(str(error).removeprefix(f"{name}: ")) from None
         if not findings.results:
             return "it answers, but with no results; look at its engines and at the domain lists"
+        self._found = self._found or findings
         return "; ".join([summary(findings), *_describe_provider(provider)])
+
+    async def _check_pages(self, findings: Findings) -> str:
+        pages = await self._services.retriever.test_pages(findings, OPERATOR, self._services.live.current)
+        statuses = Counter(page.status for page in pages)
+        if statuses.keys() <= {"late", "unreachable"}:
+            raise Skipped(OUT_OF_REACH)  # no fault, since searches still work
+        return "of the results' pages: " + ", ".join(f"{count} {status}" for status, count in statuses.items())
 
     async def _check_upstream(self) -> str:
         upstream, settings = self._services.upstream, self._services.live.current

@@ -1,4 +1,4 @@
-"""The demo's stand-ins: a scripted model, and a search engine over a few invented pages."""
+"""The demo's stand-ins: a scripted model, a few invented pages, and a search engine over them."""
 
 import asyncio
 import re
@@ -15,12 +15,16 @@ MODEL = "demo"
 MODEL_WITHOUT_TOOLS = "demo-no-tools"
 WORD_DELAY_S = 0.015
 SEARCH_DELAY_S = 0.15
+# A title, a path and a snippet. The page itself holds the snippet and MORE.
 PAGES = [
-    ("Zorblax 7.3 released", "https://zorblax.example/releases/7.3", "The latest Zorblax release is 7.3."),
-    ("Zorblax changelog", "https://zorblax.example/changelog", "Zorblax 7.3 starts twice as fast as 7.2."),
-    ("Tarn Valley marathon", "https://tarn.example/results", "Team Kestrel won the Tarn Valley marathon."),
-    ("AI research digest", "https://digest.example/ai", "This week's papers are about otters."),
+    ("Zorblax 7.3 released", "/releases/7.3", "The latest Zorblax release is 7.3."),
+    ("Zorblax changelog", "/changelog", "Zorblax 7.3 starts twice as fast as 7.2."),
+    ("Tarn Valley marathon", "/marathon", "Team Kestrel won the Tarn Valley marathon."),
+    ("AI research digest", "/digest", "This week's papers are about otters."),
 ]
+MORE = {"/changelog": "It also needs half the memory."}
+MISSING_PAGE = ("Intranet", "/intranet", "")
+PAGE = "<title>{title}</title><nav><a href=/>Home</a></nav><article><h1>{title}</h1><p>{fact}</p></article>"
 
 
 def create_standins() -> web.Application:
@@ -29,20 +33,26 @@ def create_standins() -> web.Application:
     app.router.add_post("/v1/chat/completions", _complete)
     app.router.add_get("/search", _search)
     app.router.add_get("/broken/search", _broken_search)
+    app.router.add_routes(web.get(path, _page) for _, path, _ in PAGES)
     return app
 
 
 async def _search(request: web.Request) -> web.Response:
     await asyncio.sleep(SEARCH_DELAY_S)
     words = set(re.findall(r"\w{4,}", request.query.get("q", "").lower()))
-    # The address guard refuses to read this page, since it is on loopback.
-    intranet = ("Intranet", str(request.url.origin() / "intranet"), "The intranet has the lunch menu.")
     results = [
-        {"title": title, "url": url, "content": content}
-        for title, url, content in [*PAGES, intranet]
+        {"title": title, "url": str(request.url.with_path(path)), "content": snippet}
+        for title, path, snippet in [*PAGES, MISSING_PAGE]
         if words & set(title.lower().split())
     ]
     return web.json_response({"results": results})
+
+
+async def _page(request: web.Request) -> web.Response:
+    title, fact = next((title, fact) for title, path, fact in PAGES if path == request.path)
+    return web.Response(
+        text=PAGE.format(title=title, fact=f"{fact} {MORE.get(request.path, '')}"), content_type="text/html"
+    )
 
 
 async def _broken_search(request: web.Request) -> web.Response:
@@ -89,7 +99,9 @@ def _reply(question: str, results: list[str], tools: list[str]) -> Json:
     intranet = re.search(r"http://127\.0\.0\.1:\d+/intranet", "".join(results))
     if "web_fetch" in tools and len(results) == 1 and intranet:
         return _calls("web_fetch", [{"url": intranet[0], "question": question}])
-    facts = [f"{fact} ({url})" for _, url, fact in PAGES if url in seen and fact in seen]
+    known = [*(fact for _, _, fact in PAGES), *MORE.values()]
+    entries = re.findall(r"(?ms)^(\[\d+\]) (.*?)(?=^\[\d+\] |\Z)", seen)
+    facts = [f"{fact[:-1]} {mark}." for mark, text in entries for fact in known if fact in text]
     if "invent" in asked:
         facts.append("There is more at https://made-up.example/story")
     return {"content": " ".join(facts) or "I found nothing on that. I only know of Zorblax and a marathon."}

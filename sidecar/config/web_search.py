@@ -1,20 +1,17 @@
 """The `web_search` section."""
 
 import re
+from contextlib import suppress
+from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from sidecar.config.fields import Domain, HeaderName, Number, Pattern, Section, or_empty
 
-TOOL_DESCRIPTION = (
-    "Search the web for current information. Use it for recent events and for facts that you do not know or "
-    "that may have changed. Answer directly, without it, when you already know the answer."
-)
-SYSTEM_NOTE = (
-    "If a web_search tool is available, use it for current or outside facts, and cite the URLs that you "
-    "rely on. Otherwise answer directly, and do not offer to search."
-)
+# These two are in every prompt, so each word has to earn its place.
+TOOL_DESCRIPTION = "Search the web for recent events or facts you do not know."
+SYSTEM_NOTE = "If a web_search tool is available, use it for current facts and cite by number."
 # The prompts that front ends send for titles, tags and the like. Each is matched from the prompt's start.
 BACKGROUND_JOBS = (
     r"### Task:.*</chat_history>\s*$",  # Open WebUI
@@ -42,6 +39,18 @@ def _language(text: str) -> str:
     return language + script.title() + region.upper()
 
 
+def _private_host(entry: str) -> str:
+    entry = entry.strip().lower().rstrip(".")
+    with suppress(ValueError):
+        return str(ip_network(entry.strip("[]"), strict=False))
+    if not re.fullmatch(r"(?:[\w-]+\.)*[\w-]*[^\W\d][\w-]*", entry):
+        raise ValueError("give a host name, an address or a network, such as wiki.corp or 10.0.0.0/8, with no port")
+    return entry.encode("idna").decode()
+
+
+PrivateHost = Annotated[str, AfterValidator(_private_host)]
+
+
 class WebSearch(Section):
     enabled: bool = True
     tool: str = ""
@@ -54,9 +63,9 @@ class WebSearch(Section):
     blocked_domains: tuple[Domain, ...] = ()
     redact: tuple[Pattern, ...] = ()
     client_search_tools: tuple[str, ...] = ("web_search", "search_web", "WebSearch")
-    read_pages: bool = False
+    read_pages: bool = True
     page_wait_ms: Number = Field(default=2000, ge=1, le=60_000)
-    private_hosts: tuple[str, ...] = ()
+    private_hosts: tuple[PrivateHost, ...] = ()
     evidence_chars: Number = Field(default=4000, ge=200, le=200_000)
     citations: Literal["links", "marks"] = "links"
     language: Annotated[str, or_empty(_language)] = ""

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, get_args
 
 from sidecar.jsonio import Json, as_list, as_str
-from sidecar.protocols.tools import FETCH, MAX_DOMAINS, NAMES, SEARCH, search_tool
+from sidecar.protocols.tools import FETCH, MAX_DOMAINS, NAMES, SEARCH
 from sidecar.types import LookupFailed, PageQuery, Query, Scope, TimeRange
 from sidecar.urls import normalize_domain
 
@@ -25,7 +25,7 @@ _OTHER_KEYS = re.compile(
     r"type|required|enum|format|id|topic|time_?range|lang(?:uage)?|country|region|(?:\w+_)?(?:domain|site)s?"
 )
 # A model that echoes the schema may have put its query in the description, or left ours there.
-_ECHOES = {*NAMES, "string", search_tool("").parameters["properties"]["query"]["description"]}
+_ECHOES = {*NAMES, "string"}
 _JOINERS = "\u200c\u200d"  # not printable, but part of Persian and Indic spelling, and of emoji
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # the one decoder that says where a value ends

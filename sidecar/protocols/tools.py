@@ -23,13 +23,8 @@ class Tool:
 _SEARCH_PARAMETERS = {
     "type": "object",
     "properties": {
-        "query": {"type": "string", "description": "A short query, as typed into a search engine"},
-        "domains": {
-            "type": "array",
-            "items": {"type": "string"},
-            "maxItems": MAX_DOMAINS,
-            "description": "Only these sites, if the user named any",
-        },
+        "query": {"type": "string"},
+        "domains": {"type": "array", "items": {"type": "string"}},
         "topic": {"type": "string", "enum": get_args(Topic)},
         "time_range": {"type": "string", "enum": get_args(TimeRange)},
     },
@@ -38,16 +33,8 @@ _SEARCH_PARAMETERS = {
 
 FETCH_TOOL = Tool(
     FETCH,
-    "Read a web page, when a search snippet is not enough. Only a URL from the search results or from the user "
-    "can be opened.",
-    {
-        "type": "object",
-        "properties": {
-            "url": {"type": "string"},
-            "question": {"type": "string", "description": "What to look for in the page"},
-        },
-        "required": ["url", "question"],
-    },
+    "Read a URL.",
+    {"type": "object", "properties": {"url": {"type": "string"}, "question": {"type": "string"}}, "required": ["url"]},
 )
 
 

@@ -92,6 +92,11 @@ class Retriever:
             raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
         return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
+    async def test_pages(self, findings: Findings, caller: Caller, settings: Settings) -> tuple[PageRead, ...]:
+        """Reads the pages of a test's results, as a search would."""
+        wait_s = settings.web_search.page_wait_ms / 1000
+        return await self._reader.read_results(findings.results, Query(TEST_QUERY), caller, settings, wait_s)
+
     def redacted(self, text: str, caller_key: str, settings: Settings) -> str:
         """The query as it will leave, except that a user's own provider keys are taken out later."""
         return redact(_tidy(text), secret_patterns(settings, caller_key, self._store.admin_token))

@@ -1,5 +1,5 @@
 import asyncio
-from importlib.util import find_spec
+import re
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -25,7 +25,8 @@ async def test_the_demo_answers_from_a_search_whatever_proxy_is_set(launch, clos
     printed, errors = (stream.decode() for stream in await process.communicate())
     assert (process.returncode, errors) == (0, "")
     assert "stand-ins" in printed and "🔎 web_search: What is the latest Zorblax release" in printed
-    assert "Sources\n  Zorblax 7.3 released  https://zorblax.example/releases/7.3" in printed
+    assert re.search(r"Sources\n.*Zorblax 7.3 released  http://127.0.0.1:\d+/releases/7.3", printed)
+    assert "half the memory" in printed  # which only the page says
 
 
 async def test_its_traffic_moves_every_metric(launch, http):
@@ -42,7 +43,6 @@ async def test_its_traffic_moves_every_metric(launch, http):
                         moved.add(family.name)
                         seen |= {(sample.name, *label) for label in sample.labels.items()}
     still = {name for name in names - moved if name.startswith("sidecar_") and not name.endswith("_created")}
-    still.remove("sidecar_log_lines_lost")  # only a broken log moves it
-    assert {name for name in still if find_spec("resiliparse") or "page_read" not in name} == set()
+    assert still == {"sidecar_log_lines_lost"}  # only a broken log moves it
     process.terminate()
     assert await process.wait() == 0

@@ -40,7 +40,7 @@ def model_that(answer, status=200):
 async def test_a_sound_setup_passes_with_a_time_for_each_check(doctor):
     printed = await doctor("models: {demo-no-tools: {function_calling: false}}", models=())
     passed = re.findall(r"^(.+?) +ok +\d+\.\d\d s", printed, re.MULTILINE)
-    assert passed == ["settings", "ports", "store", "search", "provider searxng", "upstream", "model demo"]
+    assert passed == ["settings", "ports", "store", "search", "provider searxng", "pages", "upstream", "model demo"]
     assert printed.endswith("All is well.\n")
 
 

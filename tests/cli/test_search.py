@@ -13,14 +13,14 @@ from sidecar.store import AuditEvent, Store
 
 async def test_results_are_listed_with_no_upstream_set(standin, tmp_path, capsys):
     await search("marathon", Setup(None, (standin,), None, tmp_path), as_json=False)
-    assert "1. Tarn Valley marathon\n   https://tarn.example/results\n" in capsys.readouterr().out
+    assert "1. Tarn Valley marathon\n   http://127.0.0.1:" in capsys.readouterr().out
 
 
 async def test_json_is_the_result_structure(standin, tmp_path, capsys):
     await search("marathon", Setup(None, (standin,), None, tmp_path), as_json=True)
     findings = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert set(findings) == {"provider", "query", "answer", "results", "response_time"}
-    assert findings["results"][0]["url"] == "https://tarn.example/results"
+    assert findings["results"][0]["url"].endswith("/marathon")
 
 
 async def test_no_provider_says_what_to_pass(tmp_path):

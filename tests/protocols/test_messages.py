@@ -74,7 +74,8 @@ async def test_web_fetch_reads_a_page_that_the_user_named_and_no_other(connect, 
     assert tool_names(model.requests[-1]) == ["web_search"]
 
 
-async def test_web_fetch_is_a_tool_error_while_page_reading_is_off(client, model):
+async def test_web_fetch_is_a_tool_error_while_page_reading_is_off(connect, model):
+    client = await connect(web_search={"read_pages": False})
     model.will(fetch(URL), Say(ANSWER))
     answer = await client.ask([user(f"Read {URL}")], tools=[client.hosted, FETCH])
     assert answer.whole["content"][1]["content"] == {"type": "web_fetch_tool_result_error", "error_code": "unavailable"}

@@ -47,7 +47,7 @@ async def test_a_failed_search_shows_and_one_past_the_limit_does_not(client, mod
 async def test_every_name_of_the_tool_with_its_options_or_nulls(client, model):
     for kind in ("web_search", "web_search_2025_08_26", "web_search_preview", "web_search_preview_2025_03_11"):
         await client.ask(search={"type": kind, "filters": None, "user_location": None, "search_context_size": "low"})
-        assert [tool["type"] for tool in model.requests[-1].json["tools"]] == ["function"]
+        assert [tool["type"] for tool in model.requests[-1].json["tools"]] == ["function", "function"]
 
 
 @whole
@@ -55,7 +55,7 @@ async def test_allowed_tools_narrows_what_the_model_is_offered(client, model):
     model.will(Say("I guess."), Say(ANSWER))
     choice = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "web_search"}]}
     assert (await client.ask(own_tool=True, tool_choice=choice)).queries == [QUESTION]
-    assert tool_names(model.requests[0]) == ["web_search"]
+    assert tool_names(model.requests[0]) == ["web_search", "web_fetch"]
 
 
 async def test_pages_are_opened_unless_the_client_wants_cached_content_only(connect, model, pages):

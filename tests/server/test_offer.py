@@ -132,7 +132,7 @@ async def test_the_header_and_the_clients_search_tools_can_be_renamed(start, mod
 
 async def test_the_tool_follows_the_clients_and_carries_the_date(start, model):
     await complete(await start(web_search={"tool_description": "Looks things up."}), tools=[WEATHER])
-    theirs, ours = model.requests[0].json["tools"]
+    theirs, ours, _ = model.requests[0].json["tools"]
     assert theirs == WEATHER
     assert ours["function"]["description"].startswith("Looks things up.")
     assert date.today().isoformat() in ours["function"]["description"]

@@ -187,7 +187,7 @@ async def test_a_compressed_completion_request_can_search(sidecar, model, encodi
     body = request_body()
     response = await sidecar.post(CHAT, data=pack(json.dumps(body).encode()), headers={"Content-Encoding": encoding})
     assert check(body, response.status, response.headers, await response.read()).text == "It is out."
-    assert offered(model.requests[0]) == ["web_search"]
+    assert offered(model.requests[0]) == ["web_search", "web_fetch"]
 
 
 async def test_a_completion_request_that_we_cannot_read_is_the_upstreams_to_judge(relay, echo):

@@ -89,7 +89,7 @@ async def test_a_body_arrives_whatever_the_application_did_with_it(host, model, 
     assert await (await client.post("/v1/embeddings", data=data, headers=headers)).text() == f"own {text}"
     await client.post(CHAT, data=data, headers=headers)
     await client.post(CHAT, data=data, headers={**headers, BOONS: "off"})
-    assert offered(model.requests[0]) == ["web_search"]
+    assert offered(model.requests[0]) == ["web_search", "web_fetch"]
     assert model.requests[1].raw == text.encode()
 
 

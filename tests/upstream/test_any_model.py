@@ -67,4 +67,4 @@ async def test_one_role_one_id_one_finish_reason_and_no_search_call(sidecar, mod
     for body in (seen.json for seen in model.requests):
         assert_acceptable(body)
         assert QUESTION[0]["content"] in json.dumps(body["messages"])
-        assert len(body.get("tools", [])) == len(fields.get("tools", [])) + offers_search(body)
+        assert len(body.get("tools", [])) == len(fields.get("tools", [])) + 2 * offers_search(body)

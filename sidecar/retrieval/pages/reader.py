@@ -24,8 +24,8 @@ RECENT_S = 60  # unless a page answered this lately
 PROBE_S = 0.25  # how long a search then waits for a first sign of life
 
 OUT_OF_REACH = (
-    "No result page can be reached, so searches hand over snippets only. Let the sidecar reach the web "
-    "(HTTPS_PROXY is obeyed), or set web_search.read_pages to false."
+    "no result page can be reached, so searches hand over snippets only: let the sidecar reach the web "
+    "(it obeys HTTPS_PROXY), or set web_search.read_pages to false"
 )
 
 
@@ -73,7 +73,7 @@ class PageReader:
         caller: Caller,
         settings: Settings,
         wait_s: float,
-        on_page: Callable[[int, Page], Awaitable[None]],
+        on_page: Callable[[int, Page], Awaitable[None]] | None = None,
     ) -> tuple[PageRead, ...]:
         """Reads all at once, and hands each page to `on_page` as it comes. Tells how each result's read ended."""
         started = time.monotonic()
@@ -86,7 +86,7 @@ class PageReader:
                     page = await self.read(result.url, query.scope, settings)
                 # A result that is about cookies is no consent wall.
                 status = "wall" if page.is_wall and not sounds_like_wall(result.title) else "read"
-                if status == "read":
+                if on_page and status == "read":
                     await on_page(at, page)
             except TimeoutError:
                 status = "late"
