@@ -27,7 +27,6 @@ from sidecar.store import StoreError
 from sidecar.types import Findings, LookupFailed
 
 MAX_MODELS = 10  # each check may load a model, or cost money
-KEEP_AUDIT_DAYS = 36_500  # this command may lack the server's `audit_days`, so it must expire nothing
 
 
 async def examine(setup: Setup, listening: Listening, models: Sequence[str], patience: float) -> bool:
@@ -84,8 +83,8 @@ class _Checkup:
             say(f"{len(more)} more were not checked; name the models that you use with --model")
 
     async def _open(self, store: StoreSettings, data_dir: Path | None) -> None:
-        keeping = store.model_copy(update={"audit_days": KEEP_AUDIT_DAYS})
-        runner = web.AppRunner(create_app(self._configured.model_copy(update={"store": keeping}), data_dir=data_dir))
+        runner = web.AppRunner(create_app(self._configured.model_copy(update={"store": store}), data_dir=data_dir))
+        runner.app[SERVICES].store.sweeps = False
         await runner.setup()
         self._stack.push_async_callback(runner.cleanup)
         self._services = runner.app[SERVICES]

@@ -1,6 +1,5 @@
 """`sidecar search`: one search, by the same road as a model's."""
 
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -47,14 +46,10 @@ async def open_retriever(
     configured: Settings, data_dir: Path | None
 ) -> AsyncIterator[tuple[Retriever, Store, Settings]]:
     """The server's own store, so that quotas count and the admin pages' edits apply."""
-    # This command may not have been given the server's `audit_days`, so it must expire nothing.
-    keeping = configured.store.model_copy(update={"audit_days": sys.maxsize})
-    configured = configured.model_copy(update={"store": keeping})
     metrics = Metrics()
-    async with (
-        Store(configured.store, data_dir or default_data_dir(), metrics) as store,
-        Retriever(store, metrics) as retriever,
-    ):
+    store = Store(configured.store, data_dir or default_data_dir(), metrics)
+    store.sweeps = False
+    async with store, Retriever(store, metrics) as retriever:
         live = LiveSettings(configured, store)
         await live.load()
         yield retriever, store, live.current

@@ -151,7 +151,8 @@ class Baseline:
         for grant in document["models"].values():
             if grant.get("function_calling") is False:
                 grant["web_search"] = False
-        return Settings.model_validate(document), applied
+        # `store` cannot be edited. It is passed as it is, so that it still knows which of its values were given.
+        return Settings.model_validate(document | {"store": self.settings.store}), applied
 
     def _build_what_fits(self, edits: list[Edit]) -> tuple[Settings, list[Edit]]:
         """A new configuration can make an edit invalid, as by removing the provider that it pins."""
@@ -161,7 +162,8 @@ class Baseline:
             entry = next((edit.path[:depth] for depth in range(len(edit.path)) if is_entry(edit.path[:depth])), None)
             by_entry.setdefault(entry or edit.path, []).append(edit)
             by_id.setdefault(edit.id, []).append(edit)
-        settings, applied = self._build([])
+        settings = self.settings
+        applied: list[Edit] = []
         # Whole entries first, since their fields may need each other. Then what is left, one value at a time.
         for group in [*by_entry.values(), *by_id.values()]:
             if missing := [edit for edit in group if edit not in applied]:

@@ -16,7 +16,7 @@ from sidecar.store.errors import StoreDown
 from sidecar.store.schema import AUDIT_FILTERS, audit_events
 
 BATCH = 500
-BATCH_WAIT_S = 0.25
+BATCH_WAIT_S = 0.05
 MAX_QUEUED = 50_000
 HOUR_S = 3600
 
@@ -74,8 +74,8 @@ class AuditLog:
     async def keep_writing(self) -> None:
         while True:
             await self._queued.wait()
-            await asyncio.sleep(BATCH_WAIT_S)
             await self._flush()
+            await asyncio.sleep(BATCH_WAIT_S)  # under load, events gather into batches
 
     async def close(self) -> None:
         await self._flush()

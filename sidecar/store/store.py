@@ -57,10 +57,11 @@ class Store:
         self._counters = Counters(self._database)
         self._memos = Memos(self._database)
         self._audit = AuditLog(self._database)
-        self._audit_days = settings.audit_days
+        self._settings = settings
         self._providers: dict[str, Provider] = {}
         self._rotation_due = self._keyring.rotating
         self._logged_problem = ""
+        self.sweeps = True  # a one-off command turns this off before it opens the store
         self.admin_token = self._keyring.admin_token
         self.sign = self._keyring.sign
         self.unsign = self._keyring.unsign
@@ -89,7 +90,7 @@ class Store:
         return self._database.problem
 
     def follow(self, settings: Settings) -> None:
-        self._audit_days = settings.store.audit_days
+        self._settings = settings.store
         self._providers = settings.providers
 
     async def spend(self, counter: str, rate: Rate) -> Spend:
@@ -179,9 +180,17 @@ class Store:
 
     async def sweep(self) -> None:
         """Delete what has expired."""
-        await self._expire(audit_events.c.id, audit_events.c.time, self._audit_days)
+        await self._expire(audit_events.c.id, audit_events.c.time, await self._audit_days())
         await self._expire(memos.c.name, memos.c.time, MEMO_DAYS)
         await self._expire(counters.c.name, counters.c.second_started, COUNTER_DAYS)
+
+    async def _audit_days(self) -> int:
+        """A process that was not given `audit_days` must not expire what another is told to keep."""
+        days = self._settings.audit_days
+        if "audit_days" in self._settings.model_fields_set:
+            await self._memos.remember("audit days", str(days))
+            return days
+        return max(days, int(await self._memos.recall("audit days") or 0))
 
     def _destination(self, name: str, settings: Settings | None = None) -> str:
         provider = (settings.providers if settings else self._providers).get(name)
@@ -239,7 +248,7 @@ class Store:
                 await self._check()
 
     async def _keep_sweeping(self) -> None:
-        while True:
+        while self.sweeps:
             with suppress(StoreDown):
                 await self.sweep()
             await asyncio.sleep(SWEEP_EVERY_S)

@@ -6,9 +6,9 @@ import pytest
 from sidecar.cli.options import Setup
 from sidecar.cli.search import search
 from sidecar.cli.terminal import Failure
-from sidecar.config import StoreSettings
+from sidecar.config import Settings, StoreSettings
 from sidecar.metrics import Metrics
-from sidecar.store import AuditEvent, Store
+from sidecar.store import AuditEvent, LiveSettings, Store
 
 
 async def test_results_are_listed_with_no_upstream_set(standin, tmp_path, capsys):
@@ -37,3 +37,10 @@ async def test_it_expires_none_of_the_servers_audit_log(standin, tmp_path):
     await search("new", Setup(None, (standin,), None, tmp_path), as_json=False)
     async with servers_store() as store:
         assert [event.query for event in (await store.audit(limit=9))[0]] == ["new", "old"]
+
+
+async def test_it_obeys_the_admins_edits(engine, tmp_path):
+    async with Store(StoreSettings(), tmp_path, Metrics()) as store:
+        await LiveSettings(Settings(upstream=engine.url), store).edit({"web_search": {"redact": ["Apollo"]}})
+    await search("Apollo budget", Setup(None, (engine.url,), None, tmp_path), as_json=False)
+    assert engine.queries == ["budget"]

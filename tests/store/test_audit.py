@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.store import AuditedUser, AuditEvent
+from sidecar.store import AuditedUser, AuditEvent, LiveSettings
 from sidecar.store.audit import parse_cursor
+from tests.config.test_edits import configure
 
 NOW = time.time()
 EVENT = AuditEvent(NOW, "weather", "success", "brave", 5, 120, "ann", "docs", "chat-1")
@@ -90,6 +91,18 @@ def test_only_a_real_cursor_is_read(moment, number, junk):
     assert parse_cursor(f"{moment!r}_{number}") == (moment, number)
     with pytest.raises(ValueError, match="not a cursor"):
         parse_cursor(f"{moment!r}_{number}{junk}")
+
+
+async def test_a_process_with_no_audit_days_expires_nothing_that_another_keeps(place, store, enter):
+    keeper = await enter(place.store(audit_days=365))
+    await keeper.sweep()
+    keeper.record(AuditEvent(time.time() - 90 * 86400, "old", "success"))
+    await keeper.audit(limit=1)
+    await (await enter(LiveSettings(configure(), store))).edit({"max_body_mb": 7})
+    await store.sweep()
+    assert (await keeper.audit(limit=1))[0]
+    await (await enter(place.store(audit_days=30))).sweep()
+    assert not (await keeper.audit(limit=1))[0]
 
 
 async def test_users_are_listed_with_what_they_were_served(store):
