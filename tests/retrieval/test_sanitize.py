@@ -38,7 +38,7 @@ def test_template_tokens_do_not_survive(token):
         "a[MAX_SIZE] [ERROR] [TODO] [PDF]",
         "f <| x, a <|> b",
         "ssh <user>@<host_name> --from <start_date>",
-        "می\u200cخواهم API\u200cی ශ්\u200dරී 👩\u200d💻 ❤\ufe0f",
+        "می\u200cروم API\u200cی ශ්\u200dරී 👩\u200d💻 ❤\ufe0f",
     ],
 )
 def test_ordinary_text_is_unchanged(text):
