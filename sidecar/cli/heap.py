@@ -19,9 +19,10 @@ def tune() -> None:
     gc.freeze()  # what start-up made lives for good; later collections need not walk it
     gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
     if _glibc:
-        # Otherwise each long conversation's buffers go back to the kernel, and the next pays for every page anew.
-        _glibc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        _glibc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+        # Buffers under 1 MB stay in the heap, or each long conversation would pay for every page anew.
+        # Larger ones go back to the kernel at once, or the holes that they leave would outgrow `max_buffered_mb`.
+        _glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
 
 async def shrink_after_bursts(is_idle: Callable[[], bool]) -> None:
