@@ -20,6 +20,11 @@ CALL_TOKENS = 10
 HEAD_BYTES, TAIL_BYTES = 2**12, 2**15
 BYTES_PER_TOKEN = 4
 SNIPPET = "High water at the harbour is expected shortly after six, with a range of four metres. " * 4
+TOOL_FAULTS = {
+    "refuses tools": (400, "this model does not support tools"),
+    "refuses a grammar": (400, "Cannot use custom grammar constraints with tools."),
+    "passing 500": (500, "Internal Server Error"),
+}
 PROVIDER_FAULTS = ("500", "html", "odd json", "reset", "endless", "hang")
 
 
@@ -67,7 +72,7 @@ def hang_up(request):
 
 class Backend:
     def __init__(self):
-        self.counts = Counter(open=0, held=0, provider_faults=0)
+        self.counts = Counter(open=0, held=0, provider_faults=0, crossed=0)
         self.released = asyncio.Event()
         self.provider_faults = itertools.cycle(PROVIDER_FAULTS)
         self.outage = False
@@ -81,8 +86,11 @@ class Backend:
             return hang_up(request)
         if script.fault == "overloaded":
             return web.json_response({"error": {"message": "overloaded"}}, status=503)
-        if script.fault == "refuses tools" and b'"tools"' in body:
-            return web.json_response({"error": {"message": "this model does not support tools"}}, status=400)
+        if script.fault in TOOL_FAULTS and b'"tools"' in body:
+            status, message = TOOL_FAULTS[script.fault]
+            return web.json_response({"error": {"message": message}}, status=status)
+        if script.fault:
+            self.counts["crossed"] += bool(set(re.findall(rb"/pages/\d+/\d+/(\w+)-", body)) - {script.id.encode()})
         parts = reply_parts(script, body)
         tokens = sum(len(part.pieces) for part in parts)
         usage = Usage(size // BYTES_PER_TOKEN, tokens, streamed=b'"include_usage"' in body)
