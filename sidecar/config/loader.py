@@ -19,6 +19,7 @@ Keys = tuple[str, ...]
 PROVIDER_TYPES: Keys = get_args(ProviderType)
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 _YAML_TAG = "tag:yaml.org,2002:"
+_CURLY_QUOTED = re.compile("[\u2018-\u201f].*[\u2018-\u201f]")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 PLAIN_WORDING = {
     "int_parsing": "write a whole number, with no unit or separator",
@@ -116,8 +117,7 @@ class _Document:
 
     def _value(self, node: yaml.Node, keys: Keys) -> Any:
         """None means that nothing was written, so the default holds."""
-        if not node.tag.startswith(_YAML_TAG):
-            self.problems.append(self.locate(keys, "put a value that starts with ! in quotes"))
+        self._check_quotes(node, keys)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, keys)
         if isinstance(node, yaml.SequenceNode):
@@ -130,6 +130,13 @@ class _Document:
         if _is_param(keys) and isinstance(node, yaml.ScalarNode) and not node.style and _JSON_SCALAR.fullmatch(text):
             return json.loads(text)  # a provider's params have no model to give them their types
         return None if variables and not text else text
+
+    def _check_quotes(self, node: yaml.Node, keys: Keys) -> None:
+        if not node.tag.startswith(_YAML_TAG):
+            self.problems.append(self.locate(keys, "put a value that starts with ! in quotes"))
+        elif isinstance(node, yaml.ScalarNode) and not node.style and _CURLY_QUOTED.fullmatch(node.value):
+            # They would be part of the text, and a pattern with them would never match.
+            self.problems.append(self.locate(keys, "curly quotes, as a word processor writes them; use plain ones"))
 
     def _variable(self, match: re.Match[str], keys: Keys) -> str:
         value = self._environ.get(match[1]) or match[2] or ""
@@ -148,6 +155,7 @@ class _Document:
             name = key.value if isinstance(key, yaml.ScalarNode) else "?"
             keys = (*above, name)
             self.lines[keys] = key.start_mark.line + 1
+            self._check_quotes(key, keys)
             if name in seen:
                 self.problems.append(self.locate(keys, f"already set on line {seen[name]}; keep only one"))
             seen[name] = self.lines[keys]
@@ -169,8 +177,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or ""
     if "\\t" in problem:
         fix = "a tab; use spaces"
-    elif re.match("[^\n]*\u00a0", text[at:]):
-        fix = "a no-break space, as pasted from a web page; use plain spaces"
+    elif "\u00a0" in "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1]):
+        fix = "a no-break space here or on the line above, as pasted from a web page; use plain spaces"
     elif text.startswith("```", at):
         fix = "a Markdown fence; remove this line"
     elif text[: at + 1].endswith("${"):
@@ -195,10 +203,11 @@ def _add_providers(data: dict[str, Any], search: Sequence[str], environ: Mapping
         if not isinstance(providers, dict):
             return []  # validation reports it
     problems = []
+    in_file = {name.lower(): name for name in providers}
     urls = list(dict.fromkeys(choice for choice in search if "://" in choice))
     for choice in search:
         flagged: dict[str, Any] = {"enabled": True}
-        name = choice if choice in providers else choice.lower()
+        name = choice if choice in providers else in_file.get(choice.lower(), choice.lower())
         if choice in urls:
             name = f"searxng-{urls.index(choice) + 1}" if choice != urls[0] else "searxng"
             flagged |= {"type": "searxng", "url": choice}
@@ -209,9 +218,9 @@ def _add_providers(data: dict[str, Any], search: Sequence[str], environ: Mapping
         entry = providers.setdefault(name, {})
         if isinstance(entry, dict):
             entry |= flagged
-            if name in PROVIDER_TYPES and (secret := environ.get(key_variable(name), "").strip()):
+            if name.lower() in PROVIDER_TYPES and (secret := environ.get(key_variable(name.lower()), "").strip()):
                 entry |= {"key": secret, "keyless": False}
-            elif name == "tavily" and not entry.get("key"):
+            elif name.lower() == "tavily" and not entry.get("key"):
                 entry["keyless"] = True
     return problems
 

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from sidecar.cli import main
+from sidecar.cli.options import Setup
 from tests.config.test_settings import MANUAL
 
 
@@ -46,3 +47,13 @@ def test_a_second_value_for_a_flag_is_an_error(flag):
 def test_two_upstreams_in_one_value_are_an_error():
     result = CliRunner().invoke(main, ["serve", "--upstream", "http://a.test,http://b.test", "--search", "nonsense"])
     assert "upstream: write one URL" in result.output
+
+
+def test_a_comma_in_a_urls_query_separates_nothing():
+    listed = "tavily,http://a.test/?engines=google,brave,http://b.test"
+    providers = Setup("http://m.test", (listed,), None, None).settings().providers
+    assert [provider.url for provider in providers.values()] == [
+        "",
+        "http://a.test?engines=google,brave",
+        "http://b.test",
+    ]

@@ -159,6 +159,12 @@ def test_a_provider_that_leaves_the_file_takes_only_its_own_edits_along():
     assert (list(now.providers), now.web_search.tool, now.web_search.max_results) == (["exa"], "", 9)
 
 
+def test_a_provider_stays_off_when_another_of_its_edits_no_longer_fits():
+    configured, retyped = (configure(**providers(paid={"type": kind, "key": "k"})) for kind in ("tavily", "exa"))
+    now = edit(configured, providers(paid={"keyless": True, "enabled": False}), then=retyped).providers["paid"]
+    assert (now.enabled, now.keyless) == (False, False)
+
+
 LEAVES = st.sampled_from([None, True, False, 3, "", "brave", "exa", ELSEWHERE, "on_request", "\udc80", [], {}])
 FIELDS = st.sampled_from(["url", "type", "enabled", "web_search", "function_calling", "tool"])
 SECTIONS = st.dictionaries(FIELDS, LEAVES, max_size=2) | LEAVES

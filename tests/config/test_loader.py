@@ -78,6 +78,9 @@ def test_an_unset_key_leaves_its_provider_out_of_rotation(load):
         (UPSTREAM + UPSTREAM, "s.yaml:2: upstream: already set on line 1"),
         (UPSTREAM + "users:\n\theader: x", "s.yaml:3:1: a tab; use spaces"),
         (UPSTREAM + "users:\u00a0{}\nstore:", "no-break space"),
+        ("upstream:\u00a0http://model.test\nusers:", "no-break space here or on the line above"),
+        (UPSTREAM + "web_search:\n  redact:\n    - \u2018Apollo\u2019", "s.yaml:3: web_search.redact.0: curly quotes"),
+        (UPSTREAM + "models:\n  \u201cqwen*\u201d: {web_search: false}", "curly quotes"),
         (UPSTREAM + "users: {rate_limit: 20}", "users.rate_limit: write a rate such as 20/hour"),
         (UPSTREAM + "web_search: {timeout_ms: 15s}", "web_search.timeout_ms: write a whole number"),
         (UPSTREAM + "web_search: {max_results: 21}", "must be less than or equal to 20"),
@@ -164,3 +167,8 @@ def test_tavily_is_keyless_only_without_a_key(load):
 def test_any_slip_gives_settings_or_a_config_error(load, at, cut, typed):
     with suppress(ConfigError):
         assert load(SAMPLE[:at] + typed + SAMPLE[at + cut :], search=["exa"]).providers["exa"].enabled
+
+
+def test_a_search_flag_finds_the_files_entry_in_any_letter_case(load):
+    providers = load(PROVIDERS + "Brave: {quota: 5/day}", search=["BRAVE"], BRAVE_API_KEY="k").providers
+    assert [(name, each.quota, each.in_rotation) for name, each in providers.items()] == [("Brave", "5/day", True)]

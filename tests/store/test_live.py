@@ -69,6 +69,18 @@ async def test_a_key_that_is_set_aside_is_hidden_and_never_goes_elsewhere(store,
     assert brave(live.current) == (ELSEWHERE, "")
 
 
+async def test_a_check_sees_another_replicas_edit_and_can_refuse(place, store, enter):
+    def still_there(settings):
+        if "brave" not in settings.providers:
+            raise InvalidEdit({"brave": "it was removed"})
+
+    stale = LiveSettings(BRAVE, store)
+    await stale.load()
+    await LiveSettings(BRAVE, await enter(place.store())).edit(providers(brave=None))
+    with pytest.raises(InvalidEdit, match="it was removed"):
+        await stale.edit(providers(brave={"quota": "5/day"}), still_there)
+
+
 async def test_personal_keys(store, enter):
     live = await enter(LiveSettings(BRAVE, store))
     await store.set_user_key("ann", "brave", "first")
@@ -82,6 +94,7 @@ async def test_personal_keys(store, enter):
 
     await live.edit(providers(brave={"url": ELSEWHERE, "key": ""}))
     assert await store.user_keys("bob") == {}
+    assert await store.all_user_keys("bob") == {"brave": UserKey("bob's", stale=True)}
     await store.set_user_key("bob", "brave", "for elsewhere")
     assert await store.user_keys("bob", BRAVE) == {}  # a request that began before the move
     await live.reconfigure(configure(**providers(brave={"type": "exa", "url": ELSEWHERE})))

@@ -205,3 +205,20 @@ async def test_a_postgres_url_may_carry_libpqs_options(postgres, open_sidecar):
     options = "connect_timeout=10&channel_binding=prefer&keepalives=1&gssencmode=disable&schema=public"
     sidecar = await open_sidecar(store={"url": f"{postgres.url}?{options}&options=-c%20statement_timeout%3D9000"})
     await sidecar.edit({"max_body_mb": 7})
+
+
+async def test_a_refused_personal_key_does_not_spend_the_own_key_limit(open_sidecar, aiohttp_server, model):
+    async def tavily(request):
+        accepted = request.headers["Authorization"] == "Bearer good"
+        hit = {"title": "Tides", "url": "https://example.org/", "content": "High tide is at six."}
+        return web.json_response({"results": [hit]}, status=200 if accepted else 401)
+
+    app = web.Application()
+    app.router.add_post("/search", tavily)
+    url = str((await aiohttp_server(app)).make_url(""))
+    users = {"identify_by": "header", "allow_user_keys": True, "own_key_rate_limit": "1/hour"}
+    sidecar = await open_sidecar(**providers(tavily={"url": url}), users=users)
+    for key, told in [("bad", "failed"), ("good", "High tide"), ("good", "rate limit exceeded")]:
+        await sidecar.proxy.put("/_sidecar/keys/tavily", json={"key": key}, headers={"x-sidecar-user": "ann"})
+        await sidecar.ask()
+        assert told in model.requests[-1].raw.decode()

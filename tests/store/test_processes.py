@@ -47,7 +47,8 @@ class Replica:
 def start(launch, standin, http, tmp_path):
     async def start(store_url=""):
         config = tmp_path / "sidecar.yaml"
-        config.write_text(json.dumps({"users": {"identify_by": "header"}, "store": {"url": store_url}}))
+        sections = {"users": {"identify_by": "header"}, "store": {"url": store_url}}
+        config.write_text(json.dumps(sections | {"web_search": {"read_pages": False}}))
         process = await launch(
             *("serve", "--upstream", standin, "--search", standin, "--config", config),
             SIDECAR_DATA_DIR=str(tmp_path / "data"),
