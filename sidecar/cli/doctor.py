@@ -75,10 +75,9 @@ class _Checkup:
             await self._report.check("pages", self._check_pages(self._found))
 
     async def check_models(self, chosen: Sequence[str]) -> None:
-        upstream, settings = self._services.upstream, self._services.live.current
         listed = await self._report.check("upstream", self._check_upstream())
         for model in chosen or (self._listed[:MAX_MODELS] if listed else []):
-            await self._report.check(f"model {model}", check_tool_calling(upstream, settings, model))
+            await self._report.check(f"model {model}", self._check_model(model))
         if listed and not chosen and (more := self._listed[MAX_MODELS:]):
             say(f"{len(more)} more were not checked; name the models that you use with --model")
 
@@ -130,6 +129,16 @@ class _Checkup:
         _fail_for([problem] if problem else await diagnostics.key_problems(upstream, settings))
         return f"{settings.upstream} lists {len(self._listed)} model{'s' * (len(self._listed) != 1)}"
 
+    async def _check_model(self, model: str) -> str:
+        settings = self._services.live.current
+        grant = settings.grant(model)
+        sizes = [f"{key}: {value}" for key in ("context_tokens", "evidence_chars") if (value := getattr(grant, key))]
+        if grant.web_search == "always":
+            raise Skipped("; ".join(["each turn is searched first, so it needs no tool calling", *sizes]))
+        if grant.web_search and grant.function_calling == "prompt":
+            raise Skipped("; ".join(["it is told in words how to search, so it needs no tool calling", *sizes]))
+        return "; ".join([await check_tool_calling(self._services.upstream, settings, model), *sizes])
+
 
 def _fail_for(problems: Iterable[diagnostics.Problem]) -> None:
     if found := list(problems):
@@ -140,11 +149,14 @@ def _fail_for(problems: Iterable[diagnostics.Problem]) -> None:
 def _describe_search(settings: Settings) -> str:
     """The settings that most often explain a surprising answer."""
     search = settings.web_search
-    reading = f"waits {search.page_wait_ms} ms for pages" if search.read_pages else "opens no pages"
-    facts = [f"is on, {reading}, hands over {search.evidence_chars} characters, cites as {search.citations}"]
-    chosen = {key: getattr(search, key) for key in ("language", "country", "safe_search")}
-    chosen["private_hosts"] = ", ".join(search.private_hosts)
-    return "\n".join([*facts, *(f"{key}: {value}" for key, value in chosen.items() if value)])
+    values = {
+        key: getattr(search, key) for key in ("evidence_chars", "citations", "language", "country", "safe_search")
+    }
+    if search.read_pages:
+        values |= {"page_wait_ms": search.page_wait_ms, "private_hosts": " ".join(search.private_hosts)}
+    values |= {"background_jobs": len(search.background_jobs), "max_buffered_mb": settings.max_buffered_mb}
+    listed = ", ".join(f"{key}: {value}" for key, value in values.items() if value)
+    return f"is on, and {'reads the result' if search.read_pages else 'opens no'} pages\n{listed}"
 
 
 def _describe_provider(provider: Provider) -> list[str]:

@@ -7,6 +7,7 @@ from aiohttp.test_utils import TestClient
 
 from sidecar.app import create_admin_app, create_app
 from sidecar.services import SERVICES, Services
+from tests.admin.tab import Tab
 
 
 @dataclass
@@ -24,6 +25,9 @@ class Site:
         response = await self.admin.get(path)
         assert response.status == 200
         return await (response.json() if path.startswith("/api/") else response.text())
+
+    async def tab(self, path):
+        return await Tab(self.admin).open(path)
 
     async def sign_in(self):
         return await self.browser.post("/sign-in", data={"token": self.services.store.admin_token})

@@ -1,5 +1,6 @@
 import re
 
+from sidecar.admin import throttle
 from tests.admin.conftest import hidden_fields, providers
 
 OPEN = ("/healthz", "/readyz", "/metrics", "/sign-in", "/static")
@@ -67,3 +68,28 @@ async def test_the_policy_is_on_our_pages_and_not_on_relayed_replies(site):
         assert "default-src 'none'" in policy and "unsafe" not in policy
         assert response.headers["Cache-Control"] == "no-store"
     assert "Content-Security-Policy" not in (await site.proxy.get("/v1/models")).headers
+
+
+async def test_a_copy_of_the_cookie_ends_with_the_sign_out(site):
+    overview = await site.sign_in()
+    copied = {"Cookie": f"sidecar_admin={overview.history[0].cookies['sidecar_admin'].value}"}
+    await site.browser.post("/sign-out", data=hidden_fields(await overview.text()))
+    assert (await site.browser.get("/api/v1/status", headers=copied)).status == 401
+
+
+async def test_guessing_is_slowed_for_any_token_but_not_for_a_signed_in_browser(site, monkeypatch):
+    async def status(token):
+        return (await site.admin.get("/api/v1/settings", headers={"Authorization": f"Bearer {token}"})).status
+
+    monkeypatch.setattr(throttle, "PAUSE_S", 60)
+    await site.sign_in()
+    assert [await status(f"guess-{n}") for n in range(7)] == [401] * 6 + [429]
+    assert await status(site.services.store.admin_token) == 429
+    assert (await site.browser.get("/api/v1/settings")).status == 200
+
+
+async def test_the_right_token_gets_its_turn_after_guesses(site, monkeypatch):
+    monkeypatch.setattr(throttle, "PAUSE_S", 0.01)
+    for n in range(8):
+        assert (await site.browser.post("/sign-in", data={"token": f"guess-{n}"})).status == 401
+    assert (await site.sign_in()).url.path == "/"

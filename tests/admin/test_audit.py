@@ -53,3 +53,24 @@ def test_the_chart_has_every_hour_and_a_round_scale():
     for peak, ceiling in [(1, 2), (7, 8), (87, 100), (1234, 1400)]:
         chart = Chart.of([(100 * 3600, "success", peak), (76 * 3600, "error", 9999)], now)
         assert (len(chart.hours), chart.totals.total(), chart.ceiling) == (24, peak, ceiling)
+
+
+async def test_a_date_with_no_time_is_the_whole_day(site):
+    midnight = (int(time.time()) // 86400 - 1) * 86400
+    for offset in (-1, 0, 86399, 86400):
+        site.services.store.record(AuditEvent(midnight + offset, str(offset), "success"))
+    day = time.strftime("%Y-%m-%d", time.gmtime(midnight))
+    for filters, found in [(f"since={day}&until={day}", ["86399", "0"]), (f"since={day} 12:00&until={day}", ["86399"])]:
+        assert [event["query"] for event in (await site.get(f"/api/v1/audit?{filters}"))["events"]] == found
+    for path in ("/audit", "/audit.csv"):
+        tab = await site.tab(f"{path}?since=soon&user=ann")
+        assert (tab.status, tab["user"]) == (400, "ann") and "From, “soon”: write a date" in tab.text
+
+
+async def test_the_model_the_reason_and_the_pages_are_on_the_page_in_the_api_and_in_the_export(site):
+    site.services.store.record(AuditEvent(time.time(), "q", "error", model="qwen3", reason="it is down", pages=4))
+    (event,) = (await site.get("/api/v1/audit"))["events"]
+    (row,) = csv.DictReader(io.StringIO(await site.get("/audit.csv")))
+    for entry in (event, row):
+        assert (entry["model"], entry["reason"], int(entry["pages"])) == ("qwen3", "it is down", 4)
+    assert "it is down model qwen3 Error 0 4" in (await site.tab("/audit")).text

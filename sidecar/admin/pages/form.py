@@ -144,7 +144,7 @@ class Form:
         wanted = View(patched(current, patch, Baseline(self.live.configured)))
         for path, value in () if self._resets else _leaves(patch):
             # In a patch, null means "as configured". That is not what emptying a field asks for.
-            emptied = value is None and any(field_name(at) in self.typed for at in (path, path[:-1]))
+            emptied = value is None and any(_within(field_name(path), name, "/") for name in self.typed)
             if emptied and wanted.has(path):
                 self.refuse(".".join(path), "the configuration sets it: give another value, or remove it there")
         if self.problems:

@@ -39,7 +39,7 @@ async def add(request: web.Request) -> web.Response:
 @routes.post("/models/remove")
 async def remove(request: web.Request) -> web.Response:
     form = await Form.of(request)
-    name = form.sent.get("name", "")
+    name = request.query.get("name") or form.given("name")
     await form.save({"models": {name: None}}, f"Removed the rule for {name}.")
     return await _page(request.app[SERVICES], form)
 

@@ -51,7 +51,9 @@ def to_text(value: Any) -> str:
         return "\n".join(value)
     if isinstance(value, dict):
         return "\n".join(f"{name}: {_item_text(item)}" for name, item in value.items())
-    return "" if value is None else value if isinstance(value, str) else jsonio.dumps(value).decode()
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n")  # as `read_form` gives it back
+    return "" if value is None else jsonio.dumps(value).decode()
 
 
 def from_text(text: str, current: Any, secret: bool = False) -> Any:
@@ -66,11 +68,18 @@ def from_text(text: str, current: Any, secret: bool = False) -> Any:
         if not (name and colon) or name in patch:
             raise ValueError(f"entry {number}: write name: value, and each name once")  # the line may be a secret
         patch[name] = item if secret else _item(item)
-    return dict.fromkeys(current) | patch
+    return _replacing(current, patch)
 
 
 def lines(text: str) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def _replacing(old: Any, new: Any) -> Any:
+    """A merge patch keeps what it does not name, so each name that is gone gets a null."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return dict.fromkeys(old) | {name: _replacing(old.get(name), item) for name, item in new.items()}
 
 
 def _item(text: str) -> Any:
