@@ -6,7 +6,7 @@ from functools import lru_cache
 from sidecar.config import WebSearch
 from sidecar.config.web_search import country_code
 from sidecar.retrieval.domains import DomainFilter
-from sidecar.retrieval.providers.base import ProviderQuery
+from sidecar.retrieval.providers.base import MAX_SITE_TERMS, ProviderQuery
 from sidecar.types import LookupFailed, Query, Scope, Trouble
 
 MAX_CALLER_DOMAINS = 1000
@@ -67,6 +67,7 @@ def _join(*scopes: Scope) -> tuple[DomainFilter, tuple[str, ...], tuple[str, ...
         raise SearchFailed("not_allowed", "Web search is not allowed on those domains")
     include = tuple(dict.fromkeys(location.host for location in locations or ()))
     exclude = () if include else domains.blocked_hosts()[:MAX_EXCLUDED]
-    # Providers know hosts but not paths, and some take no block list.
-    lossy = any(scope.blocked for scope in scopes) or any(location.path for location in locations or ())
+    # Providers know hosts but not paths, and some take no block list, or only a short allow list.
+    has_path = any(location.path for location in locations or ())
+    lossy = has_path or len(include) > MAX_SITE_TERMS or any(scope.blocked for scope in scopes)
     return domains, include, exclude, lossy

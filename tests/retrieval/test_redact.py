@@ -1,8 +1,15 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.retrieval.redact import redact, redact_for_audit
+from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
+from tests.standin import Say, search
+
+ORDINARY = Path(__file__).with_name("ordinary_queries.txt").read_text().splitlines()
+WITH_SECRETS = Path(__file__).with_name("secret_queries.txt").read_text().splitlines()  # each between « and »
 
 # Made-up keys, joined here so that secret scanners pass over this file.
 SECRETS = [
@@ -63,6 +70,37 @@ def test_a_labelled_value_is_taken_out(text, expected):
 )
 def test_what_people_search_for_stays(text):
     assert redact(text, ()) == redact_for_audit(text, ()) == text
+
+
+def test_ordinary_queries_leave_whole():
+    assert len(ORDINARY) >= 200
+    assert {query: sent for query in ORDINARY if (sent := redact(query, ())) != query} == {}
+
+
+def test_no_part_of_a_secret_leaves_or_is_stored():
+    assert len(WITH_SECRETS) >= 60
+    leaks = {}
+    for line in WITH_SECRETS:
+        before, secret, after = re.split("[«»]", line)
+        for sent in redact(before + secret + after, ()), redact_for_audit(before + secret + after, ()):
+            if any(part in sent and part not in before + after for part in (secret[:4], secret[-4:])):
+                leaks[line] = sent
+    assert leaks == {}
+
+
+def test_an_escaped_secret_or_address_is_found_too():
+    assert redact("q=Project%20Falcon&x=1", ["Project Falcon"]) == "q=&x=1"
+    assert redact_for_audit("mail bob%40corp.example", ()) == "mail [email]"
+
+
+def test_a_known_key_goes_unless_it_may_be_a_word(settings_for):
+    assert redact("ollama refuses sk-1234", secret_patterns(settings_for(), "ollama", "sk-1234")) == "ollama refuses"
+
+
+async def test_the_provider_gets_the_words_and_not_the_secret(sidecar, model, engine):
+    model.script = [search("xai-grok-4-fast-reasoning DB_PASS=Sup3rS3cret refused"), Say("Done.")]
+    await sidecar.post("/v1/chat/completions", json={"model": "m", "messages": [{"role": "user", "content": "?"}]})
+    assert engine.queries == ["xai-grok-4-fast-reasoning DB_PASS= refused"]
 
 
 def test_the_operators_patterns_apply_and_emails_leave_only_the_audit_log():
