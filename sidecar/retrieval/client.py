@@ -1,5 +1,6 @@
 """Carries an adapter's call over HTTP. Whatever goes wrong comes back as a ProviderError."""
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -26,6 +27,7 @@ from sidecar.retrieval.providers.base import (
 )
 
 MAX_REPLY_MB = 2  # after decompression
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")  # a proxy would look on its own machine
 
 
 class ProviderClient:
@@ -111,7 +113,7 @@ def proxy_for(origin: str) -> str | None:
     """aiohttp's `trust_env` would do this on a thread for every call, and add passwords from ~/.netrc."""
     url = URL(origin)
     proxy = getproxies().get(url.scheme)
-    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
+    if not proxy or _LOOPBACK.fullmatch(url.host or "") or proxy_bypass(f"{url.host}:{url.port}"):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

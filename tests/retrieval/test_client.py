@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sidecar.config import Provider
-from sidecar.retrieval.client import ProviderClient
+from sidecar.retrieval.client import ProviderClient, proxy_for
 from sidecar.retrieval.providers.base import ProviderError, ProviderQuery
 from tests.retrieval.standin import ANSWER, refuse
 
@@ -97,6 +97,13 @@ async def test_the_proxy_variables_are_obeyed(fetch, providers, monkeypatch):
     through, direct = (call.headers for call in providers.calls)
     assert (through["Host"], through["Proxy-Authorization"]) == ("search.invalid", "Basic YW5uOndvcmQ=")
     assert "Proxy-Authorization" not in direct
+
+
+@pytest.mark.parametrize("url", ["http://localhost:8888", "http://127.0.0.1", "http://[::1]", "http://wiki.test"])
+def test_loopback_and_no_proxy_hosts_are_called_directly(monkeypatch, url):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "wiki.test")
+    assert proxy_for(url) is None
 
 
 async def test_https_goes_through_a_tunnel(fetch, aiohttp_raw_server, monkeypatch):
