@@ -26,6 +26,7 @@ from sidecar.store import StoreError
 from sidecar.upstream import is_loopback
 
 BACKLOG = 8192  # the kernel lowers it to its own limit
+READ_AHEAD = 2**16  # a connection that waits for room buffers twice this, outside `max_buffered_mb`
 IDLE_S = 65  # for a request's headers to arrive; load balancers keep an idle connection for 60 s
 log = structlog.get_logger()
 
@@ -87,7 +88,9 @@ async def listen(
     app: web.Application, host: str, port: int, flag_prefix: str = "--"
 ) -> AsyncIterator[tuple[web.TCPSite, URL]]:
     # Running answers have had their grace period by the time that the runner is cleaned up.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.25, keepalive_timeout=IDLE_S)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=0.25, keepalive_timeout=IDLE_S, read_bufsize=READ_AHEAD
+    )
     try:
         await runner.setup()
         site = web.TCPSite(runner, host, port, backlog=BACKLOG)

@@ -80,11 +80,14 @@ class RequestBody:
         if not request.can_read_body:  # an earlier middleware has read it
             return await request.read()
         body = io.BytesIO()  # it grows in place, where joining chunks would hold the body twice
+        # Only what has arrived is held, or a client could fill the budget by announcing a length. Yet reading goes on
+        # only while there is room to finish, or half-read bodies would fill it and all wait for each other.
+        to_finish = min(_COPIES * (request.content_length or 0), self._budget // 2)
         try:
-            # Only what has arrived counts, or a client could fill the budget by announcing a length.
             while chunk := await request.content.readany():
                 self._check_size(size := body.tell() + len(chunk))
-                await self._reserve(size)
+                await self._reserve(max(size, to_finish))
+                self._hold(size)
                 body.write(chunk)
         except web.RequestPayloadError:
             raise BadBody(400, "The request's body cannot be read.") from None

@@ -158,3 +158,16 @@ async def test_sigterm_does_not_wait_for_half_a_body(launch, model):  # noqa: F8
         await reader.readuntil(b"Continue")
         process.send_signal(signal.SIGTERM)
         assert await process.wait() == 0
+
+
+async def test_half_read_bodies_do_not_wait_for_each_other(start):
+    sidecar, data = await start(max_body_mb=1, max_buffered_mb=1), of_size(MB // 3)
+
+    async def in_pieces():
+        for place in range(0, len(data), 2**16):
+            yield data[place : place + 2**16]
+            await asyncio.sleep(0.005)
+
+    headers = {"Content-Length": str(len(data))}
+    responses = await asyncio.gather(*(sidecar.post(CHAT, data=in_pieces(), headers=headers) for _ in range(16)))
+    assert {response.status for response in responses} == {200}
