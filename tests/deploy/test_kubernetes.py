@@ -79,3 +79,11 @@ async def test_vllm_is_held_until_the_sidecar_has_gone(image, standins, searches
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(hook.wait(), 1.5)
     assert await asyncio.wait_for(hook.wait(), 10) == 0
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_the_store_outlives_a_pod(overlay):
+    resources = by_kind(overlay)
+    assert yaml.safe_load(resources["ConfigMap"]["data"]["sidecar.yaml"])["store"]["url"] == "${DATABASE_URL}"
+    variables = {variable["name"]: variable for variable in pod(resources)["spec"]["containers"][-1]["env"]}
+    assert not variables["DATABASE_URL"]["valueFrom"]["secretKeyRef"].get("optional")

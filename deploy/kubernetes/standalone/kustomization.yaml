@@ -4,6 +4,7 @@ kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 components:
   - ../components/container
+  - ../components/database
   - ../components/monitor # leave out without the Prometheus Operator
 configMapGenerator:
   - name: search-sidecar
@@ -12,5 +13,3 @@ images:
   - name: search-sidecar
     newName: registry.example.com/search-sidecar
     newTag: 0.1.0
-patches:
-  - path: needs-database.yaml

@@ -4,6 +4,7 @@ kind: Kustomization
 resources: [vllm.yaml]
 components:
   - ../components/vllm
+  - ../components/database
   - ../components/monitor # leave out without the Prometheus Operator
 configMapGenerator:
   - name: search-sidecar

@@ -33,6 +33,7 @@
     # No CPU limit: one process cannot use much more than a core, and throttling makes streams stutter.
     resources:
       requests: {cpu: 250m, memory: 128Mi}
+      # The process at rest, max_buffered_mb (400), and room for connections and page reading. Raise the two together.
       limits: {memory: 1Gi}
     securityContext:
       runAsNonRoot: true
