@@ -19,6 +19,7 @@ import uvloop
 from benchmarks import report
 from benchmarks.cases import MAIN, SIZES
 from benchmarks.client import WrongAnswer
+from benchmarks.process import clean_up_on_sigterm
 from benchmarks.script import Script
 from benchmarks.servers import open_bench
 from benchmarks.wide import WIDE
@@ -117,6 +118,7 @@ def main():
         if not (options.baseline / "sidecar/cli").is_dir():
             parser.error(f"{options.baseline} is not a checkout of the sidecar")
 
+    clean_up_on_sigterm()
     results, failed = uvloop.run(run(cases, options))
     print(report.table(results))
     print(

@@ -6,6 +6,7 @@ import ctypes
 import json
 import os
 import re
+import signal
 import sys
 import time
 from dataclasses import dataclass, field
@@ -105,6 +106,11 @@ def sidecar_command(folder, port, admin_port, settings):
     config.write_text(json.dumps(settings))
     ports = ["--port", port, "--admin-port", admin_port]
     return [SIDECAR, "serve", "--config", config, "--data-dir", folder / "data", *ports]
+
+
+def clean_up_on_sigterm():
+    """Makes SIGTERM act as Ctrl-C, so that the servers that were started are stopped too."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 async def until(condition, what, timeout_s=60):

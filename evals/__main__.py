@@ -6,6 +6,7 @@ import random
 import sys
 from pathlib import Path
 
+from benchmarks.process import clean_up_on_sigterm
 from evals import answers, dataset, decision, evidence
 from evals.harness import ChatFailed
 
@@ -58,6 +59,7 @@ def choose_eval(options):
 
 
 if __name__ == "__main__":
+    clean_up_on_sigterm()
     try:
         asyncio.run(choose_eval(parse_options()))
     except ChatFailed as error:

@@ -20,6 +20,7 @@ from tests.real import parts, servers
 CHAT = "/v1/chat/completions"
 # The engine ranks whole pages, and shows 160 characters of each, as SearXNG does.
 SEARX_COLUMNS = "title, url, substr(snippet(pages, 2, '', '', '', 28), 1, 160) as content"
+HEAD = ["", "Right", "With a checked citation", "Read pages", "Failed", "Prompt tokens", "Seconds"]
 
 
 class Record(NamedTuple):
@@ -111,8 +112,7 @@ async def run(questions, all_questions, options):
                     await ask("Hello")  # loads the model, and shows the sidecar whether its template has tools
                     records = [await measure(name, ask, question, meter, site) for question in questions]
                 rows.append([label, *summary(records)])
-    head = ["", "Right", "With a checked citation", "Read pages", "Failed", "Prompt tokens", "Seconds"]
-    print_table(head, rows)
+                print_table(HEAD, rows)  # so far: a run takes long, and may be cut short
 
 
 async def measure(name, ask, question, meter, site):
@@ -120,8 +120,8 @@ async def measure(name, ask, question, meter, site):
     started, failed = time.perf_counter(), False
     try:
         answer, cited = await ask(question.question)
-    except ChatFailed as error:
-        answer, cited, failed = str(error), False, True
+    except (ChatFailed, TimeoutError) as error:
+        answer, cited, failed = repr(error), False, True
     seconds = time.perf_counter() - started
     right = not failed and question.is_answered_in(REFERENCES.sub(" ", answer or ""))
     verdict = ("FAILED" if failed else "right" if right else "wrong") + (", cited" if cited else "")

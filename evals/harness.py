@@ -55,3 +55,4 @@ def print_table(head, rows):
     print()
     for row in [head, ["---"] * len(head), *rows]:
         print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
