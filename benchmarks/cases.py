@@ -52,6 +52,8 @@ def stall(name, rate=20, page_kb=300):
         Figure(f"another stream's worst stall: {rate} searches a second, pages of {page_kb} kB", "ms", Target(0.010)),
         Figure("the same for a stream that bypasses the sidecar", "ms"),
         Figure("CPU for each of those searches, workers included", "ms"),
+        Figure("memory after them, workers included", "MB"),
+        Figure("those whose pages were in time", "%"),
     ]
     measure = partial(measures.stall_during_searches, rate=rate, page_kb=page_kb)
     return Case(name, measure, figures, ("sidecar",), READ_PAGES)
@@ -115,14 +117,6 @@ MAIN = [
     pages("search-first-chat", "chat", search_first=True),
     pages("pages-chat", "chat"),
     stall("stall"),
-    Case(
-        "memory-after-pages",
-        measures.memory_after_pages,
-        [Figure("memory after pages are read, workers included", "MB")],
-        ("sidecar",),
-        READ_PAGES,
-        once=True,
-    ),
 ]
 
 # Each search feature through each API, at a tenth of the usual size and at ten times it.

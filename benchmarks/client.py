@@ -75,6 +75,9 @@ class Exchange:
                     endings.append("clean" if ending in CLEAN_ENDINGS else ending)
         return "".join(texts), endings
 
+    def had_pages(self):
+        return NO_PAGE_TEXT not in self.read()[0]
+
     def check(self, searches, links=False):
         """With `links`, each mark must have become a link to the first result."""
         text, endings = self.read()

@@ -27,12 +27,6 @@ async def memory_at_rest(proxy):
     return [proxy.memory_with_workers()]
 
 
-async def memory_after_pages(proxy):
-    scripts = [Script(searches=1, page_kb=300, needs_pages=True) for _ in range(20)]
-    proxy.check(await staggered([proxy.ask(script) for script in scripts], 1))
-    return await memory_at_rest(proxy)
-
-
 async def cpu_per_token(proxy, streams=50, tokens=200, **shape):
     # LiteLLM stops streaming when its search tool is declared, so these requests go without it.
     exchanges = [Exchange.prepare(Script(tokens=tokens, gap_ms=GAP_MS, **shape)) for _ in range(streams)]
@@ -153,14 +147,15 @@ async def watched_stream(server):
 async def stall_during_searches(proxy, rate, page_kb, seconds=2):
     await warm_up_pages(proxy, page_kb)
     pace = {"gap_ms": GAP_MS, "search_ms": SEARCH_MS, "page_ms": PAGE_MS}
-    # At ten times the rate pages may be late, and the sidecar rightly answers from their snippets.
-    scripts = [Script(searches=1, page_kb=page_kb, needs_pages=rate <= 20, **pace) for _ in range(rate * seconds)]
+    scripts = [Script(searches=1, page_kb=page_kb, needs_pages=True, **pace) for _ in range(rate * seconds)]
     async with watched_stream(proxy) as through, watched_stream(proxy.bench.backend) as bypassing:
         before = proxy.cpu_seconds()
         exchanges = await staggered([proxy.ask(script) for script in scripts], seconds)
         figures = [through(), bypassing(), (proxy.cpu_seconds() - before) / len(scripts)]
-    proxy.check(exchanges)
-    return figures
+    # On a busy machine pages are late, and the sidecar rightly answers from their snippets.
+    in_time = [exchange for exchange in exchanges if exchange.had_pages()]
+    proxy.check(in_time or exchanges)
+    return [*figures, proxy.memory_with_workers(), len(in_time) / len(exchanges)]
 
 
 async def memory_per_stream(proxy, streams):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from html import escape
 
 TIMES = "\N{MULTIPLICATION SIGN}"
-UNITS = {"µs": 1e-6, "ms": 1e-3, "kB": 1e3, "MB": 1e6}
+UNITS = {"µs": 1e-6, "ms": 1e-3, "kB": 1e3, "MB": 1e6, "%": 0.01}
 
 
 @dataclass(frozen=True)
