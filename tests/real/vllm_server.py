@@ -20,7 +20,7 @@ VARIANTS = {
     "no tools": [],
     "no tools, thinking": THINKING,
     "template without tools": [*TOOLS, "--chat-template", CHATML],
-    "small context": [*TOOLS, "--max-model-len", "1200"],
+    "small context": [*TOOLS, "--max-model-len", "1500"],
     "key": ["--api-key", "right"],
     "second model": ["--served-model-name", "plain"],
 }
