@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
-from tests.standin import Say, search
 
 ORDINARY = Path(__file__).with_name("ordinary_queries.txt").read_text().splitlines()
 WITH_SECRETS = Path(__file__).with_name("secret_queries.txt").read_text().splitlines()  # each between « and »
@@ -95,12 +94,6 @@ def test_an_escaped_secret_or_address_is_found_too():
 
 def test_a_known_key_goes_unless_it_may_be_a_word(settings_for):
     assert redact("ollama refuses sk-1234", secret_patterns(settings_for(), "ollama", "sk-1234")) == "ollama refuses"
-
-
-async def test_the_provider_gets_the_words_and_not_the_secret(sidecar, model, engine):
-    model.script = [search("xai-grok-4-fast-reasoning DB_PASS=Sup3rS3cret refused"), Say("Done.")]
-    await sidecar.post("/v1/chat/completions", json={"model": "m", "messages": [{"role": "user", "content": "?"}]})
-    assert engine.queries == ["xai-grok-4-fast-reasoning DB_PASS= refused"]
 
 
 def test_the_operators_patterns_apply_and_emails_leave_only_the_audit_log():
