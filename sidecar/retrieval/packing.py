@@ -7,7 +7,7 @@ from sidecar.retrieval.passages import sentences
 from sidecar.retrieval.text import clip
 from sidecar.types import Passage
 
-BEST_SHARE = 0.7  # of the budget goes to the best passages, before each result gets some text of its own
+OWN_SHARE = 0.2  # of the budget, at most, is set aside so that each result gets some text of its own
 MAX_OWN_TEXT = 300
 MIN_PASSAGE = 40  # less room than this is left empty
 MIN_REPEAT = 30  # a shorter sentence, such as a price, may mean something else where it stands again
@@ -59,7 +59,8 @@ def _key(source: int, sentence: str) -> tuple[int, str]:
 def pack(ranked: Sequence[Passage], own: Iterable[Passage], budget: int, seen: Seen) -> list[Passage]:
     """New text of at most `budget` characters, best first. `own` is what stands for a result that has no other."""
     chosen: list[Passage] = []
-    room = budget
+    lacking = {passage.source: passage for passage in own}
+    rest, room = iter(ranked), budget
 
     def take(passage: Passage, limit: int, in_part: bool) -> None:
         nonlocal room
@@ -70,17 +71,22 @@ def pack(ranked: Sequence[Passage], own: Iterable[Passage], budget: int, seen: S
             chosen.append(passage._replace(text=text))
             seen.add(passage.source, text)
             room -= len(text) + 1
+            lacking.pop(passage.source, None)
 
-    rest = iter(ranked)
-    while room > budget * (1 - BEST_SHARE) and (passage := next(rest, None)):
-        take(passage, room, in_part=not chosen)
-    heard = {passage.source for passage in chosen}
-    lacking = [passage for passage in own if passage.source not in heard]
-    for done, passage in enumerate(lacking):
-        if room >= MIN_PASSAGE:
-            take(passage, min(max(room // (len(lacking) - done), MIN_PASSAGE), MAX_OWN_TEXT), in_part=True)
-    while room >= MIN_PASSAGE and (passage := next(rest, None)):
-        take(passage, room, in_part=False)
+    def fill() -> None:
+        while True:
+            reserve = sum(min(len(other.text) + 1, MAX_OWN_TEXT) for other in lacking.values())
+            limit = room - min(reserve, int(budget * OWN_SHARE))
+            if limit < MIN_PASSAGE or not (passage := next(rest, None)):
+                return
+            take(passage, limit, in_part=not chosen)
+
+    fill()
+    for passage in sorted(lacking.values(), key=lambda passage: len(passage.text)):
+        if (share := room // len(lacking)) >= min(MIN_PASSAGE, len(passage.text)):
+            take(passage, min(share, MAX_OWN_TEXT), in_part=True)
+        lacking.pop(passage.source, None)
+    fill()
     return chosen
 
 

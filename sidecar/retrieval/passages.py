@@ -4,18 +4,23 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-MAX_PASSAGE = 400  # characters
+# In characters. Only a long sentence makes a passage longer than the usual.
+MIN_PASSAGE, USUAL_PASSAGE, MAX_PASSAGE = 60, 260, 400
 
 # A full stop after one or two letters, the first a capital, belongs to an initial or to "Dr."
 _SENTENCE_END = (
-    r"(?:[\n\u3002\uff01\uff1f]"
-    r"|[.!?\u061f\u06d4\u0964](?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)[\"\u201d\u2019)]?(?=\s))"
+    r"[.!?\n\u061f\u06d4\u0964\u3002\uff01\uff1f]"
+    r"(?:(?<=[\n\u3002\uff01\uff1f])|(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)[\"\u201d\u2019)]?(?=\s))"
 )
 _SENTENCE = re.compile(rf"(?s).+?(?:{_SENTENCE_END}|\Z)")
-# The rest of the text if it fits, else up to the last sentence's end, else the last space, else anywhere.
 _PASSAGE = re.compile(
-    rf"(?s)\S(?:.{{0,{MAX_PASSAGE - 1}}}+\Z|.{{60,{MAX_PASSAGE - 3}}}{_SENTENCE_END}"
-    rf"|.{{60,{MAX_PASSAGE - 2}}}[\s\uff0c]|.{{{MAX_PASSAGE - 1}}})"
+    rf"""(?sx) \S (?:
+        .{{0,{USUAL_PASSAGE}}}+ \Z                               # the rest of the text
+      | .{{{MIN_PASSAGE},{USUAL_PASSAGE}}} {_SENTENCE_END}       # as many sentences as fit
+      | .{{{USUAL_PASSAGE},{MAX_PASSAGE - 3}}}? (?:{_SENTENCE_END}|\Z)  # a long one
+      | .{{{MIN_PASSAGE},{MAX_PASSAGE - 2}}} [\s\uff0c]          # a longer one, cut at a space
+      | .{{{MAX_PASSAGE - 1}}}
+    )"""
 )
 # Accents, Hebrew and Arabic vowel points and soft hyphens, which writers put in or leave out as they please.
 _OPTIONAL = re.compile("[\xad\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u200b\u200d]+")

@@ -4,24 +4,32 @@ There is no index, since a page meets few queries: each term is counted in each 
 """
 
 import asyncio
+import heapq
 import re
 import unicodedata
-from itertools import compress, count, repeat
+from bisect import bisect
+from itertools import accumulate, compress, count, repeat
 from math import log
 from typing import NamedTuple
 
-from sidecar.retrieval.passages import MAX_PASSAGE, SplitText, fold
+from sidecar.retrieval.passages import USUAL_PASSAGE, SplitText, fold
 from sidecar.types import Passage
 
 MAX_TERMS = 48
 LONG_TEXT = 100  # passages
 STEM_LENGTH = 5  # a cut that joins the forms of a word in most languages
-K1, B = 1.2, 0.5
-# Added to a score that is scaled to 0-1.
-OPENING_BONUS = 0.3  # for a page's first passage, half of it for the second, and so on
-RANK_PENALTY = 0.05  # for each step down the engine's order
-NEIGHBOUR_SHARE = 0.2  # of the better neighbour's score: an answer often follows the words that were asked for
+K1, B = 0.6, 0.5
+NEIGHBOUR_SHARE = 0.3  # of the better neighbour's score: an answer often follows the words that were asked for
+# These are added to a score that is scaled to 0-1. They were tuned with `make eval`.
+OPENING_BONUS = 0.2  # for a page's first passage; it fades over the next few
+PAGE_BONUS = 0.25  # times the best score in the same page
+RANK_PENALTY = 0.06  # for each step down the engine's order
+SNIPPET_PENALTY = 0.3  # where the page that it was cut from has been read
+NEW_WORDS_BONUS = 0.5  # times the share of its words that no better passage has
+NEW_NAMES_BONUS = 0.4  # in full for one new name or number in every NAME_CHARS characters
+NAME_CHARS = 40
 
+_NAME = re.compile(r"(?<=[^.!?\n] )[A-Z]\w+|\d+")
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\s{_UNSPACED}]+)")
 _ARABIC_ARTICLE = re.compile("^[\u0648\u0628\u0641]?\u0627\u0644(?=...)")
@@ -46,7 +54,7 @@ class Ranking:
         self._texts: list[_Text] = []
 
     async def add(self, result: int, text: SplitText, is_snippet: bool = False) -> None:
-        damping = [K1 * (1 - B + B * len(passage) / MAX_PASSAGE) for passage in text.passages]
+        damping = [K1 * (1 - B + B * len(passage) / USUAL_PASSAGE) for passage in text.passages]
         hits = []
         for term in self._terms:
             counts = list(map(bytes.count, text.folded, repeat(term)))
@@ -68,18 +76,22 @@ class Ranking:
                     row[at] += weight * share
             scores.append(row)
             await _pause(len(row))
-        top = max((max(row, default=0) for row in scores), default=0) or 1
-        ranked = []
+        top = max((max(row, default=0) for row in scores), default=0)
+        read = {text.result for text in texts if not text.is_snippet}
+        shortlist = []
         for text, row in zip(texts, scores, strict=True):
-            ranked += _shortlist(text, row, top, chars)
+            penalty = RANK_PENALTY * text.result + SNIPPET_PENALTY * (text.is_snippet and text.result in read)
+            shortlist += _shortlist(text, row, top or 1, penalty, chars)
             await _pause(len(row))
-        kept, heard = [], set()
-        for _, passage in sorted(ranked):
-            if chars > 0 or passage.source not in heard:
-                kept.append(passage)
-                heard.add(passage.source)
-                chars -= len(passage.text)
-        return tuple(kept)
+        shortlist.sort()
+        length = accumulate(len(passage.text) for _, passage in shortlist)
+        kept = shortlist[: 1 + bisect(list(length), chars)]
+        # With no match there is nothing to vary, and the openings stay in their order.
+        best = await _most_varied(kept) if top else [passage for _, passage in kept]
+        others = {passage.source: passage for _, passage in reversed(shortlist)}
+        for passage in best:
+            others.pop(passage.source, None)
+        return (*best, *others.values())
 
 
 def query_terms(query: str) -> list[bytes]:
@@ -99,17 +111,44 @@ def query_terms(query: str) -> list[bytes]:
     return [unicodedata.normalize("NFKD", term).encode() for term in dict.fromkeys(terms)][:MAX_TERMS]
 
 
-def _shortlist(text: _Text, scores: list[float], top: float, chars: int) -> list[tuple[float, Passage]]:
+def _shortlist(text: _Text, scores: list[float], top: float, penalty: float, chars: int) -> list[tuple[float, Passage]]:
     """One text's best passages, each after its cost: the lower, the better."""
-    handicap = RANK_PENALTY * text.result
+    base = penalty - PAGE_BONUS * max(scores, default=0) / top
     nearby = map(max, [0.0, *scores], [*scores[1:], 0.0])
     costs = [
-        handicap - (score + NEIGHBOUR_SHARE * near) / top - OPENING_BONUS / place
-        for place, score, near in zip(count(1), scores, nearby)
+        base - (score + NEIGHBOUR_SHARE * near) / top - 2 * OPENING_BONUS / place
+        for place, score, near in zip(count(2), scores, nearby)
     ]
     first = -len(scores) if text.is_snippet else 0  # a snippet stands before its page's text
-    best = sorted(range(len(costs)), key=costs.__getitem__)[: 1 + 2 * chars // MAX_PASSAGE]
+    best = sorted(range(len(costs)), key=costs.__getitem__)[: 1 + 2 * chars // USUAL_PASSAGE]
     return [(costs[at], Passage(text.result, first + at, text.passages[at])) for at in best]
+
+
+async def _most_varied(ranked: list[tuple[float, Passage]]) -> list[Passage]:
+    """Reorders so that each passage adds the most. Five reports of one event mostly say the same."""
+    heard: set[str] = set()
+    words: dict[Passage, tuple[set[str], set[str]]] = {}
+    # A bonus only falls as more is heard, so a passage needs a fresh look only when it comes to the top.
+    heap = [(cost - NEW_WORDS_BONUS - NEW_NAMES_BONUS, cost, passage) for cost, passage in ranked]
+    ordered = []
+    for step in count(1):
+        if not heap:
+            break
+        _, cost, passage = heapq.heappop(heap)
+        text = passage.text
+        if passage not in words:
+            words[passage] = {word[:8] for word in text.lower().split() if len(word) > 3}, set(_NAME.findall(text))
+        plain, names = words[passage]
+        new_names = min(1, len(names - heard) * NAME_CHARS / (len(text) + NAME_CHARS))
+        now = cost - NEW_WORDS_BONUS * len(plain - heard) / (len(plain) or 1) - NEW_NAMES_BONUS * new_names
+        if heap and now > heap[0][0]:
+            heapq.heappush(heap, (now, cost, passage))
+        else:
+            ordered.append(passage)
+            heard |= plain | names
+        if not step % LONG_TEXT:
+            await asyncio.sleep(0)
+    return ordered
 
 
 async def _pause(passages: int) -> None:
