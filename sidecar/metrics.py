@@ -65,6 +65,12 @@ class Metrics:
         self.page_read_duration = self._histogram("page_read_duration", "The time of each page.", ["status"])
         self.result_pages = self._counter("result_pages", "Pages of search results, by how the read ended.", ["status"])
         self.result_page_duration = self._histogram("result_page_duration", "A search's wait for each of those.", [])
+        self.evidence = Histogram(
+            "sidecar_evidence_characters",
+            "The text that a search or page had to hand over, within its budget.",
+            registry=self.registry,
+            buckets=[250 * 2**step for step in range(8)],
+        )
         self.store_up = self._gauge("store_up", "1 while the store can be read and written.", [])
 
     def _counter(self, name: str, text: str, labels: list[str]) -> Counter:

@@ -31,6 +31,7 @@ NAME_CHARS = 40
 
 _NAME = re.compile(r"(?<=[^.!?\n] )[A-Z]\w+|\d+")
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_LONG_NUMBER = re.compile(r"\b\d++(?:[-.,:/]\d++)+")  # a version, a date or an amount, which also counts as a whole
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\s{_UNSPACED}]+)")
 _ARABIC_ARTICLE = re.compile("^[\u0648\u0628\u0641]?\u0627\u0644(?=...)")
 _FILLER = re.compile(
@@ -96,7 +97,7 @@ class Ranking:
 
 def query_terms(query: str) -> list[bytes]:
     """Word stems, and pairs of characters in scripts that are written without spaces."""
-    terms: list[str] = []
+    terms = [fold(number).decode() for number in _LONG_NUMBER.findall(query)]
     for run, word in _WORD.findall(unicodedata.normalize("NFC", fold(query).decode())):
         if run:
             terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]

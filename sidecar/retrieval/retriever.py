@@ -75,6 +75,8 @@ class Retriever:
                 if budget and findings.results:
                     findings = await self._research(findings, query, caller, settings, budget, attempt)
             attempt.findings = findings
+        if budget:
+            self._metrics.evidence.observe(min(budget, sum(len(passage.text) for passage in findings.passages)))
         return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
     async def test(self, name: str, caller: Caller, settings: Settings, unsaved: Provider | None = None) -> Findings:

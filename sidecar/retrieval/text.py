@@ -50,10 +50,13 @@ def _without_markup(text: str, closed: set[str]) -> str:
 
 
 def _mark_raised(match: re.Match[str]) -> str:
-    """Keeps the digits of 2<sup>31</sup> apart, as 2^31. H<sub>2</sub>O needs no mark."""
-    text = _TAG.sub("", match[2]).strip()
     before, after = match.string[max(0, match.start() - 1) : match.start()], match.string[match.end() : match.end() + 1]
-    if match[1] == "sub":
+    return raised(match[1], _TAG.sub("", match[2]).strip(), before, after)
+
+
+def raised(tag: str, text: str, before: str, after: str) -> str:
+    """Keeps the digits of 2<sup>31</sup> apart, as 2^31. H<sub>2</sub>O needs no mark."""
+    if tag == "sub":
         return "_" * before.isdigit() + text + " " * after.isdigit()
     if not text or _ORDINAL.fullmatch(text):
         return text

@@ -11,11 +11,13 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 from sidecar.retrieval.passages import SplitText, split
+from sidecar.retrieval.text import raised
 
 MAX_CHARACTERS = 1_000_000
 MAX_TITLE = 300
 MAX_MEMORY = 2**30
 MAX_WALL = 4000  # characters
+MAX_RAISED = 300  # more is a tag that was never closed
 
 # What a site says in place of its page until the visitor consents, logs in or proves to be human.
 _WALL = re.compile(
@@ -24,7 +26,6 @@ _WALL = re.compile(
     r"|(?:subscribe|sign in|log in) to (?:continue|read)|einwillig|zustimm|\u00e7erez"
 )
 _FOOTNOTE = re.compile(r"\s*\[[^\]]*\]\s*")
-_ORDINAL = re.compile(r"st|nd|rd|th|[eè]re?|[eè]me|TM|\W*")
 
 
 class Document(NamedTuple):
@@ -77,22 +78,18 @@ def _read_html(document: Document) -> tuple[str, str]:
 
 def _mark_raised_text(tree: Any) -> None:
     """Plain text would join it to its neighbours, so that 2<sup>31</sup> became 231. Struck-out text is marked too."""
-    for node in tree.document.query_selector_all("sup, sub, del, s"):
+    for node in reversed(list(tree.document.query_selector_all("sup, sub, del, s"))):  # the innermost first
         text = node.text.strip()
+        if len(text) > MAX_RAISED:
+            continue
         if node.tag in ("del", "s"):
-            before, after = " ~~", "~~ "
-        elif node.tag == "sub":
-            before, after = "_" * bool(node.prev and node.prev.text[-1:].isdigit()), ""
+            text = f" ~~{text}~~ " if text else ""
         elif _FOOTNOTE.fullmatch(text) or node.query_selector("a[href^='#']"):
-            node.setattr("hidden", "")
-            continue
-        elif _ORDINAL.fullmatch(text):
-            continue
+            text = ""
         else:
-            before, after = ("^", "") if text.lstrip("-\u2212").isalnum() else ("^(", ")")
-        if text:
-            node.insert_before(tree.create_text_node(before), node.first_child)
-            node.append_child(tree.create_text_node(after))
+            before, after = (other.text if other else "" for other in (node.prev, node.next))
+            text = raised(node.tag, text, before[-1:], after[:1])
+        node.parent.replace_child(tree.create_text_node(text), node)
 
 
 def _read_pdf(document: Document) -> tuple[str, str]:
@@ -105,10 +102,10 @@ def _read_pdf(document: Document) -> tuple[str, str]:
 
 
 def _read_text(document: Document) -> tuple[str, str]:
-    from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+    from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
 
-    body = document.body
-    return "", bytes_to_str(body, document.charset or detect_encoding(body, from_html_meta=True) or "utf-8")
+    declared = map_encoding_to_html5(document.charset, fallback_utf8=False)
+    return "", bytes_to_str(document.body, declared or detect_encoding(document.body, from_html_meta=True) or "utf-8")
 
 
 def _is_wall(text: str) -> bool:

@@ -13,6 +13,7 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from sidecar.config import Settings, StoreSettings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.pages import workers
+from sidecar.retrieval.pages.extract import Document, extract
 from sidecar.retrieval.retriever import Retriever
 from sidecar.retrieval.sources import Sources
 from sidecar.store import Store
@@ -59,7 +60,7 @@ async def site(pages, tmp_path):
         async def read(url="http://site.example/", question="", scope=None, user="", web_search=(), **sections):
             settings = Settings(
                 upstream="http://model.example",
-                web_search={"read_pages": True, **dict(web_search)},
+                web_search=dict(web_search),
                 integrations={"search": {"cache_ttl_s": 0}},
                 **sections,
             )
@@ -88,45 +89,62 @@ async def test_html_gives_the_main_text_that_bears_on_the_question(site):
     assert not any(word in page.text for word in ("Shop", "track()", "Unseen"))
 
 
-async def test_pdf(site):
-    site.routes["/"] = reply(pdf("High tide is at six."), "application/pdf")
-    page = await site.read()
-    assert (page.title, page.text) == ("Tide tables", "High tide is at six.")
+async def test_a_pdf_is_read_whatever_it_is_called(site):
+    for content_type in ("application/pdf", "application/octet-stream", "text/html"):
+        site.routes["/"] = reply(pdf("High tide is at six."), content_type)
+        page = await site.read("https://site.example/")
+        assert (page.title, page.text) == ("Tide tables", "High tide is at six.")
 
 
-@pytest.mark.parametrize(
-    ("body", "content_type"),
-    [
+async def test_text_is_read_as_a_browser_would(site):
+    for body, content_type in [
         ("Привет".encode(), "text/markdown"),
+        ("Привет".encode(), "application/ld+json"),
         ("Привет".encode("koi8-r"), "text/plain; charset=koi8-r"),
         ("<p>Привет".encode("cp1251"), "text/html; charset=windows-1251"),
         ("<meta charset=windows-1251><p>Привет".encode("cp1251"), "text/html"),
         ("<p>Привет".encode(), "text/html"),
-    ],
-)
-async def test_character_sets(site, body, content_type):
-    site.routes["/"] = reply(body, content_type)
-    assert (await site.read()).text == "Привет"
+        ("<p>Привет".encode("utf-8-sig"), "text/html; charset=utf8mb4"),
+        ("<p>Привет".encode("utf-16"), "text/html"),
+        ("<!DOCTYPE html><p>Привет".encode(), "application/octet-stream"),
+    ]:
+        site.routes["/"] = reply(body, content_type, **{"Content-Security-Policy": "x" * 20_000})
+        assert (await site.read()).text == "Привет", content_type
 
 
 @pytest.mark.parametrize(
-    ("route", "cause"),
+    ("html", "text"),
     [
+        ("2<sup>31</sup>-1 and 8,336,817<sup>1</sup>", "2^31-1 and 8,336,817^1"),
+        ("x<sup>n+1</sup>, 10<sup>2</sup>3, 101<sub>2</sub>", "x^(n+1), 10^(2)3, 101_2"),
+        ("H<sub>2</sub>O on the 4<sup>th</sup>", "H2O on the 4th"),
+        ('In 1889<sup><a href="#note">[2]</a></sup> it opened', "In 1889 it opened"),
+        ("Now <del>$10</del>$8", "Now ~~$10~~ $8"),
+        ("<code>List&lt;User&gt; {**x,**y}</code>", "List<User> {**x,**y}"),
+        ("<table><tr><td>12<td>34</table>", "12 34"),
+    ],
+)
+def test_no_number_or_code_is_changed(html, text):
+    (passage,) = extract(Document("html", "utf-8", f"<article><p>{html}".encode())).text.passages
+    assert " ".join(passage.split()) == text
+
+
+async def test_a_bad_page_fails_with_its_cause(site):
+    for route, cause in [
         (reply(b"gone", status=404), "HTTP status 404"),
         (reply(b"GIF89a", "image/gif"), "not HTML, text or PDF"),
+        (reply(b"PK\x03\x04", "application/octet-stream"), "not HTML, text or PDF"),
         (reply(b"not a PDF", "application/pdf"), "could not be read"),
         (reply(b"<script>draw()</script>", "text/html"), "no readable text"),
         (reply(bytes(11 * 2**20)), "larger than 10 MB"),
         (reply(gzip.compress(bytes(11 * 2**20), 1), **{"Content-Encoding": "gzip"}), "larger than 10 MB"),
         (redirect("/"), "redirects more than 5 times"),
         (redirect("http://[broken"), "could not be reached"),
-    ],
-)
-async def test_a_bad_page_fails_with_its_cause(site, route, cause):
-    site.routes["/"] = route
-    trouble, message = await failure(site.read())
-    assert trouble == "failed"
-    assert cause in message
+    ]:
+        site.routes["/"] = route
+        trouble, message = await failure(site.read())
+        assert trouble == "failed"
+        assert cause in message
 
 
 async def test_an_unknown_name_fails(site):
