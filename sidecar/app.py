@@ -17,6 +17,7 @@ from sidecar.server.relay import relay
 from sidecar.services import SERVICES, Services
 from sidecar.store import LiveSettings, Store
 from sidecar.upstream import Upstream
+from sidecar.upstream.profiles import Profiles
 
 
 def default_data_dir() -> Path:
@@ -55,11 +56,13 @@ def _install(
     metrics = Metrics()
     store = Store(settings.store, data_dir, metrics)
     live = LiveSettings(settings, store)
+    upstream = Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value())
     services = app[SERVICES] = Services(
         live=live,
         store=store,
         retriever=Retriever(store, metrics, live=live),
-        upstream=Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value()),
+        upstream=upstream,
+        profiles=Profiles(upstream),
         metrics=metrics,
         data_dir=data_dir,
         reread=reread,
@@ -67,7 +70,7 @@ def _install(
     )
 
     async def running(_: web.Application) -> AsyncIterator[None]:
-        async with services.store, services.live, services.retriever, services.upstream:
+        async with services.store, services.live, services.retriever, services.upstream, services.profiles:
             yield
 
     app.cleanup_ctx.append(running)

@@ -149,7 +149,7 @@ def _page_problems(services: Services) -> Iterator[Problem]:
 
 
 def _model_problems(services: Services) -> Iterator[Problem]:
-    for model in services.upstream.refusing_models():
+    for model in services.profiles.refusing_models():
         if services.live.current.grant(model).web_search:
             cause = f"the model {model} refuses tools, so it answers without searching"
             fix = "turn on tool calling in the model server, or set its function calling to prompt"

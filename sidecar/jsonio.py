@@ -6,13 +6,14 @@ clients and model servers do send, so those rare documents take the standard lib
 
 import gc
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 Json = dict[str, Any]
 
-MAX_DEPTH = 200
+MAX_DEPTH = 500
 MAX_VALUES = 250_000
 # A value brings at most three marks: its key, its opening bracket or quote, and a comma. Each takes a byte or more.
 _MAX_MARKS = SAFE_BYTES = 3 * MAX_VALUES
@@ -20,35 +21,18 @@ _NOT_MARKS = bytes(set(range(256)) - set(b'"[{,'))
 _SCAN_BYTES = 2**18
 
 _decode = msgspec.json.Decoder().decode
-_decode_shallow = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | Json | str | int | float | bool | None]).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def loads(data: bytes | str | msgspec.Raw) -> Any:
+def loads(data: bytes | str) -> Any:
     """Raises ValueError for anything unreadable, too deep a nesting included."""
     try:
         try:
             return _decode(data)
         except (msgspec.DecodeError, UnicodeError):
-            return json.loads(
-                bytes(data) if isinstance(data, msgspec.Raw) else data,
-                parse_float=msgspec.Raw,
-                parse_constant=msgspec.Raw,
-            )
+            return json.loads(data, parse_float=msgspec.Raw, parse_constant=msgspec.Raw)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
-
-
-def loads_sparing(data: bytes, key: str) -> Any:
-    """As `loads`, but the items under `key` may stay encoded. `as_dict` opens one, and `dumps` copies it."""
-    try:
-        fields = _decode_shallow(data)
-    except (ValueError, RecursionError):
-        return loads(data)
-    for name, value in fields.items():
-        if name != key and isinstance(value, list):
-            fields[name] = [loads(item) for item in value]
-    return fields
 
 
 def loads_bounded(data: bytes) -> tuple[Any, int]:
@@ -94,8 +78,6 @@ def dumps(value: Any) -> bytes:
 
 
 def as_dict(value: Any) -> Json:
-    if type(value) is msgspec.Raw:
-        value = loads(value)
     return value if isinstance(value, dict) else {}
 
 
@@ -113,3 +95,14 @@ def as_str(value: Any) -> str:
 
 def as_int(value: Any) -> int | None:
     return value if type(value) is int else None
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every string value, however deep."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str):
+            yield value
+        else:
+            waiting += value.values() if isinstance(value, dict) else as_list(value)

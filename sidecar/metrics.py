@@ -45,8 +45,10 @@ class Metrics:
             "tokens", "Tokens, where the upstream reports usage.", ["model", "kind", "searched"]
         )
         self.citations = self._counter("citations", "Cited URLs: found in the results, or not.", ["verdict"])
-        self.active = 0
-        self._gauge("active_requests", "Requests under way on the model APIs.", []).set_function(lambda: self.active)
+        self.active = {"model_api": 0, "other": 0}  # requests under way, counted by the middleware
+        self._gauge("active_requests", "Requests under way on the model APIs.", []).set_function(
+            lambda: self.active["model_api"]
+        )
 
         # A rate cannot see a series' first increment, so the rare ones start at zero.
         for reason in get_args(Fallback):

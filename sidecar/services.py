@@ -7,11 +7,12 @@ from pathlib import Path
 from aiohttp import web
 
 from sidecar.config import Settings
-from sidecar.engine.conversations import Memory
+from sidecar.engine.conversations import ConversationCache
 from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.upstream import Upstream
+from sidecar.upstream.profiles import Profiles
 
 
 @dataclass(slots=True)
@@ -20,20 +21,24 @@ class Services:
     store: Store
     retriever: Retriever
     upstream: Upstream
+    profiles: Profiles
     metrics: Metrics
     data_dir: Path
     reread: Callable[[], Settings]
     standalone: bool  # False inside someone else's application
-    memory: Memory = field(default_factory=Memory)
+    conversations: ConversationCache = field(default_factory=ConversationCache)
     loopback_listener: bool = True
     draining: bool = False
-    active: int = 0
     buffered: int = 0  # bytes of `max_buffered_mb` in use, written by RequestBody
+
+    @property
+    def active(self) -> int:
+        return sum(self.metrics.active.values())
 
     async def reload(self) -> None:
         """Raises, and changes nothing, if the settings cannot be read."""
         await self.live.reconfigure(self.reread())
-        self.upstream.forget_refusals()
+        self.profiles.forget()
         self.retriever.searcher.clear_cooldown()
 
     async def recall(self, name: str) -> str | None:

@@ -80,10 +80,6 @@ def read_queries(arguments: Json, scope: Scope) -> list[Query]:
     return list(queries.values())
 
 
-def read_query(arguments: Json, scope: Scope) -> Query:
-    return read_queries(arguments, scope)[0]
-
-
 def read_page_query(arguments: Json, scope: Scope) -> PageQuery:
     for value, options in _subjects(arguments, URL_KEYS, {}):
         if url := value.strip().strip("<>"):

@@ -81,7 +81,7 @@ class MarkupReader:
         self._final = final
         self._start = self._position = self._depth = 0
         self._previous = ""  # the last token, other than filler
-        self._wrapped = False  # a tag says that this is a call
+        self.wrapped = False  # a tag says that this is a call
         self._has_envelope = False  # a key such as `arguments` was seen
         self._key = ""  # from `<arg_key>`
         self._arguments: Json = {}
@@ -94,7 +94,7 @@ class MarkupReader:
                 self._start, self._position = token.span()
                 self._read_token(token)
             cut_off = not self._previous.endswith((">", "]", "}", ")", "`")) and (
-                self._depth > 0 or (self._wrapped and not self._arguments)
+                self._depth > 0 or (self.wrapped and not self._arguments)
             )
         except _Unfinished:
             cut_off = True
@@ -104,8 +104,8 @@ class MarkupReader:
         return [
             (name, arguments)
             for name, arguments in calls
-            if name in self._tools and (self._wrapped or self._asks_something(arguments))
-        ], cut_off and bool(self._calls) and (self._wrapped or self._depth > 0)
+            if name in self._tools and (self.wrapped or self._asks_something(arguments))
+        ], cut_off and bool(self._calls) and (self.wrapped or self._depth > 0)
 
     def _asks_something(self, arguments: Json) -> bool:
         """Without a wrapper, this tells a call from a mention of the tool, and from its definition."""
@@ -160,7 +160,7 @@ class MarkupReader:
 
     def _read_mark(self, mark: str) -> None:
         self._depth += (mark in "([{") - (mark in ")]}")
-        stands_apart = self._at_start or self._wrapped
+        stands_apart = self._at_start or self.wrapped
         if mark.startswith("```"):
             fits = stands_apart
         elif mark[0] == "`":  # right after the name, it closes a mention
@@ -184,9 +184,11 @@ class MarkupReader:
                 self._keep(key, self._read_value())
         elif key in _WRAPPER_WORDS:
             pass
-        elif self._calls and (self._depth or self._wrapped) and re.search(r"[:=,\]]$|^<(?!/)", self._previous):
+        elif self._calls and (self._depth or self.wrapped) and re.search(r"[:=,\]]$|^<(?!/)", self._previous):
             if self._arguments:  # another tool's call follows ours. Before any argument, the word is an id
                 self._begin_call(word)
+        elif self.wrapped and not self._calls and self._position == len(self._whole):
+            raise _Unfinished  # the start of a tool's name
         else:
             raise NotACall(self._start)
 
@@ -197,19 +199,19 @@ class MarkupReader:
         name = re.split(r" +\w+ *=", tag)[0].strip("<>/ ")
         is_wrapper = bool(_WRAPPER_TAG.match(name))
         if closes:
-            if not (self._wrapped or (self._calls and (is_wrapper or "think" in name or name == "s"))):
+            if not (self.wrapped or (self._calls and (is_wrapper or "think" in name or name == "s"))):
                 raise NotACall(self._start)
         elif tool := self._tool(label) or self._tool(name):
-            self._wrapped = True
+            self.wrapped = True
             self._begin_call(tool)
             self._arguments.update((key, value) for key, value in attributes.items() if key in _ARGUMENT_KEYS)
             no_text = r"\s*[<{]" if self._at_start else r"\s*[<{]|[ `]"  # after prose, that is a mention of the tag
             if name == tool and not attributes and not re.match(no_text, self._text[self._position :]):
                 self._keep("", self._read_element())
         elif not self._calls:
-            if label or not (is_wrapper or (self._wrapped and name in _WRAPPER_WORDS)):
+            if label or not (is_wrapper or (self.wrapped and name in _WRAPPER_WORDS)):
                 raise NotACall(self._start)
-            self._wrapped = True
+            self.wrapped = True
         elif re.search("param|arg", name) and label:
             self._keep(label, self._read_element())
         elif "arg_key" in name:
@@ -219,7 +221,7 @@ class MarkupReader:
         elif label:
             self._begin_call(label)
         elif not is_wrapper or name in _ARGUMENT_KEYS:
-            if not self._wrapped:
+            if not self.wrapped:
                 raise NotACall(self._start)
             if name.isidentifier() and name not in _WRAPPER_WORDS:
                 self._keep(name, self._read_element())

@@ -26,6 +26,11 @@ class TextCalls:
     rest: str = ""  # held text that is no call
     calls: list[tuple[str, Json]] = field(default_factory=list)
     cut_off: bool = False  # the round ended inside a call of ours, whose markup is in neither of the above
+    wrapper: str = ""  # the end of `rest`, where it opens a call and names no tool yet
+
+
+class _Nameless(NotACall):
+    pass
 
 
 class TextToolCallDetector:
@@ -60,7 +65,7 @@ class TextToolCallDetector:
         text = self._last + self._held
         first = passed = position = len(self._last)
         calls: list[tuple[str, Json]] = []
-        cut_off = False
+        cut_off, wrapper = False, ""
         while (start := _next_start(text, position)) < len(text):
             self._context.add(text[passed:start])
             passed = start
@@ -69,12 +74,13 @@ class TextToolCallDetector:
                 break
             except NotACall as ordinary:
                 position = start + max(ordinary.end, 1)
+                wrapper = text[start:] if isinstance(ordinary, _Nameless) else wrapper
         self._context.add(text[passed:start])
         self._last = text[start - 1 : start] if start else ""
         self._held = "" if final else text[start:]
         self._read_again_at = len(self._held) * 9 // 8 if len(self._held) > _SHORT else 0
         self.idle = not self._held
-        return TextCalls(text[first:start], calls, cut_off)
+        return TextCalls(text[first:start], calls, cut_off, wrapper)
 
     def _read(self, markup: str, final: bool) -> tuple[list[tuple[str, Json]], bool]:
         context = self._context
@@ -85,7 +91,10 @@ class TextToolCallDetector:
             or (markup[0] != "<" and context.in_json())
         ):
             raise NotACall(0)
-        calls, cut_off = MarkupReader(markup, self._tools, not context.opening, final).read()
+        reader = MarkupReader(markup, self._tools, not context.opening, final)
+        calls, cut_off = reader.read()
+        if final and reader.wrapped and not (calls or cut_off):
+            raise _Nameless(len(markup))
         if final and (not (calls or cut_off) or self._is_quoted(_undecorated(markup))):
             raise NotACall(len(markup))
         return calls, cut_off

@@ -1,1 +1,1 @@
-"""The request path: the middleware, the byte relay, and the round-trip loop with its fallback ladder."""
+"""The request path's I/O: the middleware, the byte relay, and the driver that carries out the engine's commands."""

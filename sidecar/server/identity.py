@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 from aiohttp import web
 
@@ -38,7 +39,11 @@ async def identify(request: web.Request, settings: Settings, upstream: Upstream)
     return Caller(_printable_name(str(user)), *context, signed_in=bool(request.get(USER)), key=client_key(request))
 
 
-def memory_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
+def credentials(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: headers[name] for name in _KEY_HEADERS if name in headers}
+
+
+def cache_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
     """All that tells one caller and conversation from another, whatever the settings make of it."""
     claimed = (request.headers.get(name, "") for name in (*_KEY_HEADERS, settings.users.header))
     return (str(request.get(USER, "")), *claimed, _first(request, _CONVERSATION))

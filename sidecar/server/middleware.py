@@ -3,10 +3,10 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sidecar.protocols import dialect_for
+from sidecar.protocols.apis import api_for
 from sidecar.server.body import StallGuard
+from sidecar.server.handler import RequestHandler
 from sidecar.server.relay import relay
-from sidecar.server.visit import Visit
 from sidecar.services import SERVICES
 
 
@@ -14,21 +14,22 @@ from sidecar.services import SERVICES
 async def search_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
     services = request.config_dict[SERVICES]
     path = request.path
-    dialect = dialect_for(path) if request.method == "POST" else None
+    api = api_for(path) if request.method == "POST" else None
     if not services.standalone:
-        # An application keeps its own routes, but for the model APIs under /v1/. What it lacks there is relayed.
+        # An application keeps its own routes, except for the model APIs under /v1/. What it lacks there is relayed.
         routed, under_v1 = request.match_info.http_exception is None, path.startswith("/v1/")
         if routed and not under_v1 and not path.endswith("/chat/completions"):
-            dialect = None
+            api = None
         elif isinstance(request.match_info.http_exception, web.HTTPNotFound) and under_v1:
             handler = relay
-    is_ours = services.standalone or dialect or handler is relay
+    is_ours = services.standalone or api or handler is relay
     guard = StallGuard(request, services) if is_ours and not request.content.is_eof() else None
-    services.active += 1
+    active, kind = services.metrics.active, "model_api" if api else "other"
+    active[kind] += 1
     try:
-        return await (Visit(request, services, dialect).serve() if dialect else handler(request))
+        return await (RequestHandler(request, services, api).serve() if api else handler(request))
     finally:
-        services.active -= 1
+        active[kind] -= 1
         if guard:
             guard.cancel()
 

@@ -9,16 +9,14 @@ from aiohttp import WSMsgType, web
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from sidecar.jsonio import dumps
-from sidecar.protocols.chat import ChatExchange
-from sidecar.protocols.exchange import Exchange
-from sidecar.protocols.ollama import OllamaExchange
+from sidecar.protocols.apis import CHAT, OLLAMA, Api
 from sidecar.protocols.responses import ids
 from sidecar.services import SERVICES, Services
 from sidecar.upstream import UpstreamError, is_loopback
 
 _HOP_BY_HOP = {"connection", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 _HOP_BY_HOP |= {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
-OF_THE_BYTES = ("Content-Length", "Content-Encoding")  # untrue once a body is decoded or rewritten
+BODY_HEADERS = ("Content-Length", "Content-Encoding")  # untrue once a body is decoded or rewritten
 _WEBSOCKET = tuple(f"Sec-WebSocket-{name}" for name in ("Key", "Version", "Extensions", "Protocol"))
 _PASSING_FRAMES = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
 _SMALL_BODY = 2**16  # read whole, so that it can be sent again if a pooled connection is dead
@@ -38,7 +36,7 @@ def passed_on(headers: CIMultiDictProxy[str], also_drop: Collection[str] = ()) -
 def upstream_headers(request: web.Request, services: Services, also_drop: Collection[str] = ()) -> CIMultiDict[str]:
     headers = passed_on(request.headers, also_drop)
     if not services.standalone and "Content-Encoding" in headers:  # the application's server has decompressed it
-        for name in OF_THE_BYTES:
+        for name in BODY_HEADERS:
             headers.popall(name, None)
     if _OUR_COOKIES in (
         cookies := ";".join(headers.getall("Cookie", ()))
@@ -54,8 +52,8 @@ def upstream_headers(request: web.Request, services: Services, also_drop: Collec
     return headers
 
 
-def refusal(dialect: type[Exchange], status: int, message: str) -> web.Response:
-    body, headers = dumps(dialect.error_body(status, message)), {"Retry-After": "5"} if status == 503 else None
+def error_response(api: Api, status: int, message: str) -> web.Response:
+    body, headers = dumps(api.format.error_body(status, message)), {"Retry-After": "5"} if status == 503 else None
     return web.Response(status=status, body=body, headers=headers, content_type="application/json")
 
 
@@ -73,7 +71,7 @@ async def relay(request: web.Request) -> web.StreamResponse:
             path = path.replace(our_id, ids.unpack(our_id, await services.recall(our_id))[0])
         reply = await services.upstream.send(request.method, path, headers, body)
     except UpstreamError as error:
-        return refusal(OllamaExchange if request.path.startswith("/api/") else ChatExchange, 502, str(error))
+        return error_response(OLLAMA if request.path.startswith("/api/") else CHAT, 502, str(error))
     return await relay_reply(request, reply)
 
 
@@ -86,7 +84,7 @@ async def relay_reply(
 ) -> web.StreamResponse:
     """`on_cut` is called if either side goes away, and may give an error event to end the body with."""
     async with reply:
-        stale = OF_THE_BYTES if decoded and "Content-Encoding" in reply.headers else ()
+        stale = BODY_HEADERS if decoded and "Content-Encoding" in reply.headers else ()
         headers = passed_on(reply.headers, stale)
         headers.update(extra)
         response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)

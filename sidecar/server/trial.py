@@ -1,21 +1,17 @@
-"""A question put through the loop for the Try page, which also shows what the model was given."""
+"""A question of the operator's own, put through the engine as a client's would be."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
-from aiohttp import ClientError
+from aiohttp import ClientError, ClientResponse
 
+from sidecar.engine.offer import is_offered
 from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
 from sidecar.protocols import markers
-from sidecar.protocols.chat import ChatExchange
+from sidecar.protocols.apis import CHAT
 from sidecar.protocols.tools import NAMES, SEARCH
-from sidecar.retrieval import citations
-from sidecar.server.ladder import Ladder
-from sidecar.server.lookups import Lookups
-from sidecar.server.loop import Loop
-from sidecar.server.offer import is_offered
+from sidecar.server.driver import Driver, Origin, Output
 from sidecar.services import Services
-from sidecar.types import ADMIN, Caller
+from sidecar.types import ADMIN, Caller, Query
 from sidecar.upstream import UpstreamError
 
 
@@ -34,38 +30,35 @@ async def _admin() -> Caller:
 
 
 async def try_question(services: Services, model: str, question: str) -> Trial:
-    settings, upstream = services.live.current, services.upstream
+    settings, key = services.live.current, services.upstream.own_key
     body = {"model": model, "messages": [{"role": "user", "content": question}]}
-    exchange = ChatExchange(dumps(body), body)
-    if not is_offered(exchange, {settings.web_search.header: SEARCH}, settings):
+    request = CHAT.format.parse(dumps(body), body)
+    if not is_offered(request, {settings.web_search.header: SEARCH}, settings):
         return Trial(error="Web search is off for this model: check the switch, the providers and its grant.")
-
-    lookups = Lookups(services, settings, exchange, _admin)
-    note = "" if await upstream.has_own_prompt(model, upstream.own_key) else settings.web_search.system_note
-    headers = {**upstream.own_key, "Content-Type": "application/json"}
-    ask = partial(upstream.send, "POST", "/v1/chat/completions", headers, decompress=True)
-    loop = Loop(exchange, Ladder(exchange, upstream, lookups.tools, note), lookups, ask, lambda _: None, None)
-    trial = Trial()
+    origin = Origin("/v1/chat/completions", {**key, "Content-Type": "application/json"}, _admin, key)
+    driver, trial = await Driver.create(services, settings, CHAT, request, origin), Trial()
     try:
-        if reply := await loop.run():
-            async with reply:
-                trial.error = f"The model server answered with status {reply.status}."
-                if reply.status == 200:
-                    trial.error = "The model refused the tool or gave nothing with it, so it answered without search."
-                    choices = as_dicts(as_dict(loads(await reply.read())).get("choices"))
-                    trial.answer = "".join(as_str(as_dict(choice.get("message")).get("content")) for choice in choices)
+        outcome = await driver.drive(Output())
+        if isinstance(outcome, ClientResponse):
+            async with outcome:
+                if outcome.status != 200:
+                    raise UpstreamError(f"The model server answered with status {outcome.status}.")
+                trial.error = "The model refused the tool or gave nothing with it, so it answered without search."
+                reply = await outcome.read()
         else:
-            trial.answer = str(exchange.rounds[-1].text)
+            reply = driver.finish(outcome)
+        choices = as_dicts(as_dict(loads(reply)).get("choices"))
+        trial.answer = "".join(as_str(as_dict(choice.get("message")).get("content")) for choice in choices)
     except (UpstreamError, ClientError, ValueError) as error:
         trial.error = str(error)
 
-    for lookup in (lookup for turn in loop.turns for lookup in turn.lookups if lookup.call.name in NAMES):
-        trial.markers.append(markers.started(lookup.call.name, lookup.subject).strip())
+    for lookup in (lookup for turn in driver.run.turns for lookup in turn.lookups if lookup.call.name in NAMES):
+        query = lookup.query
+        subject = query.text if isinstance(query, Query) else query.url if query else ""
+        trial.markers.append(markers.started(lookup.call.name, subject).strip())
         if lookup.error:
             trial.markers.append(markers.failed(lookup.call.name, str(lookup.error)).strip())
-        trial.given.append(lookup.text(False))
-    if loop.turns:
-        checked = citations.check(trial.answer, exchange.sources)
-        trial.sources = list(dict.fromkeys((found.source.title, found.source.url) for found in checked.found))
-        trial.invented = list(checked.invented)
+        trial.given.append(lookup.text())
+    trial.sources = list(dict.fromkeys((found.source.title, found.source.url) for found in driver.encoder.cited))
+    trial.invented = driver.encoder.invented
     return trial

@@ -1,13 +1,11 @@
-"""The client for the model server, and what is known of it."""
+"""The client for the model server."""
 
-import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterable, Callable, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
 from ipaddress import ip_address
-from time import monotonic
 from typing import Any, Self
 
 import aiohttp
@@ -15,11 +13,9 @@ from aiohttp.abc import AbstractStreamWriter
 from cachetools import TTLCache
 from yarl import URL
 
-from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
-from sidecar.upstream.refusals import NO_SYSTEM_ROLE, NO_TOOLS, Refusals
+from sidecar.jsonio import as_dicts, as_str, dumps, loads
 
 FACT_MEMORY_S = 60
-MAX_MODELS = 1000
 _PIECE_BYTES = 2**20
 _OWN_CALL = aiohttp.ClientTimeout(total=5)
 # The sockets opened for the request in hand. None opened means that it went out on a pooled connection.
@@ -56,21 +52,12 @@ def _session(**pooling: Any) -> aiohttp.ClientSession:
     )
 
 
-def _keep(facts: dict[Any, Any], key: object, fact: object) -> None:
-    """Clients choose the keys, so the oldest makes room. Each request reads these, and a TTLCache costs 2 µs a look."""
-    facts[key] = fact
-    if len(facts) > MAX_MODELS:
-        del facts[next(iter(facts))]
-
-
 class Upstream:
     def __init__(self, url: str, api_key: Callable[[], str]) -> None:
         self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
         self.on_loopback = is_loopback(URL(url).host or "")
-        self.tool_refusals = Refusals(NO_TOOLS)
-        self.note_refusals = Refusals(NO_SYSTEM_ROLE)
+        self.outages = 0  # failed connections. What answers after one may be another kind of server
         self._api_key = api_key  # for the sidecar's own calls, never a client's
-        self._own_prompts: dict[str, tuple[asyncio.Task[bool], float]] = {}  # with their expiry
         self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S)
 
     async def __aenter__(self) -> Self:
@@ -79,8 +66,6 @@ class Upstream:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for probe, _expiry in self._own_prompts.values():
-            probe.cancel()
         await self.session.close()
         await self._unpooled.close()
 
@@ -116,36 +101,18 @@ class Upstream:
                         raise
             return await self._unpooled.request(method, url, data=_payload(body), allow_redirects=False, **options)
         except (aiohttp.ClientError, OSError) as error:
+            self.outages += isinstance(error, aiohttp.ClientConnectorError)
             raise _unreachable(error) from error
 
-    async def has_own_prompt(self, model: str, headers: Mapping[str, str]) -> bool:
-        """Whether a system message of ours could displace one that is set on the server, as Ollama's is."""
-        probe, expiry = self._own_prompts.get(model, (None, 0.0))
-        if probe is None or expiry < monotonic():
-            probe = asyncio.create_task(self._ask_for_prompt(model, headers))
-            _keep(self._own_prompts, model, (probe, monotonic() + FACT_MEMORY_S))
-        return probe.result() if probe.done() else await asyncio.shield(probe)
-
-    async def _ask_for_prompt(self, model: str, headers: Mapping[str, str]) -> bool:
-        try:
-            status, reply = await self._call("POST", "/api/show", headers, {"model": model})
-        except UpstreamError:
-            status, reply = 503, None
-        if status == 401:  # that is one caller's key, and says nothing of the model
-            self._own_prompts.pop(model, None)
-        if status in (401, 403, 429, 500, 502, 503, 504):
-            return True  # unknown, and the tool's description is enough without the note
-        return bool(as_dict(reply).get("system"))
-
     async def models(self) -> list[str]:
-        status, reply = await self._call("GET", "/v1/models", self.own_key)
+        status, reply = await self.call("GET", "/v1/models", self.own_key)
         if status != 200 or not isinstance(reply, dict):
             raise UpstreamError(f"The model server answered /v1/models with status {status} and no list.", status)
         return [name for model in as_dicts(reply.get("data")) if (name := as_str(model.get("id")))]
 
     async def accepts(self, key: str) -> bool:
         """Asks with an empty completion request: llama.cpp lists its models to anyone."""
-        status, _ = await self._call("POST", "/v1/chat/completions", _bearer(key), {})
+        status, _ = await self.call("POST", "/v1/chat/completions", _bearer(key), {})
         if status in (429, 502, 503, 504):
             raise UpstreamError(f"The model server could not check the key (status {status}).", status)
         return status not in (401, 403)
@@ -156,14 +123,8 @@ class Upstream:
             checks = self._checks_keys[None] = not await self.accepts(f"sk-{secrets.token_hex(16)}")
         return checks
 
-    def refusing_models(self) -> list[str]:
-        return self.tool_refusals.models()
-
-    def forget_refusals(self) -> None:
-        self.tool_refusals.clear()
-        self.note_refusals.clear()
-
-    async def _call(self, method: str, path: str, headers: Mapping[str, str], body: Any = None) -> tuple[int, Any]:
+    async def call(self, method: str, path: str, headers: Mapping[str, str], body: Any = None) -> tuple[int, Any]:
+        """A short request of the sidecar's own. Gives the status and the JSON, or None for any other body."""
         data = None if body is None else dumps(body)
         headers = {**headers, "Content-Type": "application/json"}
         try:

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterable
 from time import monotonic
 
+from cachetools import LRUCache
+
 from sidecar.jsonio import Json, as_str, dumps
 
 MEMORY_S = 300
@@ -45,7 +47,7 @@ NO_SYSTEM_ROLE = re.compile(
 )
 
 
-def refusal_key(api: str, body: Json) -> Key:
+def _key(api: str, body: Json) -> Key:
     given = [body.get(name) for name in _KEY_PARAMETERS]
     return as_str(body.get("model"))[:200], hashlib.sha256(dumps([api, body.get("model"), given])).digest()
 
@@ -53,24 +55,22 @@ def refusal_key(api: str, body: Json) -> Key:
 class Refusals:
     def __init__(self, wording: re.Pattern[str]) -> None:
         self._wording = wording
-        self._expiry: dict[Key, float] = {}  # each request reads this, and a TTLCache costs 2 µs a look
+        self._expiry: LRUCache[Key, float] = LRUCache(MAX_ENTRIES)
 
-    def __contains__(self, key: Key) -> bool:
-        return monotonic() < self._expiry.get(key, 0.0)
+    def applies(self, api: str, body: Json) -> bool:
+        return bool(self._expiry) and monotonic() < self._expiry.get(_key(api, body), 0.0)
 
-    def learn(self, key: Key, error: str, body: Json) -> None:
+    def learn(self, api: str, body: Json, error: str) -> None:
         """Call it once the client's `body` has worked without the addition that was refused with `error`."""
         found = self._wording.search(error)
         if not found or _names_any(error, body.keys() - _COMMON_PARAMETERS):
             return
         if found.group().lower().encode() in dumps(body).lower():  # errors quote requests
             return
-        self._expiry[key] = monotonic() + MEMORY_S
-        if len(self._expiry) > MAX_ENTRIES:
-            del self._expiry[next(iter(self._expiry))]
+        self._expiry[_key(api, body)] = monotonic() + MEMORY_S
 
     def models(self) -> list[str]:
-        return sorted({key[0] for key in self._expiry if key in self})
+        return sorted({key[0] for key, expiry in self._expiry.items() if monotonic() < expiry})
 
     def clear(self) -> None:
         self._expiry.clear()

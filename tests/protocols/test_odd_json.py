@@ -2,12 +2,14 @@
 
 import json
 
-from sidecar.jsonio import loads
-from sidecar.protocols import dialect_for
+from sidecar.jsonio import as_dict
+from sidecar.protocols.request import RoundPlan, build_request
+from sidecar.protocols.results import Rejected
 from sidecar.protocols.tools import search_tool
-from sidecar.protocols.turns import Plan, Turn
+from sidecar.protocols.turns import Turn
 from tests.protocols.clients import user
 from tests.protocols.common import frames
+from tests.protocols.rounds import parse, transcode
 from tests.standin import Say
 
 JUNK = (None, 7, "x", [], {"type": []})
@@ -61,20 +63,14 @@ def request_of(dialect):
     return {"model": "m", "stream": True, "tools": tools, **REQUESTS[dialect.name]}
 
 
-def exchange_for(dialect, request):
-    raw = json.dumps(request).encode()
-    return dialect_for(dialect.path).parse(raw, loads(raw), None)
-
-
 def test_in_a_request(dialect):
-    for request in spoilt(request_of(dialect)):
-        exchange = exchange_for(dialect, request)
-        assert json.loads(exchange.plain()).keys() <= request.keys()
-        if exchange.wish.search != "never":
-            list(exchange.calls_in_history())
-            assert isinstance(exchange.question(), str)
-            assert b'"web_search"' in exchange.request(Plan([search_tool("Search.")], force=True))
-            assert json.loads(exchange.request(Plan()))[exchange.history_key]
+    for body in spoilt(request_of(dialect)):
+        request = parse(dialect.path, body)
+        assert json.loads(build_request(request, RoundPlan())).keys() <= body.keys()
+        if request.options.search != "never":
+            assert all(isinstance(key, str) for item in request.history for key in request.api.call_keys(as_dict(item)))
+            plan = RoundPlan((search_tool("Search."),), turns=request.replayed)
+            assert b'"web_search"' in build_request(request, plan)
 
 
 def test_in_an_event(dialect):
@@ -83,16 +79,13 @@ def test_in_an_event(dialect):
         start = frame.index(b"{")
         for event in spoilt(json.loads(frame[start:])):
             odd = frame[:start] + json.dumps(event).encode() + b"\n\n"
-            exchange = exchange_for(dialect, request_of(dialect))
-            current = exchange.read("text")
-            current.feed(b"".join([*good[:place], odd, *good[place + 1 :]]))
-            current.close(set(), None)
-            if current.error:
-                assert b"error" in exchange.error_event(current.error)
+            reads = [b"".join([*good[:place], odd, *good[place + 1 :]])]
+            request = parse(dialect.path, request_of(dialect))
+            _, result, encoder = transcode(dialect.path, request, reads)
+            if isinstance(result, Rejected):
+                assert b"error" in encoder.fail(result.message, {})
                 continue
-            exchange.rounds.append(current)
-            exchange.replay(Turn(exchange.said(current), []), short=False)
-            if current.hands_over:
-                exchange.call_key(current)
-            exchange.leaves()
-            assert exchange.finish(out_of_tokens=False).endswith(b"}\n" if dialect.name == "ollama" else b"}\n\n")
+            request.api.replay(Turn(0, getattr(result, "message", None), ()))
+            encoder.stored_id()
+            assert encoder.finish("stop", {}).endswith(b"}\n" if dialect.name == "ollama" else b"}\n\n")
+            assert all(isinstance(key, str) for item in encoder.answer() for key in request.api.call_keys(item))

@@ -28,7 +28,7 @@ async def running(tmp_path_factory):
 @pytest.fixture
 def sidecar(running, model, engine):
     services = running[0].app[SERVICES]
-    services.upstream.forget_refusals()
+    services.profiles.forget()
     services.metrics = Metrics()
     return running[0]
 

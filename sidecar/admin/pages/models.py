@@ -60,5 +60,5 @@ async def _page(services: Services, form: Form) -> web.Response:
         served=served,
         removed=[name for name in services.live.configured.models if name not in settings.models],
         problem=problem,
-        refusing=services.upstream.refusing_models(),
+        refusing=services.profiles.refusing_models(),
     )

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
-from sidecar.protocols.calls import Call
+from sidecar.protocols.events import ToolCall
 from sidecar.protocols.tools import FETCH, NAMES, SEARCH
 from sidecar.protocols.turns import Lookup, Turn
 from sidecar.retrieval.sources import Evidence, Source, Sources
@@ -29,33 +29,29 @@ _FETCH_ERROR_CODES = {
 }
 
 
-def use_block(lookup: Lookup, use_id: str) -> Json:
-    arguments = {"query" if lookup.call.name == SEARCH else "url": lookup.subject} if lookup.query else {}
-    return {
-        "type": "server_tool_use",
-        "id": use_id,
-        "name": lookup.call.name,
-        "input": arguments or lookup.call.arguments,
-    }
+def use_block(lookup: Lookup, subject: str) -> Json:
+    call = lookup.call
+    arguments = {"query" if call.name == SEARCH else "url": subject} if lookup.query else call.arguments
+    return {"type": "server_tool_use", "id": f"srvtoolu_{lookup.id}", "name": call.name, "input": arguments}
 
 
-def result_block(lookup: Lookup, use_id: str) -> Json:
-    kind, listing = f"{lookup.call.name}_tool_result", lookup.listing
+def result_block(lookup: Lookup) -> Json:
+    kind, evidence = f"{lookup.call.name}_tool_result", lookup.evidence
     content: Any
-    if not listing:
+    if not evidence:
         codes = _ERROR_CODES | (_FETCH_ERROR_CODES if lookup.call.name == FETCH else {})
         code = codes.get(lookup.error.trouble if lookup.error else "", "unavailable")
         content = {"type": f"{kind}_error", "error_code": code}
-    elif listing.is_page:
-        page = listing.sources[0]
+    elif evidence.is_page:
+        page = evidence.sources[0]
         text = {"type": "text", "media_type": "text/plain", "data": page.snippet}
         document = {"type": "document", "source": text, "title": page.title}
         content = {"type": "web_fetch_result", "url": page.url, "content": document, "retrieved_at": None}
     else:
         content = [
-            _result(source, listing.answer if source is listing.sources[0] else None) for source in listing.sources
+            _result(source, evidence.answer if source is evidence.sources[0] else None) for source in evidence.sources
         ]
-    return {"type": kind, "tool_use_id": use_id, "content": content}
+    return {"type": kind, "tool_use_id": f"srvtoolu_{lookup.id}", "content": content}
 
 
 def _result(source: Source, answer: str | None) -> Json:
@@ -74,20 +70,11 @@ def citation(source: Source) -> Json:
     }
 
 
-def tool_turn(turn: Turn, short: bool) -> list[Json]:
-    uses, results = [], []
-    for lookup in turn.lookups:
-        call = lookup.call
-        uses.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
-        results.append({"type": "tool_result", "tool_use_id": call.id, "content": lookup.text(short)})
-    return [{"role": "assistant", "content": [*turn.said, *uses]}, {"role": "user", "content": results}]
-
-
 def holds_ours(message: Any) -> bool:
     return any(_is_ours(block) or _cites_us(block) for block in as_dicts(as_dict(message).get("content")))
 
 
-def unfold(blocks: list[Json], sources: Sources) -> tuple[list[Turn], list[Json]]:
+def unfold(blocks: list[Json], place: int, sources: Sources) -> tuple[list[Turn], list[Json]]:
     """The turns in an assistant message that holds our blocks, and the blocks that come after them."""
     results = {as_str(block.get("tool_use_id")): block for block in blocks if block.get("type") in _RESULT_TYPES}
     # A call of the client's goes last, next to the message with its result.
@@ -97,14 +84,14 @@ def unfold(blocks: list[Json], sources: Sources) -> tuple[list[Turn], list[Json]
     for is_use, group in groupby(blocks, _is_use):
         if is_use:
             lookups = [_lookup(use, results.get(as_str(use.get("id")), {}), sources) for use in group]
-            turns.append(Turn(said, lookups))
+            turns.append(Turn(place, said, tuple(lookups)))
             said = []
         else:
-            said = [uncited(block) for block in group if not _is_ours(block)]
+            said = [_uncited(block) for block in group if not _is_ours(block)]
     return turns, said
 
 
-def uncited(block: Json) -> Json:
+def _uncited(block: Json) -> Json:
     return {key: value for key, value in block.items() if key != "citations"}
 
 
@@ -121,22 +108,19 @@ def _cites_us(block: Json) -> bool:
 
 
 def _lookup(use: Json, result: Json, sources: Sources) -> Lookup:
-    arguments = as_dict(use.get("input"))
-    lookup = Lookup(Call(use["name"], arguments, as_str(use.get("id"))))
+    call = ToolCall(use["name"], as_dict(use.get("input")), as_str(use.get("id")))
     content = result.get("content")
     if isinstance(content, list):
         entries = [(entry, _unpack(entry.get("encrypted_content"))) for entry in as_dicts(content)]
         found = tuple(_source(entry, packed, sources) for entry, packed in entries)
         answer = as_str(entries[0][1].get("answer")) if entries else None
-        lookup.listing = Evidence(as_str(arguments.get("query")), found, answer)
-    elif document := as_dict(as_dict(content).get("content")):
+        return Lookup(call.id, call, evidence=Evidence(as_str(call.arguments.get("query")), found, answer))
+    if document := as_dict(as_dict(content).get("content")):
         text = as_dict(document.get("source"))
         snippet = text.get("data") if text.get("type") == "text" else ""
         page = _source({**document, "url": as_dict(content).get("url")}, {"snippet": snippet}, sources)
-        lookup.listing = Evidence("", (page,), is_page=True)
-    else:
-        lookup.error = LookupFailed("failed", "This call gave no result")
-    return lookup
+        return Lookup(call.id, call, evidence=Evidence("", (page,), is_page=True))
+    return Lookup(call.id, call, error=LookupFailed("failed", "This call gave no result"))
 
 
 def _source(entry: Json, packed: Json, sources: Sources) -> Source:

@@ -1,0 +1,40 @@
+"""One request's tokens, over all its rounds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sidecar.jsonio import Json, as_dict
+from sidecar.protocols.request import ClientRequest
+from sidecar.protocols.results import Reply
+
+
+class Usage:
+    def __init__(self, request: ClientRequest) -> None:
+        self.total: Json = {}  # in the API's own form
+        self.rounds = self.prompt_tokens = self.completion_tokens = 0
+        self.tokens_spent = 0  # of the client's limit
+        self._request = request
+
+    def add(self, reply: Reply) -> None:
+        self.total = _added(self.total, reply.usage) if self.total else reply.usage
+        self.rounds += 1
+        self.prompt_tokens += reply.prompt_tokens
+        self.completion_tokens += reply.completion_tokens
+        self.tokens_spent += reply.completion_tokens or reply.deltas
+
+    @property
+    def is_spent(self) -> bool:
+        return any(limit <= self.tokens_spent for limit in self._request.api.limits(self._request.body).values())
+
+
+def _added(first: Mapping[str, Any], second: Mapping[str, Any]) -> Json:
+    total = dict(first)
+    for key, value in second.items():
+        before = total.get(key)
+        if isinstance(value, dict):
+            total[key] = _added(as_dict(before), value)
+        elif type(value) in (int, float) and type(before) in (int, float):
+            total[key] = before + value
+        elif value is not None or key not in total:
+            total[key] = value
+    return total

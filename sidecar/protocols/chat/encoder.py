@@ -1,0 +1,150 @@
+"""Writes the client's one chat completion."""
+
+import time
+
+from sidecar.jsonio import Json, as_dict, as_dicts, dumps
+from sidecar.protocols.chat.message import MessageEncoder
+from sidecar.protocols.events import CallDelta, Delta, Event, Other, ReasoningDelta
+from sidecar.protocols.fastpath import FORWARD, PLACEHOLDER, Template
+from sidecar.protocols.request import ClientRequest
+from sidecar.protocols.tool_calls import new_id
+from sidecar.retrieval.sources import Sources
+
+
+class ChatEncoder(MessageEncoder):
+    stop_words = {"stop": "stop", "length": "length", "tool_calls": "tool_calls"}
+
+    def __init__(self, request: ClientRequest, sources: Sources) -> None:
+        super().__init__(request, sources)
+        self._head: Json = {}  # the fields that every chunk repeats
+        self._annotations: list[Json] = []  # the server's own
+        self._logged: Json = {}  # the latest chunk whose logprobs were sent
+
+    def template(self, delta: Delta) -> Template:
+        if self._can_forward(delta):
+            return FORWARD
+        return Template(self._chunk(_fields(delta, PLACEHOLDER), delta.raw))
+
+    def keep_alive(self) -> None:
+        self._send({})
+
+    def fail(self, message: str, usage: Json) -> bytes:
+        return self.take() + _frame(self._request.api.error_body(502, message))
+
+    @staticmethod
+    def _whole_call(call: CallDelta, arguments: str) -> Json:
+        kind, key = _call_kind(call)
+        return {**call.extra, "id": call.id, "type": kind, kind: {"name": call.name, key: arguments}}
+
+    def _send_marker(self, line: str) -> None:
+        self._send({"reasoning_content": line})
+
+    def _send_delta(self, delta: Delta) -> None:
+        if self._can_forward(delta):
+            self._out.append(delta.frame)
+        elif delta.text or isinstance(delta, CallDelta) or _choice(delta.raw).get("logprobs"):
+            self._send(_fields(delta, delta.text), delta.raw)
+
+    def _can_forward(self, delta: Delta) -> bool:
+        """Whether the server's frame is one that we would write ourselves."""
+        event, head = delta.raw, self._head
+        if not head or not delta.frame.startswith(b"data: {") or isinstance(delta, CallDelta):
+            return False
+        choice = event["choices"][0]
+        return (
+            (event.get("id"), event.get("object")) == (head["id"], head["object"])
+            and "created" in event
+            and "model" in event
+            and not event.get("usage")
+            and as_dict(choice).get("index") == 0
+            and choice.get("finish_reason") is None
+            and all(value is None or key == delta.text_key for key, value in as_dict(choice.get("delta")).items())
+        )
+
+    def _write_other(self, event: Event) -> None:
+        if isinstance(event, Other):
+            self._annotations += as_dicts(event.value.get("annotations"))
+            fields = {key: value for key, value in event.value.items() if key != "annotations"}
+            if fields and self._request.stream:
+                self._send(fields, event.raw)
+
+    def _finish(self, reason: str, usage: Json) -> bytes:
+        if not self._request.stream:
+            return self._intact_body() or self._body(reason, usage)
+        if annotations := self._all_annotations():
+            self._send({"annotations": annotations})
+        self._logged = self._ended.raw
+        self._send({}, self._ended.raw, reason)
+        if usage and as_dict(self._request.body.get("stream_options")).get("include_usage"):
+            self._out.append(_frame({**self._wrapped(self._ended.raw, []), "usage": usage}))
+        return self.take() + b"data: [DONE]\n\n"
+
+    def _body(self, reason: str, usage: Json) -> bytes:
+        choice = _choice(self._ended.raw)
+        own = as_dict(choice.get("message") or choice.get("delta"))
+        message = {key: value for key, value in own.items() if key not in ("tool_calls", "function_call")}
+        message |= {str(field): str(text) for field, text in self._reasoning.items()}
+        message |= self.answer()[0]
+        if self._calls and not self._text:
+            message["content"] = None
+        if thinking := [part for part in as_dicts(own.get("content")) if part.get("type") != "text"]:
+            message["content"] = [*thinking, {"type": "text", "text": str(self._text)}]
+        if annotations := self._all_annotations():
+            message["annotations"] = annotations
+        choice = {**choice, "index": 0, "message": message, "finish_reason": reason}
+        choice.pop("delta", None)
+        body = {**self._wrapped(self._ended.raw, [choice]), "object": "chat.completion"}
+        return dumps({**body, "usage": usage} if usage else body)
+
+    def _all_annotations(self) -> list[Json]:
+        ours = ({"type": "url_citation", "url_citation": cited.span} for cited in self._cite(self._text))
+        return [*self._annotations, *ours]
+
+    def _send(self, delta: Json, event: Json | None = None, finish: str | None = None) -> None:
+        if not self._head:
+            self._out.append(self._chunk({"role": "assistant", "content": ""}, {}))
+        self._out.append(self._chunk(delta, event or {}, finish))
+        self._logged = event or {}
+
+    def _chunk(self, delta: Json, event: Json, finish: str | None = None) -> bytes:
+        """A frame of our completion. What else the server's `event` held is kept."""
+        choice = {**_choice(event), "index": 0, "delta": delta, "finish_reason": finish}
+        choice.pop("message", None)
+        if event is self._logged and choice.get("logprobs"):
+            choice["logprobs"] = None
+        return _frame(self._wrapped(event, [choice]))
+
+    def _wrapped(self, event: Json, choices: list[Json]) -> Json:
+        self._head = self._head or {
+            "id": self._envelope.get("id") or f"chatcmpl-{new_id()}",
+            "object": "chat.completion.chunk",
+            "created": self._envelope.get("created") or int(time.time()),
+            "model": self._envelope.get("model") or self._request.model,
+        }
+        wrapped = {**self._head, **event, **self._head, "choices": choices}
+        wrapped.pop("usage", None)
+        return wrapped
+
+
+def _frame(event: Json) -> bytes:
+    return b"data: %s\n\n" % dumps(event)
+
+
+def _choice(event: Json) -> Json:
+    return next(iter(as_dicts(event.get("choices"))), {})
+
+
+def _fields(delta: Delta, text: str) -> Json:
+    if isinstance(delta, ReasoningDelta):
+        return {str(delta.block): text}
+    if not isinstance(delta, CallDelta):
+        return {"content": text}
+    if delta.first:
+        return {"tool_calls": [{**ChatEncoder._whole_call(delta, text), "index": delta.number}]}
+    kind, key = _call_kind(delta)
+    late = {} if text else delta.extra  # a signature may come in a delta of its own
+    return {"tool_calls": [{**late, "index": delta.number, kind: {key: text}}]}
+
+
+def _call_kind(call: CallDelta) -> tuple[str, str]:
+    return ("custom", "input") if "custom" in call.extra else ("function", "arguments")

@@ -1,0 +1,91 @@
+"""What chat completions and Ollama share: one message, with each lookup shown as a line of reasoning."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable
+
+from sidecar.jsonio import Json
+from sidecar.protocols import markers
+from sidecar.protocols.encoder import Encoder
+from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
+from sidecar.protocols.request import ClientRequest
+from sidecar.protocols.text import Text
+from sidecar.protocols.tools import NAMES
+from sidecar.protocols.turns import Lookup
+from sidecar.retrieval.sources import Sources
+
+
+class MessageEncoder(Encoder):
+    """A stream holds the text of all rounds. A whole body holds the last round's only."""
+
+    def __init__(self, request: ClientRequest, sources: Sources) -> None:
+        super().__init__(request, sources)
+        self._text = Text()
+        self._reasoning: defaultdict[Hashable, Text] = defaultdict(Text)
+        self._calls: list[tuple[CallDelta, Text]] = []
+        self._mid_line = False  # the reasoning that the client has ends in the middle of a line
+
+    def start_round(self) -> None:
+        super().start_round()
+        if not self._request.stream:
+            self.discard_round()
+
+    def discard_round(self) -> None:
+        if not self._request.stream:
+            self._text, self._reasoning, self._calls = Text(), defaultdict(Text), []
+
+    def answer(self) -> list[Json]:
+        calls = [self._whole_call(call, str(arguments)) for call, arguments in self._calls]
+        return [{"role": "assistant", "content": str(self._text), **({"tool_calls": calls} if calls else {})}]
+
+    def lookup_ended(self, lookup: Lookup) -> None:
+        if lookup.call.name in NAMES and lookup.error:
+            self._mark(markers.failed(lookup.call.name, str(lookup.error)))
+
+    def _write_lookup(self, lookup: Lookup, subject: str) -> None:
+        if lookup.call.name in NAMES and not lookup.error:
+            self._mark(markers.started(lookup.call.name, subject))
+
+    def _write_text(self, delta: TextDelta) -> None:
+        self._write_delta(delta)
+
+    def _write_reasoning(self, delta: ReasoningDelta) -> None:
+        self._write_delta(delta)
+
+    def _write_call(self, delta: CallDelta) -> None:
+        if delta.first:
+            self._calls.append((delta, Text()))
+        self._write_delta(delta)
+
+    def _write_delta(self, delta: Delta) -> None:
+        self._note_repeated(delta, delta.text)
+        if self._request.stream:
+            self._send_delta(delta)
+
+    def _note_repeated(self, like: Delta, text: str) -> None:
+        if isinstance(like, ReasoningDelta):
+            self._reasoning[like.block].add(text)
+            self._mid_line = not text.endswith("\n") if text else self._mid_line
+        elif isinstance(like, CallDelta):
+            self._calls[like.number][1].add(text)
+        else:
+            self._text.add(text)
+
+    def _mark(self, line: str) -> None:
+        if self._request.stream:
+            self._send_marker(f"\n{line}" if self._mid_line else line)
+            self._mid_line = False
+
+    def _intact_body(self) -> bytes:
+        """The server's own reply, where the sidecar has nothing to add or take out."""
+        return self._ended.body if self._rounds == 1 and not len(self._sources) else b""
+
+    @staticmethod
+    @abstractmethod
+    def _whole_call(call: CallDelta, arguments: str) -> Json: ...
+
+    @abstractmethod
+    def _send_delta(self, delta: Delta) -> None: ...
+
+    @abstractmethod
+    def _send_marker(self, line: str) -> None: ...

@@ -1,0 +1,121 @@
+"""A chat completion request."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.protocols import markers
+from sidecar.protocols.request import (
+    SYSTEM_ROLES,
+    ClientRequest,
+    RequestFormat,
+    RoundPlan,
+    SearchOptions,
+    ToolLimits,
+    scope_of,
+    take,
+    take_tools,
+)
+from sidecar.protocols.tools import NAMES, Tool
+from sidecar.protocols.turns import Turn
+
+_REPLAYED_FIELDS = ("reasoning_content", "reasoning", "thinking", "content", "annotations")
+_ALLOWED = SearchOptions("allowed")
+
+
+class ChatFormat(RequestFormat):
+    name = "chat"
+    limit_keys: tuple[str, ...] = ("max_tokens", "max_completion_tokens", "n_predict")
+
+    def take_ours(self, body: Json) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+        choice, history = body.get("tool_choice"), self.history(body)
+        options = _take_search_fields(body)
+        if history:
+            body["messages"] = [_without_ours(message) for message in history]
+        tools = (as_dict(tool.get("function") or tool.get("custom") or tool) for tool in as_dicts(body.get("tools")))
+        client_tools = frozenset(name for tool in tools if (name := as_str(tool.get("name"))))
+        if (
+            not history
+            or as_dict(history[-1]).get("role") in (None, "assistant")  # a prefill
+            or body.get("continue_final_message")
+            or body.get("n") not in (None, 1)
+            or choice not in (None, "auto", "required")
+            or body.get("functions")
+            or not isinstance(body.get("tools") or [], list)
+        ):
+            options = SearchOptions()
+        elif (constrained := self._is_constrained(body)) or body.get("logprobs"):
+            options = replace(options, constrained=constrained, only_if_asked=True)
+        return options, client_tools, ()
+
+    def _is_constrained(self, body: Json) -> bool:
+        return as_dict(body.get("response_format")).get("type") not in (None, "text")
+
+    def takes_note(self, request: ClientRequest) -> bool:
+        """Qwen's and Gemma's templates refuse a second system message, and one that does not lead cannot be joined."""
+        return not request.body.get("tools") and (request.has_system_message or not any(request.texts(*SYSTEM_ROLES)))
+
+    def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
+        return {**body, "tools": [*as_list(body.get("tools")), *map(_declare, plan.tools)]}
+
+    def replay(self, turn: Turn) -> list[Json]:
+        calls, results = [], []
+        for lookup in turn.lookups:
+            call = lookup.call
+            function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
+            calls.append({**call.extra, "id": call.id, "type": "function", "function": function})
+            results.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": lookup.text()})
+        return [{"role": "assistant", "content": None, **as_dict(turn.message), "tool_calls": calls}, *results]
+
+    def to_keep(self, turn: Turn, request: ClientRequest) -> Turn:
+        if not request.stream:
+            return turn
+        return replace(turn, message={key: value for key, value in as_dict(turn.message).items() if key != "content"})
+
+    def call_keys(self, item: Json) -> list[str]:
+        return [as_str(call.get("id")) for call in as_dicts(item.get("tool_calls"))]
+
+
+def _declare(tool: Tool) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def _take_search_fields(body: Json) -> SearchOptions:
+    """Removes each way of asking for search."""
+    asked, options = body.pop("web_search_options", None) is not None, _ALLOWED
+    if (model := as_str(body.get("model"))).endswith(":online"):
+        body["model"], asked = model.removesuffix(":online"), True
+    plugins = take(body, "plugins", lambda plugin: plugin.get("id") == "web")
+    if plugins and not body["plugins"]:
+        del body["plugins"]
+    for given in (*plugins, *take_tools(body, lambda kind: kind == "openrouter:web_search")):
+        asked = asked or given.get("enabled") is not False
+        given = as_dict(given.get("parameters")) or given
+        limits = ToolLimits(scope_of(given), as_int(given.get("max_uses")))
+        options = replace(options, tools=dict.fromkeys(NAMES, limits), max_results=as_int(given.get("max_results")))
+    return replace(options, search="asked") if asked else options
+
+
+def _without_ours(message: Any) -> Any:
+    """Clients replay our markers and citations, and Groq and Mistral refuse fields that they did not send."""
+    if as_dict(message).get("role") != "assistant":
+        return message
+    for key in _REPLAYED_FIELDS:
+        value = message.get(key)
+        if value and (kept := markers.strip(value) if type(value) is str else _parts_without_ours(value)) != value:
+            message = {**message, key: kept}
+            if key != "content" and not (kept and str(kept).strip()):
+                del message[key]
+    return message
+
+
+def _parts_without_ours(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    return [
+        {**part, "text": markers.strip(part["text"])} if as_str(as_dict(part).get("text")) else part
+        for part in value
+        if as_dict(part).get("type") != "url_citation"
+    ]

@@ -1,0 +1,127 @@
+"""Writes the events of all rounds as the client's one answer. Each API adds its own frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from sidecar.jsonio import Json
+from sidecar.protocols.events import CallDelta, Delta, Ended, Event, ReasoningDelta, Repeated, Started, TextDelta
+from sidecar.protocols.fastpath import Template
+from sidecar.protocols.request import ClientRequest
+from sidecar.protocols.results import StopReason
+from sidecar.protocols.turns import Lookup
+from sidecar.retrieval import citations
+from sidecar.retrieval.sources import Sources
+
+_NOT_ENDED = Ended("", {}, b"")
+
+
+class Encoder(ABC):
+    content_type: ClassVar[str] = "text/event-stream"
+    frame_break: ClassVar[bytes] = b"\n\n"  # ends a frame that may have been cut, and is harmless after a whole one
+    stop_words: ClassVar[Mapping[StopReason, str]]
+
+    def __init__(self, request: ClientRequest, sources: Sources) -> None:
+        """`sources` is only read here."""
+        self.cited: list[citations.Citation] = []
+        self.invented: list[str] = []
+        self._request = request
+        self._sources = sources
+        self._out: list[bytes] = []
+        self._envelope: Json = {}  # the server's first, for the answer's id
+        self._ended = _NOT_ENDED  # the latest round's
+        self._rounds = 0
+        self._searched = False
+
+    def take(self) -> bytes:
+        """The frames that are ready for the client."""
+        data = b"".join(self._out)
+        self._out.clear()
+        return data
+
+    def start_round(self) -> None:
+        self._rounds += 1
+        self._ended = _NOT_ENDED
+
+    def write(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            self._write_text(event)
+        elif isinstance(event, ReasoningDelta):
+            self._write_reasoning(event)
+        elif isinstance(event, CallDelta):
+            self._write_call(event)
+        elif isinstance(event, Repeated):
+            self._note_repeated(event.like, event.text)
+        elif isinstance(event, Started):
+            self._envelope = self._envelope or event.raw
+        elif isinstance(event, Ended):
+            self._ended = event
+        else:
+            self._write_other(event)
+
+    def lookup_started(self, lookup: Lookup, subject: str) -> None:
+        """`subject` is the query as it was sent, or the page's URL."""
+        self._searched |= not lookup.error
+        self._write_lookup(lookup, subject)
+
+    def stored_id(self) -> tuple[str, str] | None:
+        """An id and what it stands for, to store before the answer ends. It holds ids, never text."""
+        return None
+
+    def finish(self, stop: StopReason, usage: Json) -> bytes:
+        """The end of the stream, or the whole body."""
+        own = self._ended.reason  # a word of the server's own, such as `content_filter`, says more than ours
+        reason = own if stop == "stop" and own and own not in self.stop_words.values() else self.stop_words[stop]
+        return self._finish(reason, usage)
+
+    def _cite(self, text: object) -> list[citations.Citation]:
+        """The checked citations in a text, which is joined only if there was anything to cite."""
+        if not (self._searched or len(self._sources)):
+            return []
+        checked = citations.check(str(text), self._sources)
+        self.cited += checked.found
+        self.invented += checked.invented
+        return checked.found
+
+    @abstractmethod
+    def answer(self) -> list[Json]:
+        """The finished answer, as the client will add it to its history."""
+
+    @abstractmethod
+    def template(self, delta: Delta) -> Template | None:
+        """How to write more deltas like the one just written, if that needs nothing but their text."""
+
+    @abstractmethod
+    def lookup_ended(self, lookup: Lookup) -> None: ...
+
+    @abstractmethod
+    def discard_round(self) -> None:
+        """Forgets what has not been sent of a round that will be asked again."""
+
+    @abstractmethod
+    def keep_alive(self) -> None: ...
+
+    @abstractmethod
+    def fail(self, message: str, usage: Json) -> bytes:
+        """The end of a stream that failed."""
+
+    @abstractmethod
+    def _write_text(self, delta: TextDelta) -> None: ...
+
+    @abstractmethod
+    def _write_reasoning(self, delta: ReasoningDelta) -> None: ...
+
+    @abstractmethod
+    def _write_call(self, delta: CallDelta) -> None: ...
+
+    @abstractmethod
+    def _write_other(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def _write_lookup(self, lookup: Lookup, subject: str) -> None: ...
+
+    @abstractmethod
+    def _note_repeated(self, like: Delta, text: str) -> None: ...
+
+    @abstractmethod
+    def _finish(self, reason: str, usage: Json) -> bytes: ...

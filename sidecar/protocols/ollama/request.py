@@ -1,0 +1,38 @@
+"""A request to `/api/chat`. Its messages and tools are those of chat completions."""
+
+from sidecar.jsonio import Json, as_dict, as_dicts
+from sidecar.protocols.chat.request import ChatFormat
+from sidecar.protocols.turns import Turn
+
+
+class OllamaFormat(ChatFormat):
+    name = "ollama"
+    limit_keys = ("num_predict",)
+
+    def streams(self, body: Json) -> bool:
+        return body.get("stream") is not False
+
+    def _is_constrained(self, body: Json) -> bool:
+        return bool(body.get("format"))
+
+    def limits(self, body: Json) -> dict[str, int]:
+        return super().limits(as_dict(body.get("options")))
+
+    def with_limits(self, body: Json, limits: dict[str, int]) -> Json:
+        return {**body, "options": {**as_dict(body.get("options")), **limits}}
+
+    def replay(self, turn: Turn) -> list[Json]:
+        calls, results = [], []
+        for lookup in turn.lookups:
+            call = lookup.call
+            calls.append({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}})
+            results.append({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": lookup.text()})
+        return [{"role": "assistant", "content": "", **as_dict(turn.message), "tool_calls": calls}, *results]
+
+    def call_keys(self, item: Json) -> list[str]:
+        """Ollama's clients drop a call's id, so its name and arguments stand for it."""
+        functions = (as_dict(call.get("function")) for call in as_dicts(item.get("tool_calls")))
+        return [str([call.get("name"), sorted(as_dict(call.get("arguments")).items())]) for call in functions]
+
+    def error_body(self, status: int, message: str) -> Json:
+        return {"error": message}

@@ -1,0 +1,153 @@
+"""A Responses request."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.protocols.request import (
+    ClientRequest,
+    RequestFormat,
+    RoundPlan,
+    SearchOptions,
+    ToolLimits,
+    scope_of,
+    take,
+    take_tools,
+    text_of,
+)
+from sidecar.protocols.responses import ids
+from sidecar.protocols.responses.decoder import assistant_message
+from sidecar.protocols.tools import FETCH, SEARCH
+from sidecar.protocols.turns import Turn
+
+SEARCH_ITEM = "web_search_call"
+_LOST = "The results of this search are no longer at hand; search again if you need them."
+
+
+class ResponsesFormat(RequestFormat):
+    name = "responses"
+    history_key = "input"
+    text_part = "input_text"
+    limit_keys = ("max_output_tokens",)
+
+    def history(self, body: Json) -> list[Any]:
+        given = body.get("input")
+        return [{"role": "user", "content": given}] if isinstance(given, str) else as_list(given)
+
+    def take_ours(self, body: Json) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+        if replayed := take(body, "input", _is_search):
+            body["input"] = list(_with_answers_joined(body["input"]))
+        choice = body.get("tool_choice")
+        hosted = take_tools(body, _is_hosted)
+        if (hosted or replayed) and (include := as_list(body.get("include"))):  # vLLM refuses ours
+            body["include"] = [entry for entry in include if not as_str(entry).startswith(SEARCH_ITEM)]
+        if not hosted:
+            return SearchOptions(), frozenset(), ()
+
+        search = _take_choice(body, choice)
+        # Codex sends `external_web_access: false` by default. It means cached content: search, but open no page.
+        live = hosted[0].get("external_web_access") is not False
+        options = SearchOptions(
+            search if self.history(body) and not body.get("background") and not body.get("conversation") else "never",
+            dict.fromkeys(
+                [SEARCH, FETCH] if live else [SEARCH], ToolLimits(scope_of(as_dict(hosted[0].get("filters"))))
+            ),
+            declared=frozenset([SEARCH]),
+            constrained=as_dict(as_dict(body.get("text")).get("format")).get("type") not in (None, "text"),
+            max_lookups=as_int(body.pop("max_tool_calls", None)),
+            read_pages=live,
+        )
+        return options, frozenset(_tool_names([body, *as_dicts(body.get("input"))])), ()
+
+    def stored_id(self, request: ClientRequest) -> str | None:
+        previous = as_str(request.body.get("previous_response_id"))
+        return previous if previous.endswith(ids.SUFFIX) else None
+
+    def resume(self, request: ClientRequest, stored: str | None) -> ClientRequest:
+        previous, open_calls = ids.unpack(request.body["previous_response_id"], stored)
+        body = {**request.body, "previous_response_id": previous}
+        if open_calls:
+            body["input"] = [*(_output(call_id, _LOST) for call_id in open_calls), *request.history]
+        return replace(request, body=body, history=self.history(body))
+
+    def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
+        tools = [
+            {
+                "type": "function",
+                "name": t.name,
+                "description": t.description,
+                "parameters": t.parameters,
+                "strict": False,
+            }
+            for t in plan.tools
+        ]
+        body = {**body, "tools": [*as_list(body.get("tools")), *tools]}
+        if plan.force:
+            body["tool_choice"] = "required" if len(body["tools"]) == 1 else {"type": "function", "name": SEARCH}
+        elif plan.has_searched(request) and body.get("tool_choice") == "required":  # a search has met that demand
+            body["tool_choice"] = "auto"
+        return body
+
+    def replay(self, turn: Turn) -> list[Json]:
+        calls = [
+            {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": dumps(c.arguments).decode()}
+            for c in (lookup.call for lookup in turn.lookups)
+        ]
+        return [*as_list(turn.message), *calls, *(_output(lookup.call.id, lookup.text()) for lookup in turn.lookups)]
+
+    def call_keys(self, item: Json) -> list[str]:
+        return [as_str(item.get("call_id"))] if as_str(item.get("type")).endswith("_call") else []
+
+
+def _take_choice(body: Json, choice: Any) -> Literal["never", "offered", "forced"]:
+    """What `tool_choice` says of search. What it says of the hosted tool is removed."""
+    named = as_dict(choice)
+    if _is_hosted(as_str(named.get("type"))) or (choice == "required" and not body.get("tools")):
+        body.pop("tool_choice", None)
+        return "forced"
+    listed = as_dicts(named.get("tools"))
+    others = [tool for tool in listed if not _is_hosted(as_str(tool.get("type")))]
+    if len(others) == len(listed):
+        return "offered" if choice in (None, "auto", "required") else "never"
+    # `allowed_tools` with the hosted tool among them: the same as declaring only those.
+    body.pop("tool_choice", None)
+    take(body, "tools", lambda tool: all(tool.get("name") != other.get("name") for other in others))
+    if others:
+        body["tool_choice"] = named.get("mode", "auto")
+    else:
+        body.pop("tools", None)
+    return "forced" if named.get("mode") == "required" and not others else "offered"
+
+
+def _is_hosted(kind: str) -> bool:
+    return kind.startswith(SEARCH)
+
+
+def _is_search(item: Json) -> bool:
+    kind = item.get("type")
+    return kind == SEARCH_ITEM or (kind == "item_reference" and as_str(item.get("id")).startswith("ws_"))
+
+
+def _with_answers_joined(history: list[Any]) -> Iterator[Any]:
+    """Joins the messages that a search stood between, since Gemma's and Mistral's templates want roles to alternate."""
+    for is_answer, group in groupby(history, lambda item: as_dict(item).get("role") == "assistant"):
+        items = list(group)
+        if is_answer and len(items) > 1:
+            yield assistant_message("\n\n".join(map(text_of, items)))
+        else:
+            yield from items
+
+
+def _tool_names(holders: list[Json]) -> Iterator[str]:
+    """The client's tools may sit in namespaces, and arrive in input items."""
+    for holder in holders:
+        if tools := as_dicts(holder.get("tools")):
+            yield from (as_str(tool.get("name")) or as_str(tool.get("type")) for tool in tools)
+            yield from _tool_names(tools)
+
+
+def _output(call_id: str, text: str) -> Json:
+    return {"type": "function_call_output", "call_id": call_id, "output": text}

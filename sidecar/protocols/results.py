@@ -1,0 +1,64 @@
+"""How a round ended. A *round* is one request to the model server on a client's behalf."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sidecar.jsonio import Json
+from sidecar.protocols.events import ToolCall
+from sidecar.protocols.text import Text
+
+StopReason = Literal["stop", "length", "tool_calls"]
+
+
+class Reply(Struct, frozen=True):
+    """What the model wrote in one round."""
+
+    text: Text = Text()
+    usage: Json = {}  # in the API's own form
+    prompt_tokens: int = 0  # cached ones included
+    completion_tokens: int = 0
+    deltas: int = 0  # stands for the completion tokens where the server reports no usage
+    answered: bool = False  # it holds text or a call for the client
+    reasoned: bool = False
+    out_of_tokens: bool = False
+
+
+class Answered(Struct, frozen=True):
+    """Also an answer that is empty on purpose, as after a content filter."""
+
+    reply: Reply
+
+
+class WantsLookups(Struct, frozen=True):
+    reply: Reply
+    calls: tuple[ToolCall, ...]
+    message: Any  # what the model said beside the calls, in the API's own form
+
+
+class CallsClientTool(Struct, frozen=True):
+    reply: Reply
+    calls: tuple[ToolCall, ...]  # of ours, in the same round
+    message: Any
+
+
+class Empty(Struct, frozen=True):
+    reply: Reply
+
+
+class CutOff(Struct, frozen=True):
+    """The reply ended in the middle of a call of ours."""
+
+    reply: Reply
+
+
+class Rejected(Struct, frozen=True):
+    """An error status, an error in the stream, or a reply that broke off."""
+
+    reply: Reply
+    message: str
+    status: int = 200
+    by_server: bool = True  # the message is the server's own
+
+
+RoundResult = Answered | WantsLookups | CallsClientTool | Empty | CutOff | Rejected

@@ -1,0 +1,254 @@
+"""Carries out one `Run`'s commands. It owns the sockets, the tasks and the clocks, and decides nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import NamedTuple, Self
+
+import aiohttp
+import structlog
+
+from sidecar.config import Settings
+from sidecar.engine.commands import CallModel, Command, Fail, Finish, Retrieve
+from sidecar.engine.run import Run
+from sidecar.protocols.apis import Api
+from sidecar.protocols.decoder import Decoder
+from sidecar.protocols.events import ToolCall
+from sidecar.protocols.request import ClientRequest, build_request
+from sidecar.protocols.results import Rejected, Reply, RoundResult
+from sidecar.protocols.sse import FrameTooLong
+from sidecar.protocols.transcoder import Transcoder
+from sidecar.protocols.turns import Lookup
+from sidecar.services import Services
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query
+from sidecar.upstream import UpstreamError
+from sidecar.upstream.profile import ModelProfile
+
+_ERROR_BYTES = 2**14
+log = structlog.get_logger()
+
+
+class Origin(NamedTuple):
+    """Where a request's rounds go, and in whose name."""
+
+    path: str
+    headers: Mapping[str, str]
+    identify: Callable[[], Awaitable[Caller]]
+    credentials: Mapping[str, str]  # among the headers
+    key: str = ""  # the caller's own, to keep it out of queries
+    scope: tuple[str, ...] = ()  # all that tells this caller and conversation from others
+
+
+class Output:
+    """Where the answer's frames go. This one drops them, which suits an answer that is not streamed."""
+
+    has_begun = False
+
+    def accepted(self, reply: aiohttp.ClientResponse) -> None:
+        """The model server has begun to answer."""
+
+    def try_send(self, data: bytes) -> bool:
+        """False where `send` is needed."""
+        return False
+
+    async def send(self, data: bytes) -> None:
+        pass
+
+
+@dataclass(slots=True)
+class Clock:
+    """Moments on `perf_counter`, and the waits that are not the sidecar's own time."""
+
+    first_token: float | None = None
+    first_answer: float | None = None
+    rounds: list[float] = field(default_factory=list)
+    searching: float = 0.0
+
+
+class Driver:
+    def __init__(
+        self,
+        services: Services,
+        settings: Settings,
+        api: Api,
+        request: ClientRequest,
+        origin: Origin,
+        profile: ModelProfile,
+    ) -> None:
+        self.run = Run(request, settings, profile, services.conversations.restore(origin.scope, request))
+        self.encoder = api.encoder(request, self.run.sources)
+        self.clock = Clock()
+        self._services = services
+        self._settings = settings
+        self._api = api
+        self._request = request
+        self._origin = origin
+        self._caller: Caller | None = None
+        self._shown: set[str] = set()  # the ids of the lookups that the client has been told of
+        self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | LookupFailed]] = {}
+
+    @classmethod
+    async def create(
+        cls, services: Services, settings: Settings, api: Api, request: ClientRequest, origin: Origin
+    ) -> Self:
+        profile = await services.profiles.get(request.model, origin.credentials)
+        return cls(
+            services,
+            settings,
+            api,
+            request,
+            origin,
+            services.profiles.for_request(profile, api.format.name, request.body),
+        )
+
+    async def drive(self, output: Output) -> Finish | aiohttp.ClientResponse:
+        """Gives the end of our answer, or a reply to relay as it is. Raises UpstreamError when there is neither."""
+        run = self.run
+        command: Command = run.start()
+        try:
+            while True:
+                match command:
+                    case CallModel():
+                        result = await self._call_model(command, output)
+                        if isinstance(result, aiohttp.ClientResponse):
+                            run.relayed(result.status)
+                            return result
+                        command = run.after_round(result)
+                    case Retrieve():
+                        command = await self._retrieve(command, output)
+                    case Finish():
+                        return command
+                    case Fail():
+                        raise UpstreamError(command.message)
+        finally:
+            for task in self._tasks.values():
+                task.cancel()
+            if run.refusal:
+                self._services.profiles.learn(run.refusal, self._api.format.name, self._request.body)
+
+    def finish(self, command: Finish) -> bytes:
+        """The end of the stream, or the whole body."""
+        ending = self.encoder.finish(command.stop, self.run.usage.total)
+        if self.run.turns:
+            self._services.conversations.keep(self._origin.scope, self._request, self.encoder.answer(), self.run.turns)
+        return ending
+
+    async def _call_model(self, command: CallModel, output: Output) -> RoundResult | aiohttp.ClientResponse:
+        if command.discard_last:
+            self.encoder.discard_round()
+        self.encoder.start_round()
+        body, origin = build_request(self._request, command.plan), self._origin
+        began = perf_counter()
+        try:
+            reply = await self._services.upstream.send("POST", origin.path, origin.headers, body, decompress=True)
+            del body  # it may be large, and the answer long
+            if self.run.relays(reply.status) and not output.has_begun:
+                return reply
+            async with reply:
+                if reply.status != 200:
+                    return Rejected(Reply(), await _error_text(reply), reply.status)
+                output.accepted(reply)
+                decoder = self._api.decoder(self._request, command.tools, self.run.is_quoted, command.live)
+                reading = self._read(reply.content, decoder, output)
+                # A separate task, so that a token does not resume the whole await chain.
+                await (asyncio.create_task(reading) if self._request.stream and not reply.content.is_eof() else reading)
+                return decoder.result()
+        finally:
+            self.clock.rounds.append(perf_counter() - began)
+
+    async def _read(self, content: aiohttp.StreamReader, decoder: Decoder, output: Output) -> None:
+        transcoder = Transcoder(decoder, self.encoder, self._on_call)
+        self.clock.first_answer = None
+        read, try_send = content.readany, output.try_send
+        while True:
+            try:
+                data = await read()
+            except aiohttp.ClientError:
+                break  # whether the reply was whole is for the decoder to say
+            if (fast_path := transcoder.fast_path) and (frame := fast_path.take(data)):
+                if not try_send(frame):
+                    await output.send(frame)
+                continue
+            if not data:
+                break
+            try:
+                frames = transcoder.feed(data)
+            except FrameTooLong as error:
+                raise UpstreamError(str(error)) from None
+            self._note_progress(decoder)
+            if frames and not try_send(frames):
+                await output.send(frames)
+            if decoder.done:
+                await _drain(content)
+                break
+        if frames := transcoder.close():
+            await output.send(frames)
+        self._note_progress(decoder)
+
+    def _note_progress(self, decoder: Decoder) -> None:
+        if self.clock.first_token is None and (decoder.answered or decoder.reasoned or self._shown):
+            self.clock.first_token = perf_counter()
+        if self.clock.first_answer is None and decoder.answered:
+            self.clock.first_answer = perf_counter()
+
+    def _on_call(self, call: ToolCall) -> None:
+        for lookup in self.run.admit(call):
+            self._start(lookup)
+
+    def _start(self, lookup: Lookup) -> None:
+        query, subject = lookup.query, ""
+        if isinstance(query, Query):
+            subject = self._services.retriever.redacted(query.text, self._origin.key, self._settings)
+        elif query:
+            subject = query.url
+        if query and not lookup.error and query not in self._tasks:
+            self._tasks[query] = asyncio.create_task(self._look_up(query))
+        self._shown.add(lookup.id)
+        self.encoder.lookup_started(lookup, subject)
+
+    async def _retrieve(self, command: Retrieve, output: Output) -> Command:
+        for lookup in command.lookups:
+            if lookup.id not in self._shown:
+                self._start(lookup)
+        await self._flush(output)
+        began = perf_counter()
+        try:
+            found = {query: await task for query, task in self._tasks.items()}
+        finally:
+            self.clock.searching += perf_counter() - began
+        following = self.run.after_lookups(found)
+        for lookup in self.run.turns[-1].lookups:
+            self.encoder.lookup_ended(lookup)
+        await self._flush(output)
+        return following
+
+    async def _flush(self, output: Output) -> None:
+        if frames := self.encoder.take():
+            await output.send(frames)
+
+    async def _look_up(self, query: Query | PageQuery) -> Findings | LookupFailed:
+        try:
+            self._caller = self._caller or await self._origin.identify()
+            return await self._services.retriever.retrieve(query, self._caller, self._settings, self.run.evidence_chars)
+        except LookupFailed as error:
+            return LookupFailed(error.trouble, str(error))  # a copy: its traceback would hold the whole request
+        except Exception:  # not even a bug in a search may break the request
+            log.exception("lookup_crashed")
+            return LookupFailed("failed", "The search failed")
+
+
+async def _error_text(reply: aiohttp.ClientResponse) -> str:
+    with suppress(aiohttp.ClientError, TimeoutError):
+        async with asyncio.timeout(5):
+            return (await reply.content.read(_ERROR_BYTES)).decode(errors="replace")
+    return ""
+
+
+async def _drain(content: aiohttp.StreamReader) -> None:
+    """Waits a moment for the end of the body, without which the connection cannot be used again."""
+    if not content.is_eof():
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(0.05):
+                await content.wait_eof()

@@ -1,0 +1,168 @@
+"""One request to a model API, from its body to its outcome."""
+
+from contextlib import suppress
+from dataclasses import replace
+from time import perf_counter
+from typing import Literal
+
+import aiohttp
+import structlog
+from aiohttp import web
+
+from sidecar.engine.offer import is_offered
+from sidecar.protocols.apis import Api
+from sidecar.protocols.decoder import CUT_SHORT
+from sidecar.protocols.request import ClientRequest, RoundPlan, build_request
+from sidecar.protocols.tools import SEARCH
+from sidecar.server.body import BadBody, RequestBody
+from sidecar.server.driver import Clock, Driver, Origin
+from sidecar.server.identity import cache_scope, client_key, credentials, identify
+from sidecar.server.relay import BODY_HEADERS, error_response, relay_reply, upstream_headers
+from sidecar.server.stream import ClientStream
+from sidecar.services import Services
+from sidecar.store import StoreError
+from sidecar.types import Caller, Outcome
+from sidecar.upstream import UpstreamError
+
+log = structlog.get_logger()
+
+
+class RequestHandler:
+    def __init__(self, http: web.Request, services: Services, api: Api) -> None:
+        self._http = http
+        self._services = services
+        self._api = api
+        self._settings = services.live.current  # one snapshot for the whole request
+        self._began = perf_counter()
+        self._model = ""
+        self._driver: Driver | None = None
+        self._clock = Clock()
+        self._result: Literal["ok", "upstream_error", "refused", "cancelled"] | None = None
+
+    async def serve(self) -> web.StreamResponse:
+        status = 499  # the client left
+        try:
+            with RequestBody(self._http, self._services) as body:
+                response = await self._respond(body)
+            status = response.status
+            self._result = self._result or ("ok" if status < 400 else "refused" if status < 500 else "upstream_error")
+            return response
+        except ConnectionError:
+            return web.Response(status=status)
+        except Exception:
+            status, self._result = 500, "upstream_error"  # our own fault, which the error alerts must see too
+            raise
+        finally:
+            self._report(status)
+            self._driver = None
+
+    async def _respond(self, body: RequestBody) -> web.StreamResponse:
+        try:
+            await body.read()
+            if body.json is None:  # whether it is wrong is for the model server to say
+                return await self._relay(body.sent)
+            request = self._api.format.parse(body.raw, body.json, body.blobs)
+            self._model = request.model
+            if stored_id := request.api.stored_id(request):
+                request = request.api.resume(request, await self._services.recall(stored_id))
+            if is_offered(request, self._http.headers, self._settings):
+                return await self._answer(request)
+            if request.untouched:
+                return await self._relay(body.sent)
+            return await self._relay(build_request(request, RoundPlan(turns=request.replayed)), BODY_HEADERS)
+        except BadBody as error:
+            return error_response(self._api, error.status, str(error))
+        except UpstreamError as error:
+            self._result = "upstream_error"
+            return error_response(self._api, 502, str(error))
+
+    async def _relay(self, body: bytes, stale: tuple[str, ...] = ()) -> web.StreamResponse:
+        headers = upstream_headers(self._http, self._services, stale)
+        began = perf_counter()
+        try:
+            reply = await self._services.upstream.send("POST", self._http.rel_url.raw_path_qs, headers, body)
+            return await relay_reply(self._http, reply, on_cut=self._on_cut)
+        finally:
+            self._clock.rounds.append(perf_counter() - began)
+
+    async def _answer(self, request: ClientRequest) -> web.StreamResponse:
+        http, services, settings = self._http, self._services, self._settings
+        headers = upstream_headers(http, services, BODY_HEADERS)
+        headers["Accept-Encoding"] = "identity"
+        path, scope = http.rel_url.raw_path_qs, cache_scope(http, settings)
+        origin = Origin(path, headers, self._identify, credentials(headers), client_key(http), scope)
+        driver = await Driver.create(services, settings, self._api, request, origin)
+        if not request.api.generates:
+            return await self._relay(build_request(request, driver.run.start().plan), BODY_HEADERS)
+        self._driver, self._clock = driver, driver.clock
+        stream = ClientStream(http, driver.encoder, request.stream, settings.web_search.header, services.standalone)
+        try:
+            outcome = await driver.drive(stream)
+            if isinstance(outcome, aiohttp.ClientResponse):
+                stream.stop()
+                return await self._relay_round(outcome, driver, request.stream)
+            if stored := driver.encoder.stored_id():
+                with suppress(StoreError):
+                    await services.store.remember(*stored)
+            return await stream.end(driver.finish(outcome))
+        except UpstreamError as error:
+            if not stream.has_begun:
+                raise
+            self._result = "upstream_error"
+            return await stream.end(driver.encoder.fail(str(error), driver.run.usage.total))
+        finally:
+            stream.stop()
+
+    async def _relay_round(self, reply: aiohttp.ClientResponse, driver: Driver, streams: bool) -> web.StreamResponse:
+        def on_cut() -> bytes:
+            """A stream that was ours to answer ends in an error event, also where it fell back to being relayed."""
+            self._on_cut()
+            if self._result == "upstream_error" and streams:
+                return driver.encoder.frame_break + driver.encoder.fail(CUT_SHORT, {})
+            return b""
+
+        offered = {self._settings.web_search.header: SEARCH} if driver.run.offers_search else {}
+        began = perf_counter()
+        response = await relay_reply(self._http, reply, decoded=True, on_cut=on_cut, extra=offered)
+        self._clock.rounds[-1] += perf_counter() - began
+        return response
+
+    async def _identify(self) -> Caller:
+        return replace(await identify(self._http, self._settings, self._services.upstream), model=self._model[:200])
+
+    def _on_cut(self) -> bytes:
+        transport = self._http.transport
+        self._result = "upstream_error" if transport and not transport.is_closing() else "cancelled"
+        return b""
+
+    def _report(self, status: int) -> None:
+        driver, clock, began = self._driver, self._clock, self._began
+        duration = perf_counter() - began
+        outcome = Outcome(
+            api=self._api.format.name,
+            model=self._model[:200],
+            result=self._result or "cancelled",
+            status=status,
+            duration=duration,
+            first_token=clock.first_token and clock.first_token - began,
+            first_answer=clock.first_answer and clock.first_answer - began,
+            rounds=tuple(clock.rounds),
+            overhead=duration - sum(clock.rounds) - clock.searching,
+            searches=len(driver.run.lookups.admitted) if driver else 0,
+            fallbacks=tuple(driver.run.fallback.taken) if driver else (),
+            prompt_tokens=driver.run.usage.prompt_tokens if driver else 0,
+            completion_tokens=driver.run.usage.completion_tokens if driver else 0,
+            cited=len(driver.encoder.cited) if driver else 0,
+            invented=len(driver.encoder.invented) if driver else 0,
+        )
+        self._services.metrics.record(outcome)
+        log.info(
+            "request",
+            api=outcome.api,
+            model=outcome.model,
+            outcome=outcome.result,
+            status=status,
+            ms=round(duration * 1000),
+            searches=outcome.searches,
+            fallbacks=outcome.fallbacks,
+        )

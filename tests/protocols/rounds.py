@@ -1,0 +1,22 @@
+"""One round through a decoder and an encoder, with no socket."""
+
+import json
+
+from sidecar.protocols.apis import api_for
+from sidecar.protocols.tools import NAMES
+from sidecar.protocols.transcoder import Transcoder
+from sidecar.retrieval.sources import Sources
+
+
+def parse(path, body):
+    return api_for(path).format.parse(json.dumps(body).encode(), body)
+
+
+def transcode(path, request, reads, sources=None):
+    """Gives what the client was sent, the round's result, and the encoder."""
+    api = api_for(path)
+    decoder, encoder = api.decoder(request, NAMES, lambda _: False, "text"), api.encoder(request, sources or Sources())
+    encoder.start_round()
+    transcoder = Transcoder(decoder, encoder, lambda _: None)
+    sent = [(transcoder.fast_path and transcoder.fast_path.take(data)) or transcoder.feed(data) for data in reads]
+    return b"".join([*sent, transcoder.close()]), decoder.result(), encoder
