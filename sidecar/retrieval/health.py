@@ -15,6 +15,7 @@ LONGEST_COOLDOWN_S = 120
 LONGEST_HINT_S = 86400
 EMPTY_SEARCHES_TO_FLAG = 3  # in a row, with failed engines: one alone may be a query that nothing matches
 SHORT_WAIT_S = 2  # a rate limit this short is waited out when no other provider answers
+_NOT_IN_A_CALL = {"enabled", "quota", "merge"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,15 @@ class ProviderHealth:
         self._empty_searches = 0
         self._quota_left: int | None = None
         self._quota_resets_at = 0.0
+
+    def with_entry(self, provider: Provider) -> "ProviderHealth":
+        """After an edit. A new key or address starts afresh, but a new quota mends no failure."""
+        if provider == self.provider:
+            return self
+        health = ProviderHealth(self.name, provider)
+        if provider.model_dump(exclude=_NOT_IN_A_CALL) == self.provider.model_dump(exclude=_NOT_IN_A_CALL):
+            health.error, health._failed_at, health._cooldown_until = self.error, self._failed_at, self._cooldown_until
+        return health
 
     @property
     def ready(self) -> bool:

@@ -22,7 +22,6 @@ class ProviderRegistry:
         metrics.searches.labels(NO_PROVIDER, "blocked")
 
     def follow(self, settings: Settings) -> None:
-        """A provider whose entry changed, say by a new key, starts afresh. The others keep their cooldown."""
         if self._live:  # a caller's own copy may be from before the last edit
             settings = self._live.current
         known, self._settings = self._settings, settings
@@ -31,9 +30,7 @@ class ProviderRegistry:
         self.edition += 1
         before = self.members
         self.members = {
-            name: before[name]
-            if name in before and before[name].provider == provider
-            else ProviderHealth(name, provider)
+            name: before[name].with_entry(provider) if name in before else ProviderHealth(name, provider)
             for name, provider in settings.providers.items()
         }
         usable = [member for member in self.members.values() if member.provider.in_rotation]

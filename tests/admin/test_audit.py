@@ -73,4 +73,4 @@ async def test_the_model_the_reason_and_the_pages_are_on_the_page_in_the_api_and
     (row,) = csv.DictReader(io.StringIO(await site.get("/audit.csv")))
     for entry in (event, row):
         assert (entry["model"], entry["reason"], int(entry["pages"])) == ("qwen3", "it is down", 4)
-    assert "it is down model qwen3 Error 0 4" in (await site.tab("/audit")).text
+    assert "It is down. model qwen3 Error 0 4" in (await site.tab("/audit")).text

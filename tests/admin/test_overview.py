@@ -52,3 +52,18 @@ async def test_edits_set_aside_are_listed_without_secrets_and_can_be_discarded(o
     assert edit["key"] == "integrations.search.providers.web.key" and edit["key"] in " ".join(status["needs_you"])
     assert [(await site.admin.delete(f"/api/v1/set-aside/{edit['id']}")).status for _ in range(2)] == [200, 404]
     assert "set aside" not in (await tab.open("/")).text
+
+
+async def test_a_failure_keeps_its_cause_through_a_cooldown_and_an_edit_that_cannot_mend_it(site, engine):
+    async def forbid(request):
+        return web.Response(status=403)
+
+    engine.handler = forbid
+    for _ in range(2):  # the second finds it in its cooldown
+        refused = await site.admin.post("/api/v1/search", json={"query": "tides"})
+        assert "web: its JSON output is off" in (await refused.json())["error"]["message"]
+    assert (await site.tab("/audit")).text.count("Its JSON output is off") == 2
+    await site.services.live.edit(providers(web={"quota": "9/day"}))
+    assert "its JSON output is off" in (await site.tab("/")).text
+    await site.services.live.edit(providers(web={"url": f"{engine.url}/other"}))
+    assert "All is well" in (await site.tab("/")).text

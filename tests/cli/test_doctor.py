@@ -92,3 +92,30 @@ async def test_ports_held_by_a_running_sidecar_are_no_fault(doctor, standin, tmp
 async def test_a_bad_store_does_not_hide_the_other_checks(doctor):
     printed = await doctor("store: {url: nonsense}")
     assert re.search("store +FAIL", printed) and re.search("provider searxng +ok", printed)
+
+
+async def test_the_research_settings_are_shown_and_a_prompted_model_needs_no_tools(doctor, standin):
+    entry = f"{{type: searxng, url: '{standin}', merge: true, params: {{engines: x}}, headers: {{X-Team: s3cret}}}}"
+    printed = await doctor(
+        "web_search: {language: de, private_hosts: [wiki.internal]}\n"
+        "models: {demo-no-tools: {function_calling: prompt, context_tokens: 4096}}\n"
+        f"integrations: {{search: {{providers: {{p: {entry}}}}}}}",
+        search=(),
+        models=(),
+    )
+    for fact in (
+        "language: de",
+        "wiki.internal",
+        "context_tokens: 4096",
+        "params engines",
+        "headers X-Team",
+        "All is well",
+    ):
+        assert fact in printed
+    assert "s3cret" not in printed
+
+
+async def test_it_lists_what_the_pages_list(doctor):
+    printed = await doctor("users: {allow_user_keys: true}", search=("brave",))
+    assert re.search("provider brave +FAIL.*has no key\n +fix: set BRAVE_API_KEY", printed)
+    assert re.search("users +FAIL.*not identified\n +fix: set users.identify_by", printed)

@@ -24,6 +24,7 @@ from sidecar.jsonio import Json, as_dict
 from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
+_PROVIDER = ".".join((*PROVIDERS, ""))
 _CONNECTION = ("type", "url", "key", "headers")  # a secret goes only where it was given for: these reset together
 
 
@@ -71,9 +72,8 @@ class Form:
         # What an edit has added has no configured address to go back to. It is removed instead.
         entry = path if is_entry(path) else path[:-1] if _is_connection(path) else ()
         reset_to = self._configured.text(path) if source == "edited" and self._configured.has(entry) else None
-        return Field(
-            name, MASK if kept else text, self._problem(".".join(path), text), kept, was, saved, source, reset_to
-        )
+        problem = self._problem(".".join(path), text, self._current.value(path))
+        return Field(name, MASK if kept else text, problem, kept, was, saved, source, reset_to)
 
     def plain(self, name: str, default: str = "") -> Field:
         """A field that is no setting, such as the name of a provider to add."""
@@ -88,10 +88,10 @@ class Form:
         return label
 
     def summary(self) -> list[tuple[str, str]]:
-        """Each problem with its field's label, where it has a field."""
+        """Each problem with its field's label, or else the name of its provider or rule."""
         labelled = [(label, field.problem) for label, field in self._labels.values() if field.problem]
-        others = [text for key, text in self.problems.items() if not any(_within(key, at) for at in self._labels)]
-        return labelled + [("", text) for text in others]
+        others = {key: text for key, text in self.problems.items() if not any(_within(key, at) for at in self._labels)}
+        return labelled + [(key.removeprefix(_PROVIDER).removeprefix("models."), text) for key, text in others.items()]
 
     def touches(self, *path: str) -> bool:
         """Whether anything under this path is typed or has a problem, and so should be in sight."""
@@ -186,7 +186,7 @@ class Form:
                 continue
             self.typed.pop(f"was{name}", None)  # the page shows the new value, so a second Save is meant
             if is_entry(path):
-                stale[key] = f"{path[-1]} was {'changed' if now.has(path) else 'removed'} after this page was opened"
+                stale[key] = f"it was {'changed' if now.has(path) else 'removed'} after this page was opened"
             else:
                 value = f" to “{text}”" if text and not is_key(name) else ""
                 stale[key] = f"it was changed{value} after this page was opened. Save again to replace that"
@@ -213,15 +213,18 @@ class Form:
         text = self.typed.get(name)
         return SEALED_FIELD.issue(self._request, text) if text and is_key(name) else ""
 
-    def _problem(self, key: str, text: str = "") -> str:
-        """It quotes what was typed, unless that may be a secret. Of a list, it quotes the entry at fault."""
-        quotes = {str(index): line for index, line in enumerate(lines(text))} | {"": text}
-        found = {at[len(key) + 1 :]: problem for at, problem in self.problems.items() if _within(at, key)}
-        if "\n" in text or self.status != 400 or key.rpartition(".")[2] in (*_CONNECTION, "upstream_api_key"):
-            quotes[""] = ""
-        return "; ".join(
-            f"“{quote}”: {problem}" if (quote := quotes.get(at, at)) else problem for at, problem in found.items()
-        )
+    def _problem(self, key: str, text: str = "", value: Any = None) -> str:
+        """It quotes what was typed, unless that may be a secret. Of a list or a mapping, it quotes the entry."""
+        found = []
+        if problem := self.problems.get(key):
+            secret = key.rpartition(".")[2] in (*_CONNECTION, "upstream_api_key")
+            quotable = text and "\n" not in text and not secret and self.status == 400
+            found.append(f"“{text}”: {problem}" if quotable else problem)
+        entries = {str(index): line for index, line in enumerate(lines(text))} if isinstance(value, list) else {}
+        for at, problem in self.problems.items():
+            if isinstance(value, list | dict) and (entry := at.removeprefix(f"{key}.")) != at:
+                found.append(f"“{entries.get(entry, entry)}”: {problem}")
+        return "; ".join(found)
 
 
 def put(patch: Json, path: KeyPath, value: Any) -> Json:
