@@ -86,7 +86,9 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
         refusal = Refusal(error.status, error.text or error.reason)
 
     if wants_page(request):
-        response = page(request, "error", status=refusal.status, message=str(refusal), back=refusal.back)
+        asked_for = request.path_qs if request.method == "GET" else ""  # the page must not lead back to itself
+        values = {"message": str(refusal), "back": refusal.back, "asked_for": asked_for}
+        response = page(request, "error", status=refusal.status, **values)
     else:
         response = json_reply({"error": {"message": str(refusal), "fields": refusal.fields}}, refusal.status)
     if refusal.status == 401:
