@@ -65,7 +65,7 @@ class Retriever:
     async def retrieve(self, query: Query | PageQuery, caller: Caller, settings: Settings, budget: int) -> Findings:
         """Raises only LookupFailed, and ends within `timeout_ms`. With no `budget`, a search gives only results."""
         if self._live:  # a request can outlast an edit, such as one that removes a provider
-            settings = self._live.current
+            settings = settings.model_copy(update={"integrations": self._live.current.integrations})
         started = time.perf_counter()
         async with self._attempt(query, caller, settings) as attempt:
             if isinstance(query, PageQuery):

@@ -23,7 +23,7 @@ QUERY_LIMIT = 200
 _FALL_BACK = "answer from what you know."
 _NO_ROOM = "The results did not fit in the context."
 _NOTHING_NEW = "These pages hold nothing more than was shown above."
-_MARKS = r"(?:[\[\u3010]\^?[1-9]\d{0,3}[\]\u3011])++"
+_MARKS = r"(?:[\[\u3010]\^?[1-9]\d{0,3}[\]\u3011]){1,20}+"
 # After the end of a clause or a whole number, `[3]` is a footnote. After a name or a bracket it is code.
 _FOOTNOTE = re.compile(rf"(?:(?<=[.,;:!?%\u201d\u3002\uff0c])|(\b\d++)){_MARKS}(?![\[\])}}=])")
 # Standing alone in prose, it may be a reference or a list of one number, so it only changes its brackets.

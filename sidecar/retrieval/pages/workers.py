@@ -14,10 +14,11 @@ from typing import Any
 from sidecar.retrieval.pages.extract import Document, Page, extract, prepare_worker
 from sidecar.types import LookupFailed
 
+USUAL_WORKERS = 2
 MAX_WORKERS = 8
-PATIENCE_S = 0.25  # a page that has waited this long for a worker starts another
+PATIENCE_S = 0.25  # a page that has waited this long for a worker starts one beyond the usual
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
-SPARE_S = 60.0  # one worker retires each time this passes, down to the last
+SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
 
 
 class Workers:
@@ -51,7 +52,8 @@ class Workers:
         await asyncio.gather(*map(self._kill, list(self._executors)))
 
     async def _acquire(self) -> Any:
-        self.warm()
+        if self._idle.empty() and self._count < USUAL_WORKERS:
+            self._grow()
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE_S):
@@ -87,13 +89,13 @@ class Workers:
 
     def _retire_later(self) -> None:
         def retire() -> None:
-            if self._idle.qsize() > 1:
+            if self._idle.qsize() > USUAL_WORKERS:
                 self._spawn(self._kill(self._idle.get_nowait()))
             self._retire_later()
 
         if self._retiring:
             self._retiring.cancel()
-        if self._count > 1:
+        if self._count > USUAL_WORKERS:
             self._retiring = asyncio.get_running_loop().call_later(SPARE_S, retire)
 
     async def _kill(self, executor: Any) -> None:
