@@ -41,26 +41,26 @@ async def is_dropped(reader):
     return True
 
 
-async def test_a_body_too_odd_to_read_is_relayed_unread(sidecar, model):
-    model.will(Raw([b"theirs"]))
-    odd = ["[" * depth + "]" * depth for depth in (202, 500, 900)]
-    odd += [f"[{f'{item},' * count}0]" for item, count in (("0", 250_000), ("{}", 1_000_000), ('"\\\\"', 500_000))]
-    for data in map(with_field, odd):
-        for sent, headers in ((data, {}), (gzip.compress(data, 1), GZIP)):
-            model.routes[CHAT] = lambda request, data=data: expect(request, data)
-            response = await sidecar.post(CHAT, data=io.BytesIO(sent), headers=headers)
-            assert (response.status, await response.text()) == (200, "the same")
-
-
 async def expect(request, data):
     return web.Response(text="the same" if await request.read() == data else "changed")
 
 
-async def test_no_depth_of_nesting_is_an_error(sidecar, model):
-    for depth in range(850, 1050, 10):
-        data = with_field("[" * depth + "]" * depth)
-        model.routes[CHAT] = lambda request, data=data: expect(request, data)
-        assert await (await sidecar.post(CHAT, data=data)).text() == "the same"
+@pytest.mark.parametrize(
+    "fields",
+    [
+        ["[" * depth + "]" * depth for depth in (202, 500, *range(850, 1050, 10))],
+        [f"[{f'{item},' * count}0]" for item, count in (("0", 250_000), ("{}", 1_000_000), ('"\\\\"', 500_000))],
+    ],
+    ids=["too deep", "too many values"],
+)
+async def test_a_body_too_odd_to_read_is_relayed_unread(sidecar, model, fields):
+    model.will(Raw([b"theirs"]))
+    for data in map(with_field, fields):
+        for sent, headers in ((data, {}), (gzip.compress(data, 1), GZIP)):
+            response = await sidecar.post(CHAT, data=io.BytesIO(sent), headers=headers)
+            assert (response.status, await response.text()) == (200, "theirs")
+            assert [seen.raw == data for seen in model.requests] == [True]
+            model.requests.clear()
 
 
 @pytest.mark.parametrize(
