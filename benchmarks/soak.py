@@ -33,6 +33,7 @@ WORKERS = 200
 OUTAGE_REQUESTS = 100
 MEMORY_SLACK = 1.1
 FILES_SLACK = 10  # the store opens its connections as it needs them
+FILES_PER_WORKER = 7  # the pipes to a process that parses pages; spare ones take minutes to retire
 # One in five requests meets a fault. Those of the first list let a stream get to its middle.
 LATE_FAULTS = ["dies", "client reads slowly"]
 TWIN = "shares a key and a first message"
@@ -194,11 +195,14 @@ class Soak:
         async with self.sidecar.session.get(f"{self.sidecar.admin_url}/metrics") as reply:
             return int(float(re.search(rf"^sidecar_{name} (\S+)", await reply.text(), re.MULTILINE)[1]))
 
+    def files_allowed(self, at_start):
+        return at_start + FILES_SLACK + FILES_PER_WORKER * len(self.sidecar.process.children(recursive=True))
+
     async def settle(self, files):
         """Hangs up, and waits for the sidecar's idle connections to expire."""
 
         async def settled():
-            return self.sidecar.process.num_fds() <= files + FILES_SLACK
+            return self.sidecar.process.num_fds() <= self.files_allowed(files)
 
         await self.sidecar.session.close()
         self.sidecar.connect()
@@ -251,6 +255,7 @@ async def run(streams, requests):
         counts, lines_lost = await bench.control(), await soak.metric("log_lines_lost_total")
         still_open = await soak.metric("active_requests") + counts["open"]
         files_now, memory_now, peak = sidecar.process.num_fds(), sidecar.memory(), sidecar.peak_memory()
+        allowed = soak.files_allowed(files)
         status = await sidecar.stop()
         log.pipe.close()
     tracebacks = log.text.count(b"Traceback")
@@ -263,7 +268,7 @@ async def run(streams, requests):
         ("log lines counted as lost, while nobody read them", lines_lost, lines_lost > 0),
         ("peak memory in MB (under Kubernetes' 1 GiB)", f"{peak / 1e6:.0f}", peak < 2**30),
         ("requests left open", still_open, not still_open),
-        ("open files: at the start; at the end", f"{files}; {files_now}", files_now <= files + FILES_SLACK),
+        ("open files: at the start; at the end; allowed", f"{files}; {files_now}; {allowed}", files_now <= allowed),
         (
             "memory in MB: at the start; after each wave; at the end (within 10% of wave 2)",
             f"{memory[0] / 1e6:.0f}; {by_wave}; {memory_now / 1e6:.0f}",
