@@ -48,7 +48,7 @@ async def expect(request, data):
 @pytest.mark.parametrize(
     "fields",
     [
-        ["[" * depth + "]" * depth for depth in (202, 500, *range(850, 1050, 10))],
+        ["[" * depth + "]" * depth for depth in (502, 700, *range(850, 1050, 10))],
         [f"[{f'{item},' * count}0]" for item, count in (("0", 250_000), ("{}", 1_000_000), ('"\\\\"', 500_000))],
     ],
     ids=["too deep", "too many values"],
@@ -67,7 +67,7 @@ async def test_a_body_too_odd_to_read_is_relayed_unread(sidecar, model, fields):
     "data",
     [
         with_field(json.dumps('a[{"b\\": [[1,2],{}],\\\\' * 150_000)),
-        with_field("[" * 199 + "]" * 199),
+        with_field("[" * 499 + "]" * 499),
         json.dumps(request_body(messages=[user("Go on 😀")] * 50_000)).encode(),
     ],
     ids=["code", "a deep schema", "many messages"],
