@@ -176,7 +176,7 @@ def _responses(say, body, n):
     return sse(*({"type": f"response.{name}", "sequence_number": i, **rest} for i, (name, rest) in enumerate(events)))
 
 
-_APIS = {"/chat/completions": _chat, "/api/chat": _ollama, "/v1/messages": _messages, "/v1/responses": _responses}
+_APIS = {"/chat/completions": _chat, "/api/chat": _ollama, "/messages": _messages, "/responses": _responses}
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Which API a path belongs to."""
 
+import re
 from typing import NamedTuple
 
 from sidecar.protocols.chat.decoder import ChatDecoder
@@ -29,15 +30,23 @@ CHAT = Api(ChatFormat(), ChatDecoder, ChatEncoder)
 OLLAMA = Api(OllamaFormat(), OllamaDecoder, OllamaEncoder)
 _BY_PATH_END = {
     "/chat/completions": CHAT,
-    "/v1/responses": Api(ResponsesFormat(), ResponsesDecoder, ResponsesEncoder),
-    "/v1/messages": Api(MessagesFormat(), MessagesDecoder, MessagesEncoder),
-    "/v1/messages/count_tokens": Api(CountFormat(), MessagesDecoder, MessagesEncoder),
+    "/responses": Api(ResponsesFormat(), ResponsesDecoder, ResponsesEncoder),
+    "/messages": Api(MessagesFormat(), MessagesDecoder, MessagesEncoder),
+    "/messages/count_tokens": Api(CountFormat(), MessagesDecoder, MessagesEncoder),
     "/api/chat": OLLAMA,
 }
+_THREAD_MESSAGES = re.compile(r"/threads/[^/]+/messages$")  # the Assistants API
+_USUAL_PATHS = {f"/v1{end}" for end in _BY_PATH_END}
 
 
 def api_for(path: str) -> Api | None:
+    """A client's base URL may have any path, so only the end counts."""
     for end, api in _BY_PATH_END.items():
         if path.endswith(end):
-            return api
+            return None if _THREAD_MESSAGES.search(path) else api
     return None
+
+
+def is_unmistakable(path: str) -> bool:
+    """False for a path that could as well be an application's own, such as `/v1/rooms/7/messages`."""
+    return path in _USUAL_PATHS or path.endswith("/chat/completions")

@@ -9,13 +9,13 @@ from aiohttp import web
 from sidecar.config import Settings
 from sidecar.types import Caller
 from sidecar.upstream import Upstream, UpstreamError
+from sidecar.upstream.client import KEY_HEADERS
 
 USER = web.RequestKey("sidecar_user", str)
 """An application's own sign-in sets `request[USER]` to name the caller."""
 
 _MAX_CHARS = 200
 _DIGEST_ENDING = re.compile(r"…[0-9a-f]{32}\Z")
-_KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
 _PROJECT = ("x-sidecar-project", "OpenAI-Project")
 _CONVERSATION = ("x-sidecar-conversation", "X-OpenWebUI-Chat-Id")
 
@@ -40,12 +40,12 @@ async def identify(request: web.Request, settings: Settings, upstream: Upstream)
 
 
 def credentials(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: headers[name] for name in _KEY_HEADERS if name in headers}
+    return {name: headers[name] for name in KEY_HEADERS if name in headers}
 
 
 def cache_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
     """All that tells one caller and conversation from another, whatever the settings make of it."""
-    claimed = (request.headers.get(name, "") for name in (*_KEY_HEADERS, settings.users.header))
+    claimed = (request.headers.get(name, "") for name in (*KEY_HEADERS, settings.users.header))
     return (str(request.get(USER, "")), *claimed, _first(request, _CONVERSATION))
 
 

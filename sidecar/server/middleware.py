@@ -1,13 +1,17 @@
 """The middleware: it takes the model APIs' requests, and leaves the rest to the handlers."""
 
+import re
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sidecar.protocols.apis import api_for
+from sidecar.protocols.apis import api_for, is_unmistakable
 from sidecar.server.body import StallGuard
 from sidecar.server.handler import RequestHandler
 from sidecar.server.relay import relay
 from sidecar.services import SERVICES
+
+_RELAYED = re.compile(r"^/v1/|/responses/resp_[\w=-]+(/\w+)?$")
 
 
 @web.middleware
@@ -17,10 +21,10 @@ async def search_middleware(request: web.Request, handler: Handler) -> web.Strea
     api = api_for(path) if request.method == "POST" else None
     if not services.standalone:
         # An application keeps its own routes, except for the model APIs under /v1/. What it lacks there is relayed.
-        routed, under_v1 = request.match_info.http_exception is None, path.startswith("/v1/")
-        if routed and not under_v1 and not path.endswith("/chat/completions"):
+        routed = not isinstance(request.match_info.http_exception, web.HTTPNotFound)
+        if routed and not is_unmistakable(path):
             api = None
-        elif isinstance(request.match_info.http_exception, web.HTTPNotFound) and under_v1:
+        elif not routed and _RELAYED.search(path):
             handler = relay
     is_ours = services.standalone or api or handler is relay
     guard = StallGuard(request, services) if is_ours and not request.content.is_eof() else None

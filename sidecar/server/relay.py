@@ -11,6 +11,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from sidecar.jsonio import dumps
 from sidecar.protocols.apis import CHAT, OLLAMA, Api
 from sidecar.protocols.responses import ids
+from sidecar.server import model_names
 from sidecar.services import SERVICES, Services
 from sidecar.upstream import UpstreamError, is_loopback
 
@@ -18,6 +19,8 @@ _HOP_BY_HOP = {"connection", "expect", "keep-alive", "te", "trailer", "transfer-
 _HOP_BY_HOP |= {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 BODY_HEADERS = ("Content-Length", "Content-Encoding")  # untrue once a body is decoded or rewritten
 _WEBSOCKET = tuple(f"Sec-WebSocket-{name}" for name in ("Key", "Version", "Extensions", "Protocol"))
+_CONDITIONS = ("If-None-Match", "If-Modified-Since", "If-Range", "Range")
+_VALIDATORS = ("ETag", "Last-Modified", "Content-MD5", "Digest", "Content-Digest", "Repr-Digest")
 _PASSING_FRAMES = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
 _SMALL_BODY = 2**16  # read whole, so that it can be sent again if a pooled connection is dead
 _OUR_COOKIES = "sidecar_"  # how the names of the pages' session cookies begin
@@ -69,10 +72,32 @@ async def relay(request: web.Request) -> web.StreamResponse:
         headers, path = upstream_headers(request, services), request.rel_url.raw_path_qs
         if our_id := ids.in_path(path):
             path = path.replace(our_id, ids.unpack(our_id, await services.recall(our_id))[0])
+        if request.method in ("GET", "HEAD", "POST"):  # deleting `NAME:online` must not delete NAME
+            path = model_names.plain_url(path)
+            body = body and model_names.plain_body(request.path, body)
+            if isinstance(body, bytes) and "Content-Length" in headers:
+                headers["Content-Length"] = str(len(body))
+        if request.method == "GET" and model_names.lists_online(request.path, services.live.current):
+            return await _relay_model_list(services, path, headers)
         reply = await services.upstream.send(request.method, path, headers, body)
     except UpstreamError as error:
         return error_response(OLLAMA if request.path.startswith("/api/") else CHAT, 502, str(error))
     return await relay_reply(request, reply)
+
+
+async def _relay_model_list(services: Services, path: str, headers: CIMultiDict[str]) -> web.Response:
+    """Asks for the whole list, since the server cannot know whether the client's copy of ours is fresh."""
+    for name in (*_CONDITIONS, *BODY_HEADERS):
+        headers.popall(name, None)
+    headers["Accept-Encoding"] = "identity"
+    async with await services.upstream.send("GET", path, headers, None, decompress=True) as reply:
+        try:
+            listed = await reply.read()
+        except aiohttp.ClientError as error:
+            raise UpstreamError("The model server's list of models cannot be read.") from error
+    body = model_names.with_online(listed, services.live.current) if reply.status == 200 else listed
+    stale = BODY_HEADERS if body is listed else (*BODY_HEADERS, *_VALIDATORS)
+    return web.Response(status=reply.status, reason=reply.reason, headers=passed_on(reply.headers, stale), body=body)
 
 
 async def relay_reply(
@@ -129,7 +154,7 @@ async def _relay_websocket(request: web.Request, services: Services) -> web.Stre
     ) as session:
         try:
             server = await session.ws_connect(
-                services.upstream.url(request.rel_url.raw_path_qs),
+                await services.upstream.locate(model_names.plain_url(request.rel_url.raw_path_qs), request.headers),
                 headers=upstream_headers(request, services, _WEBSOCKET),
                 protocols=[name.strip() for name in offered.split(",") if name],
                 autoping=False,

@@ -3,6 +3,7 @@
 import secrets
 import socket
 from collections.abc import AsyncIterable, Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from ipaddress import ip_address
@@ -13,11 +14,14 @@ from aiohttp.abc import AbstractStreamWriter
 from cachetools import TTLCache
 from yarl import URL
 
-from sidecar.jsonio import as_dicts, as_str, dumps, loads
+from sidecar.jsonio import as_dict, as_list, as_str, dumps, loads
 
 FACT_MEMORY_S = 60
 _PIECE_BYTES = 2**20
 _OWN_CALL = aiohttp.ClientTimeout(total=5)
+_NO_ROUTE = (404, 405)
+KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
+_PROBES: tuple[tuple[str, str, Any], ...] = (("GET", "/models", None), ("POST", "/chat/completions", {}))
 # The sockets opened for the request in hand. None opened means that it went out on a pooled connection.
 _dialled: ContextVar[list[object] | None] = ContextVar("dialled", default=None)
 
@@ -34,6 +38,11 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def listed_name(entry: Any) -> str:
+    """The name in one entry of a model list. vllm-router lists bare names."""
+    return as_str(entry) or next(filter(None, (as_str(as_dict(entry).get(key)) for key in ("id", "model", "name"))), "")
 
 
 def _dial(address: Any) -> socket.socket:
@@ -55,6 +64,8 @@ def _session(**pooling: Any) -> aiohttp.ClientSession:
 class Upstream:
     def __init__(self, url: str, api_key: Callable[[], str]) -> None:
         self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
+        # What stands for a client's /v1. Any other path may come before /v1, or in its place: `…/v1beta/openai`.
+        self._version = "/v1" if URL(url).path.rstrip("/").endswith("/v1") or not URL(url).path.strip("/") else None
         self.on_loopback = is_loopback(URL(url).host or "")
         self.outages = 0  # failed connections. What answers after one may be another kind of server
         self._api_key = api_key  # for the sidecar's own calls, never a client's
@@ -73,8 +84,32 @@ class Upstream:
     def own_key(self) -> dict[str, str]:
         return _bearer(self._api_key())
 
-    def url(self, path: str) -> URL:
-        return URL(self.root + path, encoded=True)
+    async def locate(self, path: str, headers: Mapping[str, str]) -> URL:
+        """The URL for a client's path. Where that is in doubt, the server is asked, with the caller's key."""
+        return self._url(path, await self._find_version(headers) if self._in_doubt(path) else self._version)
+
+    def _url(self, path: str, version: str | None) -> URL:
+        return URL(self.root + (path[3:] if version == "" and path.startswith("/v1/") else path), encoded=True)
+
+    def _in_doubt(self, path: str) -> bool:
+        return self._version is None and path.startswith("/v1/")
+
+    async def _find_version(self, headers: Mapping[str, str]) -> str | None:
+        """The first form that has a route. A refusal or an outage may be one caller's, so it is not remembered."""
+        key = {name: headers[name] for name in KEY_HEADERS if name in headers}
+        with suppress(UpstreamError):
+            for version in ("/v1", ""):
+                for method, path, body in _PROBES:
+                    status, _ = await self._call(method, self._url(f"/v1{path}", version), key, body)
+                    if status in (200, 400, 422):
+                        self._version = version
+                    if status not in _NO_ROUTE:
+                        return version
+        return None
+
+    async def _moved(self, path: str, tried: URL, status: int, headers: Mapping[str, str]) -> URL | None:
+        """Where to try again, if the first try missed because the server has no /v1."""
+        return url if status in _NO_ROUTE and (url := await self.locate(path, headers)) != tried else None
 
     async def send(
         self,
@@ -86,9 +121,20 @@ class Upstream:
     ) -> aiohttp.ClientResponse:
         """Raises UpstreamError when no reply comes."""
         options: dict[str, Any] = {"headers": headers, "auto_decompress": decompress}
-        url = self.url(path)
+        if not (body is None or isinstance(body, bytes)):  # an upload cannot be sent twice
+            return await self._send(method, await self.locate(path, headers), body, options)
+        url = self._url(path, self._version)
+        reply = await self._send(method, url, body, options)
+        if moved := await self._moved(path, url, reply.status, headers):
+            reply.release()
+            return await self._send(method, moved, body, options)
+        return reply
+
+    async def _send(
+        self, method: str, url: URL, body: bytes | AsyncIterable[bytes] | None, options: Mapping[str, Any]
+    ) -> aiohttp.ClientResponse:
         try:
-            # An upload cannot be sent twice, so it never risks a pooled connection.
+            # An upload never risks a pooled connection.
             if body is None or isinstance(body, bytes):
                 dialled: list[object] = []
                 _dialled.set(dialled)
@@ -108,7 +154,7 @@ class Upstream:
         status, reply = await self.call("GET", "/v1/models", self.own_key)
         if status != 200 or not isinstance(reply, dict):
             raise UpstreamError(f"The model server answered /v1/models with status {status} and no list.", status)
-        return [name for model in as_dicts(reply.get("data")) if (name := as_str(model.get("id")))]
+        return [name for entry in as_list(reply.get("data") or reply.get("models")) if (name := listed_name(entry))]
 
     async def accepts(self, key: str) -> bool:
         """Asks with an empty completion request: llama.cpp lists its models to anyone."""
@@ -125,11 +171,18 @@ class Upstream:
 
     async def call(self, method: str, path: str, headers: Mapping[str, str], body: Any = None) -> tuple[int, Any]:
         """A short request of the sidecar's own. Gives the status and the JSON, or None for any other body."""
+        url = self._url(path, self._version)
+        status, reply = await self._call(method, url, headers, body)
+        if moved := await self._moved(path, url, status, headers):
+            return await self._call(method, moved, headers, body)
+        return status, reply
+
+    async def _call(self, method: str, url: URL, headers: Mapping[str, str], body: Any) -> tuple[int, Any]:
         data = None if body is None else dumps(body)
         headers = {**headers, "Content-Type": "application/json"}
         try:
             async with self._unpooled.request(
-                method, self.url(path), headers=headers, data=data, timeout=_OWN_CALL, allow_redirects=False
+                method, url, headers=headers, data=data, timeout=_OWN_CALL, allow_redirects=False
             ) as response:
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:

@@ -1,4 +1,4 @@
-"""Response ids, for `previous_response_id` and `/v1/responses/{id}`.
+"""Response ids, for `previous_response_id` and `…/responses/{id}`.
 
 A stream shows its id with the first round, but it is the last round that the server has stored whole. So our id is
 the first round's with a suffix, and the store maps it to the last round's. No other id needs the store.
@@ -9,7 +9,7 @@ import re
 from sidecar.jsonio import dumps, loads
 
 SUFFIX = "_sidecar"
-_IN_PATH = re.compile(rf"/v1/responses/([\w-]+{SUFFIX})\b")
+_IN_PATH = re.compile(rf"/responses/([\w=-]+{SUFFIX})\b")
 
 
 def in_path(path: str) -> str | None:
