@@ -15,9 +15,10 @@ from typing import NamedTuple
 from sidecar.retrieval.passages import USUAL_PASSAGE, SplitText, fold
 from sidecar.types import Passage
 
-MAX_TERMS = 48
+MAX_TERMS = 64
 LONG_TEXT = 100  # passages
 STEM_LENGTH = 5  # a cut that joins the forms of a word in most languages
+ALPHABET_RUN = 4  # letters of Thai and its neighbours that say about as much as two Chinese characters
 K1, B = 0.6, 0.5
 NEIGHBOUR_SHARE = 0.3  # of the better neighbour's score: an answer often follows the words that were asked for
 # These are added to a score that is scaled to 0-1. They were tuned with `make eval`.
@@ -96,11 +97,12 @@ class Ranking:
 
 
 def query_terms(query: str) -> list[bytes]:
-    """Word stems, and pairs of characters in scripts that are written without spaces."""
+    """Word stems, and short runs of characters in scripts that are written without spaces."""
     terms = [fold(number).decode() for number in _LONG_NUMBER.findall(query)]
     for run, word in _WORD.findall(unicodedata.normalize("NFC", fold(query).decode())):
         if run:
-            terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
+            size = ALPHABET_RUN if run[0] < "\u3000" else 2
+            terms += [run[start : start + size] for start in range(max(len(run) - size + 1, 1))]
         elif _FILLER.fullmatch(word):
             continue
         elif word.isdigit() or len(word) < STEM_LENGTH - 1:

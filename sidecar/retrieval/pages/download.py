@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import html
 import re
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -20,10 +21,11 @@ from sidecar.retrieval.pages.guard import is_listed, is_public
 from sidecar.types import LookupFailed, Scope
 
 MAX_MEGABYTES = 10  # after decompression
-MAX_HELD_MEGABYTES = 160  # of all pages that are arriving or waiting to be parsed
+MAX_HELD_MEGABYTES = 160  # of pages that are arriving or waiting to be parsed; beyond it, only small ones are read
 MAX_CONNECTIONS = 256
 MAX_HEADER = 2**16  # a Content-Security-Policy is often longer than aiohttp's 8 kB
 MAX_REDIRECTS = 5
+MAX_STUB = 2000  # bytes
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {
@@ -34,6 +36,7 @@ _NOT_PUBLIC = "The page is not at a public address"
 _NOT_TEXT = "The page is not HTML, text or PDF"
 _MEDIA = ("image/", "audio/", "video/", "font/")
 _HTML_OPENING = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|!--|html|head|body|title|meta|div|h1|p)\b")
+_REFRESH = re.compile(rb"""(?i)<meta\s(?=[^<>]*refresh)[^<>]*content=["']?[01] *; *url *= *["']?([^"'<>\s]+)""")
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -103,9 +106,12 @@ class Downloader:
             for _ in range(MAX_REDIRECTS + 1):
                 async with await self._open(url, rules) as response:
                     self._on_reply()
-                    if response.status not in _REDIRECTS or "Location" not in response.headers:
-                        return await self._receive(response, chunks)
-                    url = url.join(URL(response.headers["Location"]))
+                    location = response.headers.get("Location") if response.status in _REDIRECTS else None
+                    if location is None:
+                        document = await self._receive(response, chunks)
+                        if not (location := _refresh(document)):
+                            return document
+                    url = url.join(URL(location))
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if isinstance(error, OSError) and error.errno == errno.EACCES:
                 raise LookupFailed("not_allowed", _NOT_PUBLIC) from None
@@ -155,15 +161,15 @@ class Downloader:
         if response.content_type.startswith(_MEDIA):
             raise LookupFailed("failed", _NOT_TEXT)
         _check_size(response.content_length or 0)
-        size = 0
+        size, earlier = 0, len(chunks)
         async for chunk in response.content.iter_any():
             chunks.append(chunk)
             size += len(chunk)
             self._held += len(chunk)
             _check_size(size)
-            if self._held > MAX_HELD_MEGABYTES * 2**20:
+            if size > 2**20 and self._held > MAX_HELD_MEGABYTES * 2**20:
                 raise LookupFailed("failed", "Too many large pages are being read")
-        body = b"".join(chunks)
+        body = b"".join(chunks[earlier:])
         return Document(_kind(response.content_type, body[:1024]), response.charset or "", body)
 
 
@@ -186,6 +192,12 @@ def _kind(content_type: str, opening: bytes) -> str:
     if _BINARY.search(opening):
         raise LookupFailed("failed", _NOT_TEXT)
     return "text"
+
+
+def _refresh(document: Document) -> str:
+    """Where a page that only sends the browser on leads."""
+    found = document.kind == "html" and len(document.body) < MAX_STUB and _REFRESH.search(document.body)
+    return html.unescape(found[1].decode(errors="replace")) if found else ""
 
 
 def _check_size(size: int) -> None:

@@ -7,8 +7,9 @@ import signal
 import sys
 import threading
 import time
+from html import escape, unescape
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sidecar.retrieval.passages import SplitText, split
 from sidecar.retrieval.text import raised
@@ -17,7 +18,6 @@ MAX_CHARACTERS = 1_000_000
 MAX_TITLE = 300
 MAX_MEMORY = 2**30
 MAX_WALL = 4000  # characters
-MAX_RAISED = 300  # more is a tag that was never closed
 
 # What a site says in place of its page until the visitor consents, logs in or proves to be human.
 _WALL = re.compile(
@@ -25,7 +25,12 @@ _WALL = re.compile(
     r"|are (?:a )?human|not a robot|checking your browser|just a moment|access denied|unusual traffic"
     r"|(?:subscribe|sign in|log in) to (?:continue|read)|einwillig|zustimm|\u00e7erez"
 )
-_FOOTNOTE = re.compile(r"\s*\[[^\]]*\]\s*")
+_INLINE = re.compile(r"(?is)<(su[bp]|del|s)(?:\s[^<>]*)?>(.{0,600}?)</\1>")
+_FOOTNOTE = re.compile(r"\[[^\]]*\]")
+_ANCHOR = re.compile(r"href=[\"']?#")
+_LIST = re.compile(r"<(/)?(?:ul|UL)(?=[\s>])")
+_LINK = re.compile(r"(?is)<a\s.*?(?:</a>|\Z)")
+_TAG = re.compile(r"<[^<>]*>")
 
 
 class Document(NamedTuple):
@@ -71,25 +76,35 @@ def _read_html(document: Document) -> tuple[str, str]:
     from resiliparse.extract.html2text import extract_plain_text
     from resiliparse.parse.html import HTMLTree
 
-    tree = HTMLTree.parse(_read_text(document)[1])
-    _mark_raised_text(tree)
+    # The markup is edited as text, because walking Resiliparse's node lists takes seconds on a long article.
+    tree = HTMLTree.parse(_keep_lists(_INLINE.sub(_mark_inline, _read_text(document)[1])))
     return tree.title or "", extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
 
 
-def _mark_raised_text(tree: Any) -> None:
-    """Plain text would join it to its neighbours, so that 2<sup>31</sup> became 231. Struck-out text is marked too."""
-    for node in reversed(list(tree.document.query_selector_all("sup, sub, del, s"))):  # the innermost first
-        text = node.text.strip()
-        if len(text) > MAX_RAISED:
-            continue
-        if node.tag in ("del", "s"):
-            text = f" ~~{text}~~ " if text else ""
-        elif _FOOTNOTE.fullmatch(text) or node.query_selector("a[href^='#']"):
-            text = ""
-        else:
-            before, after = (other.text if other else "" for other in (node.prev, node.next))
-            text = raised(node.tag, text, before[-1:], after[:1])
-        node.parent.replace_child(tree.create_text_node(text), node)
+def _mark_inline(match: re.Match[str]) -> str:
+    """Plain text would join raised or struck-out text to its neighbours, so that 2<sup>31</sup> became 231."""
+    tag, text = match[1].lower(), _TAG.sub("", match[2]).strip()
+    if tag in ("del", "s"):
+        return f" ~~{text}~~ " if text else ""
+    if _FOOTNOTE.fullmatch(unescape(text)) or _ANCHOR.search(match[2]):
+        return ""
+    before = _TAG.sub("", match.string[max(0, match.start() - 20) : match.start()])[-1:]
+    return escape(raised(tag, unescape(text), before, match.string[match.end() : match.end() + 1]), quote=False)
+
+
+def _keep_lists(html: str) -> str:
+    """Resiliparse takes a <ul> for a menu if it is near the top or has a few links. It keeps an <ol>."""
+    open_lists: list[str] = []
+
+    def rename(tag: re.Match[str]) -> str:
+        if tag[1]:
+            return "</" + (open_lists.pop() if open_lists else "ul")
+        opening = html[tag.start() : tag.start() + 2000].partition("</ul")[0].rpartition(">")[0] + ">"
+        everything, unlinked = (len("".join(_TAG.sub("", part).split())) for part in (opening, _LINK.sub("", opening)))
+        open_lists.append("ol" if 2 * unlinked > everything else "ul")
+        return "<" + open_lists[-1]
+
+    return _LIST.sub(rename, html)
 
 
 def _read_pdf(document: Document) -> tuple[str, str]:

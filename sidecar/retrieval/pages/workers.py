@@ -11,12 +11,17 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
+import structlog
+
 from sidecar.retrieval.pages.extract import Document, Page, extract, prepare_worker
 from sidecar.types import LookupFailed
+
+log = structlog.get_logger()
 
 USUAL_WORKERS = 2
 MAX_WORKERS = 8
 PATIENCE_S = 0.25  # a page that has waited this long for a worker starts one beyond the usual
+MAX_PARSE_S = 3.0
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
 SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
 
@@ -24,6 +29,7 @@ SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
 class Workers:
     def __init__(self) -> None:
         self._idle: asyncio.LifoQueue[Any] = asyncio.LifoQueue()
+        self._pdfs = asyncio.Semaphore(MAX_WORKERS // 2)
         self._executors: set[Any] = set()
         self._count = 0  # includes one that is starting
         self._starting: asyncio.Task[None] | None = None
@@ -35,11 +41,18 @@ class Workers:
             self._grow()
 
     async def extract(self, document: Document) -> Page:
+        """Only a PDF may take long, and PDFs get half of the workers, so that slow files leave some for others."""
+        if document.kind == "pdf":
+            async with self._pdfs:
+                return await self._extract(document, None)
+        return await self._extract(document, MAX_PARSE_S)
+
+    async def _extract(self, document: Document, seconds: float | None) -> Page:
         executor = await self._acquire()
         parsing: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
         try:
             parsing = asyncio.wrap_future(executor.submit(extract, document))
-            return await asyncio.shield(parsing)
+            return await asyncio.wait_for(asyncio.shield(parsing), seconds)
         except Exception as error:
             raise LookupFailed("failed", "The page could not be read") from error
         finally:
@@ -80,7 +93,8 @@ class Workers:
     async def _start(self) -> None:
         try:
             executor = await asyncio.to_thread(_new_executor)
-        except Exception:
+        except Exception as error:
+            log.error("page_parser_not_started", error=repr(error))
             self._count -= 1
             return
         self._executors.add(executor)

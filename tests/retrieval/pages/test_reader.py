@@ -121,6 +121,7 @@ async def test_text_is_read_as_a_browser_would(site):
         ('In 1889<sup><a href="#note">[2]</a></sup> it opened', "In 1889 it opened"),
         ("Now <del>$10</del>$8", "Now ~~$10~~ $8"),
         ("<code>List&lt;User&gt; {**x,**y}</code>", "List<User> {**x,**y}"),
+        ("Fares<ul><li>Adults <a href=/a>5</a><li>Dogs 0</ul><ul><li><a href=/>Home</a></ul>", "Fares Adults 5 Dogs 0"),
         ("<table><tr><td>12<td>34</table>", "12 34"),
     ],
 )
@@ -167,6 +168,13 @@ async def test_a_parser_that_spins_is_killed_and_the_next_page_is_read(site, mon
         assert (await failure(site.read(web_search={"timeout_ms": 100})))[0] == "timeout"
     assert (await site.read()).text == "Hello."
     assert not worker.is_running()
+
+
+async def test_a_page_that_only_sends_the_browser_on_is_followed_within_the_lists(site):
+    site.html["/old"] = '<meta http-equiv="refresh" content="0; URL=http://other.example/">Moved'
+    assert (await site.read("http://site.example/old")).text == "Hello."
+    blocked = Scope(blocked=("other.example",))
+    assert (await failure(site.read("http://site.example/old", scope=blocked)))[0] == "not_allowed"
 
 
 async def test_a_redirect_is_followed_without_cookies_and_the_page_keeps_its_url(site):
@@ -254,3 +262,9 @@ async def test_each_user_has_a_limit_and_every_read_is_on_record(site):
     ]
     assert "ann@" not in events[-1].query
     assert site.metrics.registry.get_sample_value("sidecar_page_reads_total", {"status": "success"}) == 2
+
+
+async def test_an_article_with_thousands_of_footnotes_is_read(site):
+    note = '<sup class="reference"><a href="#cite"><span>&#91;</span>7<span>&#93;</span></a></sup>'
+    site.html["/wiki"] = "".join(f"<p>Pier {n} opened in 1889{note} and still stands.</p>" for n in range(3000))
+    assert "Pier 2500 opened in 1889 and still stands." in (await site.read("http://site.example/wiki", "2500")).text
