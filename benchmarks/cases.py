@@ -7,7 +7,7 @@ from functools import partial
 from benchmarks import measures
 from benchmarks.backend import CALL_TOKENS
 from benchmarks.dialects import DIALECTS
-from benchmarks.measures import GAP_MS, PAGE_MS, SEARCH_MS, staggered  # noqa: F401
+from benchmarks.measures import GAP_MS, PAGE_MS, SEARCH_MS
 from benchmarks.report import Figure, Target
 from benchmarks.servers import DEFAULTS, NO_PAGES, READ_PAGES, SEARCH_FIRST
 

@@ -18,9 +18,9 @@ import uvloop
 from msgspec.structs import replace
 
 from benchmarks.backend import TOOL_FAULTS
-from benchmarks.cases import staggered
 from benchmarks.client import Exchange, WrongAnswer
 from benchmarks.dialects import CLIENT_TOOL, DIALECTS
+from benchmarks.measures import staggered
 from benchmarks.script import Script
 from benchmarks.servers import open_bench, until
 from sidecar.cli.heap import CHECK_EVERY_S
