@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from sidecar.config import Provider, Settings
+from sidecar.config import Provider, Settings, WebSearch
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.client import ProviderClient
@@ -37,7 +37,7 @@ class Searcher:
         self._metrics = metrics
         self._registry = ProviderRegistry(metrics, live)
         # Keyed by the settings' edition, and all that the caller chose.
-        self._cache: Cache[tuple[int, Query], Findings] = Cache(CACHE_BYTES, _size)
+        self._cache: Cache[tuple[int, Query, WebSearch], Findings] = Cache(CACHE_BYTES, _size)
 
     async def __aenter__(self) -> Self:
         self._client = ProviderClient()
@@ -89,7 +89,8 @@ class Searcher:
 
         started = time.perf_counter()
         async with user_limit(self._store, caller, settings):
-            findings, cached = await self._cache.get((edition, query), options.cache_ttl_s, search_pool)
+            key = (edition, query, settings.web_search)  # a request keeps the settings that it began with
+            findings, cached = await self._cache.get(key, options.cache_ttl_s, search_pool)
         if cached:
             self.count(findings.provider, "cached", time.perf_counter() - started)
         return findings
@@ -136,7 +137,7 @@ def _narrow_job(query: Query, settings: Settings, deadline: float) -> Job | None
         return None
 
 
-def _size(key: tuple[int, Query], findings: Findings) -> int:
+def _size(key: tuple[int, Query, WebSearch], findings: Findings) -> int:
     if not findings.results or INCOMPLETE in findings.notes:
         return 0  # finding nothing is often an engine's bad moment
     query = key[1]

@@ -16,6 +16,11 @@ def tool_names(seen):
     return [tool.get("function", tool).get("name") for tool in seen.json.get("tools") or []]
 
 
+def our_tools(client):
+    """On Messages, each is a hosted tool of its own, and the test client declares only the first."""
+    return ["web_search"] if client.name == "messages" else ["web_search", "web_fetch"]
+
+
 def frames(say, client):
     return standin._APIS[client.path](say, {"stream": True}, 1).chunks
 

@@ -8,14 +8,24 @@ import pytest
 
 from sidecar.services import SERVICES
 from tests.protocols.clients import QUESTION, Failed, Messages, Ollama, Responses, user
-from tests.protocols.common import ANSWER, FOUND, WEATHER, engine_down, interrupted, streamed, tool_names, whole
+from tests.protocols.common import (
+    ANSWER,
+    FOUND,
+    WEATHER,
+    engine_down,
+    interrupted,
+    our_tools,
+    streamed,
+    tool_names,
+    whole,
+)
 from tests.standin import CUT, Raw, Say, error, search
 
 
 async def test_an_answer_that_needs_no_search(client, model, engine):
     answer = await client.ask()
     assert (answer.text, answer.tokens, engine.queries) == ("Hello.", (10, 5), [])
-    assert [tool_names(seen) for seen in model.requests] == [["web_search", "web_fetch"]]
+    assert [tool_names(seen) for seen in model.requests] == [our_tools(client)]
     assert client.headers["x-sidecar-boons"] == "web_search"
 
 
@@ -88,7 +98,7 @@ async def test_results_last_past_a_call_of_the_clients_tool(client, model, engin
 async def test_a_model_that_refuses_tools_still_answers(client, model):
     model.will(lambda body: error(400, {"error": "m does not support tools"}) if body.get("tools") else Say(ANSWER))
     assert [(await client.ask()).text for _ in range(2)] == [ANSWER, ANSWER]
-    assert [tool_names(seen) for seen in model.requests] == [["web_search", "web_fetch"], [], []]
+    assert [tool_names(seen) for seen in model.requests] == [our_tools(client), [], []]
 
 
 async def test_a_server_that_refuses_tool_results_gets_them_as_text_on_later_turns_too(client, model):

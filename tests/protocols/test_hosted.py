@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.protocols.clients import HOSTED, QUESTION, Messages, user
-from tests.protocols.common import ANSWER, FOUND, WEATHER, tool_names, whole
+from tests.protocols.common import ANSWER, FOUND, WEATHER, our_tools, tool_names, whole
 from tests.standin import Say, error, search
 
 pytestmark = pytest.mark.parametrize("dialect", HOSTED, ids=lambda dialect: dialect.name)
@@ -81,7 +81,7 @@ async def test_a_searched_turn_can_be_replayed_on_any_replica_with_or_without_th
         later = await replica.ask([user(QUESTION), *answer.items, user("Sure?")], search=has_tool)
         sent = model.requests[-1]
         assert later.text == ANSWER
-        assert tool_names(sent) == ["web_search", "web_fetch"] * has_tool
+        assert tool_names(sent) == our_tools(replica) * has_tool
         assert [mark for mark in OUR_ITEMS if mark in sent.raw] == []
         assert sent.raw.index(b"Let me look.") < sent.raw.index(ANSWER.encode()) < sent.raw.index(b"Sure?")
         assert (FOUND in sent.raw) == isinstance(replica, Messages)
