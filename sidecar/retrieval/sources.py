@@ -28,7 +28,7 @@ _MARKS = r"(?:[\[\u3010]\^?[1-9]\d{0,3}[\]\u3011]){1,20}+"
 _FOOTNOTE = re.compile(rf"(?:(?<=[.,;:!?%\u201d\u3002\uff0c])|(\b\d++)){_MARKS}(?![\[\])}}=])")
 # Standing alone in prose, it may be a reference or a list of one number, so it only changes its brackets.
 _LOOSE_MARK = re.compile(
-    rf"(?:^|(?<=[\w.!?)\"\u201d] )(?<!\breturn )(?<!\byield )|(?<=[^\x00-\x7f])){_MARKS}(?![\])}}]| ?[=*+])"
+    rf"^{_MARKS}|(?:(?<=[\w.!?)\"\u201d] )(?<!\breturn )(?<!\byield )|(?<=[^\x00-\x7f])){_MARKS}(?![\])}}]| ?[=*+])"
 )
 _OTHER_BRACKETS = str.maketrans("[]\u3010\u3011", "\u27e6\u27e7" * 2)
 

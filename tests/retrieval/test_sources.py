@@ -114,12 +114,27 @@ def test_code_keeps_its_brackets(text):
             "It opened in 1889 and still stands. It is tall.",
         ),
         ("[2] Another source", "⟦2⟧ Another source"),
+        ("[2] = Another source", "⟦2⟧ = Another source"),
         ("as Smith [2] shows", "as Smith ⟦2⟧ shows"),
         ("潮汐[2]很高。[3]", "潮汐⟦2⟧很高。"),
     ],
 )
 def test_a_footnote_cannot_pose_as_a_source(text, shown):
     assert quoted(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("The ferry to the island leaves at six, and the last one returns at 21:45.", 22),
+        ("Die Fähre zur Insel legt um sechs Uhr ab und kehrt abends zurück.", 28),
+        ("去岛上的渡轮每天早上六点出发。", 26),
+        ("เรือไปเกาะออกเวลาหกโมงเช้าทุกวัน", 60),
+        ("द्वीप के लिए नौका रोज़ छह बजे निकलती है।", 49),
+    ],
+)
+def test_the_estimate_is_a_little_above_smollm2s_count(text, tokens):
+    assert tokens <= estimate_tokens(text) <= 1.8 * tokens
 
 
 def test_no_field_can_end_the_list_or_add_an_entry():
