@@ -7,6 +7,7 @@ costs no other page. They are loky's because multiprocessing would run the progr
 
 import asyncio
 import os
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -20,7 +21,7 @@ log = structlog.get_logger()
 
 USUAL_WORKERS = 2
 MAX_WORKERS = 8
-PATIENCE_S = 0.25  # a page that has waited this long for a worker starts one beyond the usual
+PATIENCE_S = 0.25  # if all are stuck this long, another starts; a mere queue starts none, as the CPU is then busy
 MAX_PARSE_S = 3.0
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
 SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
@@ -31,6 +32,7 @@ class Workers:
         self._idle: asyncio.LifoQueue[Any] = asyncio.LifoQueue()
         self._pdfs = asyncio.Semaphore(MAX_WORKERS // 2)
         self._executors: set[Any] = set()
+        self._last_freed = 0.0
         self._count = 0  # includes one that is starting
         self._starting: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -73,7 +75,12 @@ class Workers:
                     return await self._idle.get()
             if not self._count:
                 raise LookupFailed("failed", "The page could not be read: no parser can be started")
-            self._grow()
+            if time.monotonic() - self._last_freed > PATIENCE_S:
+                self._grow()
+
+    def _free(self, executor: Any) -> None:
+        self._last_freed = time.monotonic()
+        self._idle.put_nowait(executor)
 
     async def _release(self, executor: Any, parsing: asyncio.Future[Page]) -> None:
         from loky import BrokenProcessPool
@@ -83,7 +90,7 @@ class Workers:
         if parsing.cancel() or isinstance(parsing.exception(), BrokenProcessPool):
             await self._kill(executor)
         else:
-            self._idle.put_nowait(executor)
+            self._free(executor)
 
     def _grow(self) -> None:
         if self._count < MAX_WORKERS and (not self._starting or self._starting.done()):
@@ -98,7 +105,7 @@ class Workers:
             self._count -= 1
             return
         self._executors.add(executor)
-        self._idle.put_nowait(executor)
+        self._free(executor)
         self._retire_later()
 
     def _retire_later(self) -> None:
