@@ -1,6 +1,8 @@
 """Chooses the passages that fit a budget, and guesses what a text costs in tokens."""
 
+import re
 from collections.abc import Iterable, Sequence
+from math import ceil
 from string import ascii_letters
 
 from sidecar.retrieval.passages import sentences
@@ -13,6 +15,8 @@ MIN_PASSAGE = 40  # less room than this is left empty
 MIN_REPEAT = 30  # a shorter sentence, such as a price, may mean something else where it stands again
 
 _LETTERS = f"{ascii_letters} ".encode()
+# These cost a token more: Armenian, Hebrew, most Indian scripts, Lao to Vietnamese's accents, and Korean.
+_RARE = re.compile("[\u0530-\u05ff\u0980-\u0dff\u0e80-\u1fff\uac00-\ud7af]+")
 _ENGLISH = (b" the ", b" of ", b" and ", b" to ")
 
 
@@ -23,9 +27,11 @@ def estimate_tokens(text: str) -> int:
     letters = len(plain) - signs
     # A letter costs half as much in English, which is known by its commonest words.
     words = max(0.22 * letters, 0.45 * letters - 12 * sum(map(plain.count, _ENGLISH)))
-    other = len(text) - len(plain)
-    other_bytes = len(text.encode(errors="replace")) - len(plain) if other else 0
-    return round(signs + words + 0.9 * other_bytes - 0.65 * other + 0.5)
+    if len(plain) == len(text):
+        return ceil(signs + words)
+    encoded = text.encode(errors="replace")
+    rare = sum(map(len, _RARE.findall(text)))
+    return ceil(signs + words + 0.9 * (len(encoded) - len(plain)) - 0.65 * (len(text) - len(plain)) + rare)
 
 
 class Seen:

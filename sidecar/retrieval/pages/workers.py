@@ -25,6 +25,12 @@ PATIENCE_S = 0.25  # if all are stuck this long, another starts; a mere queue st
 MAX_PARSE_S = 3.0
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
 SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
+_ENVIRONMENT = {
+    "PYTHONSAFEPATH": "1",  # keeps the working folder off the import path
+    # Or glibc would hand each page's memory back to the kernel, which costs a third as much as parsing it.
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
 
 
 class Workers:
@@ -132,9 +138,9 @@ class Workers:
 
 
 def _new_executor() -> Any:
-    """One process, ready to parse. PYTHONSAFEPATH keeps the working folder off its import path."""
+    """One process, ready to parse."""
     from loky import ProcessPoolExecutor
 
-    executor = ProcessPoolExecutor(1, initializer=prepare_worker, initargs=(os.getpid(),), env={"PYTHONSAFEPATH": "1"})
+    executor = ProcessPoolExecutor(1, initializer=prepare_worker, initargs=(os.getpid(),), env=_ENVIRONMENT)
     executor.submit(int).result()
     return executor
