@@ -41,6 +41,11 @@ class Metrics:
             "overhead", "A request's time spent on neither the model nor a search.", [], OVERHEADS
         )
         self.fallbacks = self._counter("fallbacks", "Steps down the fallback ladder.", ["reason"])
+        self.strategies = self._counter(
+            "strategies",
+            "Requests with search, by how the model got to search and why.",
+            ["model", "strategy", "reason"],
+        )
         self.tokens = self._counter(
             "tokens", "Tokens, where the upstream reports usage.", ["model", "kind", "searched"]
         )
@@ -99,6 +104,8 @@ class Metrics:
             series(self.round_duration, model).observe(duration)
         if outcome.overhead is not None:
             self.overhead.observe(outcome.overhead)
+        if outcome.strategy:
+            series(self.strategies, model, *outcome.strategy).inc()
         for reason in outcome.fallbacks:
             series(self.fallbacks, reason).inc()
         for kind, count in (("prompt", outcome.prompt_tokens), ("completion", outcome.completion_tokens)):

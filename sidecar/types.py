@@ -12,6 +12,11 @@ Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "no
 PageStatus = Literal["read", "given", "late", "refused", "unreachable", "wall", "failed"]
 # Why a request got less than the whole tool loop.
 Fallback = Literal["no_note", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
+StrategyName = Literal["tools", "prompted", "first"]
+StrategyReason = Literal[
+    "default", "setting", "metadata", "refused", "usage", "always", "forced", "asked", "constrained"
+]
+ServerKind = Literal["vllm", "sglang", "llama.cpp", "ollama", "other"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +109,10 @@ class LookupFailed(Exception):
         super().__init__(message)
         self.trouble: Trouble = trouble
 
+    def bare(self) -> "LookupFailed":
+        """A copy to keep. A traceback would hold on to the whole request."""
+        return LookupFailed(self.trouble, str(self))
+
 
 class Outcome(NamedTuple):
     """How one request ended. Its metrics and its log line both come from here. Times are in seconds."""
@@ -123,3 +132,4 @@ class Outcome(NamedTuple):
     completion_tokens: int = 0
     cited: int = 0
     invented: int = 0
+    strategy: tuple[StrategyName, StrategyReason] | None = None

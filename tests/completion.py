@@ -153,7 +153,7 @@ def _add_delta(completion, delta):
 def _add_reasoning(completion, delta):
     reasoning = delta.get("reasoning_content") or delta.get("reasoning") or ""
     if reasoning.lstrip("\n").startswith(MARKER_SIGNS):
-        assert delta["reasoning_content"].endswith("\n"), "a marker is not a whole line"
+        assert reasoning.endswith("\n"), "a marker is not a whole line"
         completion.markers += reasoning.strip("\n").split("\n")
     else:
         completion.reasoning += reasoning

@@ -196,6 +196,7 @@ class Model:
     def __init__(self):
         self.script = [Say("Hello.")]
         self.requests = []
+        self.key = ""  # the one that it takes, if it checks keys
         self.routes = {"/v1/models": self._models}
         self.cancelled = asyncio.Event()
         self.app = web.Application(client_max_size=2**30, handler_args={"handler_cancellation": True})
@@ -214,6 +215,10 @@ class Model:
         if not render:
             raise web.HTTPNotFound
         seen = Seen(request.raw_path, request.headers.copy(), await request.read())
+        if self.key and self.key not in seen.headers.get("Authorization", seen.headers.get("x-api-key", "")):
+            return web.json_response({"error": "Wrong key"}, status=401)
+        if seen.raw == b"{}":  # the sidecar's check of a key
+            return web.json_response({"error": "model is required"}, status=400)
         self.requests.append(seen)
         reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         reply = reply(seen.json) if callable(reply) else reply

@@ -14,8 +14,11 @@ TOOL_DESCRIPTION = "Search the web for recent events or facts you do not know."
 SYSTEM_NOTE = "If a web_search tool is available, use it for current facts and cite by number."
 # The prompts that front ends send for titles, tags and the like. Each is matched from the prompt's start.
 BACKGROUND_JOBS = (
-    r"### Task:.*</chat_history>\s*$",  # Open WebUI
-    r"You are a title generator",  # opencode
+    # Open WebUI. Its prompt for an upload opens with "### Task:" too, and is no job.
+    r"### Task:\s+(?!Respond to the user query).*</chat_history>\s*$",
+    r"### Task:\s+(You are an autocompletion system|Summarize the conversation history that will be compacted)",
+    r"Your task is to reflect the speaker's likely facial expression",
+    r"You are a (title generator|context summarization agent)",  # opencode
 )
 
 

@@ -2,17 +2,20 @@
 
 from msgspec import Struct
 
-from sidecar.protocols.decoder import Live
-from sidecar.protocols.request import RoundPlan
+from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.results import StopReason
 from sidecar.protocols.turns import Lookup
+
+
+class CheckKey(Struct, frozen=True):
+    """Find out, without a generation, whether the model server takes the caller's key."""
 
 
 class CallModel(Struct, frozen=True):
     plan: RoundPlan
     tools: tuple[str, ...] = ()  # those whose calls are ours to catch, also where the model writes them as text
-    live: Live = "text"
     discard_last: bool = False  # the round before this one failed
+    hidden: ClientRequest | None = None  # ask this in place of the client's request, and show the client none of it
 
 
 class Retrieve(Struct, frozen=True):
@@ -29,4 +32,4 @@ class Fail(Struct, frozen=True):
     message: str
 
 
-Command = CallModel | Retrieve | Finish | Fail
+Command = CheckKey | CallModel | Retrieve | Finish | Fail

@@ -1,78 +1,207 @@
-"""Results kept between requests.
+"""Results kept between requests, in memory only.
 
-When the model searches and then calls a tool of the client's, the client's next request lacks the results. They
-wait here, in memory only, under a digest of the caller, the whole conversation before that answer, and the call.
+A client's next request holds the answer, but not the searches behind it. They wait here under a digest of the caller,
+the whole conversation before that answer, and the answer itself, so they return only to the very same history. Where
+the history differs, the same credentials get back only the pages that its links name, with no query or reasoning.
 """
 
+import dataclasses
 import hashlib
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from cachetools import TTLCache
 from msgspec.structs import replace
 
 from sidecar.jsonio import Json, as_dict, as_str, dumps
-from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.turns import Turn
+from sidecar.protocols.events import ToolCall
+from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, text_of
+from sidecar.protocols.tool_calls import new_id
+from sidecar.protocols.tools import SEARCH
+from sidecar.protocols.turns import ON_SERVER, Lookup, Turn, lookups_in
+from sidecar.retrieval.links import highest_number, links_in, upload_numbers
+from sidecar.retrieval.sources import Evidence, Source
+from sidecar.urls import url_key
 
 EXPIRY_S = 3600
 MAX_CHARS = 16_000_000
-MAX_ANSWER_ITEMS = 64  # the reasoning and text that may come before a call, in one answer
+MAX_ANSWER_ITEMS = 64  # the reasoning, text and calls of one answer
+_HINT_CHARS = 24
 
-# Beside the history, these shape the prompt or name the end user.
+# Beside the history, these shape the prompt.
 _CONTEXT = ("model", "system", "instructions", "prompt", "documents", "chat_template_kwargs", "previous_response_id")
-_CONTEXT_AND_USER = (*_CONTEXT, "user", "safety_identifier")
+_END_USER = ("user", "safety_identifier")
+
+
+class CallerScope(NamedTuple):
+    """All that tells one caller from another, whatever the settings make of it."""
+
+    credentials: tuple[str, ...] = ()
+    conversation: str = ""
 
 
 class ConversationCache:
     def __init__(self) -> None:
         self._turns: TTLCache[bytes, Sequence[Turn]] = TTLCache(MAX_CHARS, EXPIRY_S, getsizeof=_size)
-        self._calls: TTLCache[str, bool] = TTLCache(MAX_CHARS // 1000, EXPIRY_S)  # spares most requests the digest
+        self._pages: TTLCache[bytes, Source] = TTLCache(MAX_CHARS, EXPIRY_S, getsizeof=_page_size)
+        # The ends of the kept answers. They spare other requests the digest, which reads their whole history.
+        self._hints: dict[str, None] = {}
 
-    def keep(self, scope: Sequence[str], request: ClientRequest, answer: Sequence[Json], turns: Sequence[Turn]) -> None:
+    def keep(self, scope: CallerScope, request: ClientRequest, answer: Sequence[Json], turns: Sequence[Turn]) -> None:
         """`answer` is what the client will add to its history."""
-        if call := next((key for item in answer for key in request.api.call_keys(item) if key), None):
-            self._calls[call[:200]] = True
+        calls = (key for item in answer for key in request.api.call_keys(item) if key)
+        if mark := next(calls, None) or next(filter(None, map(_answer_text, reversed(answer))), None):
+            self._hints.pop(mark[-_HINT_CHARS:], None)
+            self._hints[mark[-_HINT_CHARS:]] = None
+            if len(self._hints) > MAX_CHARS // 1000:
+                del self._hints[next(iter(self._hints))]
             *_, whole = _prefix_digests(scope, request)
-            self._turns[_key(whole, call)] = [request.api.to_keep(turn, request) for turn in turns]
+            self._turns[_key(whole, mark)] = [request.api.to_keep(turn, request) for turn in turns]
 
-    def restore(self, scope: Sequence[str], request: ClientRequest) -> Sequence[Turn]:
-        if request.replayed or not request.client_tools:
-            return request.replayed
-        calls = [
-            [key for key in request.api.call_keys(as_dict(item)) if key[:200] in self._calls]
-            for item in request.history
-        ]
-        if not any(calls):
+    def keep_pages(self, scope: CallerScope, request: ClientRequest, cited: Iterable[Source]) -> None:
+        for source in cited:
+            self._pages[_page_key(scope, request, source.number, source.url)] = source
+
+    def keep_response(self, scope: CallerScope, response_id: str, turns: Sequence[Turn]) -> None:
+        """For `previous_response_id`. The server holds these turns, but the answer may still cite their sources."""
+        self._turns[_digest(scope.credentials, response_id)] = [Turn(ON_SERVER, None, turn.lookups) for turn in turns]
+
+    def of_response(self, scope: CallerScope, request: ClientRequest) -> Sequence[Turn]:
+        previous = as_str(request.sent.get("previous_response_id"))
+        return self._turns.get(_digest(scope.credentials, previous), ()) if previous else ()
+
+    def restore(self, scope: CallerScope, request: ClientRequest) -> Sequence[Turn]:
+        """The turns of the conversation's earlier requests, oldest first. What the client replays comes before ours."""
+        if not (self._hints or self._pages or request.replayed or "previous_response_id" in request.sent):
             return ()
-        restored: list[Turn] = []
-        starts: deque[bytes] = deque(maxlen=MAX_ANSWER_ITEMS)  # where the answer in hand may have begun
-        for place, (item, digest) in enumerate(zip(request.history, _prefix_digests(scope, request), strict=False)):
-            starts.append(digest)
-            keys = (_key(start, call) for call in calls[place] for start in reversed(starts))
-            turns = next(filter(None, map(self._turns.get, keys)), ())
-            restored += (replace(turn, place=place) for turn in turns)
-            if turns or not _is_from_model(as_dict(item)):
-                starts.clear()
-        return restored
+        turns: list[Turn] = []
+        covered: set[int] = set()
+        replayed: dict[int, list[Turn]] = {}
+        for turn in request.replayed:
+            replayed.setdefault(turn.place, []).append(turn)
+        for answer, kept in self._answers(scope, request):
+            sent = [turn for place in (*answer, answer.stop) for turn in replayed.pop(place, ())]
+            turns += _filled(sent, kept) or [replace(turn, place=answer.start) for turn in kept]
+            covered.update(answer)
+        turns += (turn for others in replayed.values() for turn in others if turn.has_results)
+        turns += self._linked_pages(scope, request, covered, turns)
+        turns = [*self.of_response(scope, request), *sorted(turns, key=lambda turn: turn.place)]
+        return _apart_from_uploads(request, turns) if turns else ()
+
+    def _answers(self, scope: CallerScope, request: ClientRequest) -> Iterator[tuple[range, Sequence[Turn]]]:
+        """The places of each answer in the history whose turns are kept. On Responses, one answer is several items."""
+        digests: list[bytes] = []
+        start = 0
+        for place, item in enumerate(map(as_dict, request.history)):
+            if not _is_from_model(item):
+                start = place + 1
+                continue
+            for mark in (*request.api.call_keys(item), _answer_text(item)):
+                if not mark or mark[-_HINT_CHARS:] not in self._hints:
+                    continue
+                digests = digests or list(_prefix_digests(scope, request))
+                starts = range(place, max(start, place - MAX_ANSWER_ITEMS) - 1, -1)
+                if found := next(
+                    ((at, kept) for at in starts if (kept := self._turns.get(_key(digests[at], mark)))), None
+                ):
+                    yield range(found[0], place + 1), found[1]
+                    start = place + 1
+                    break
+
+    def _linked_pages(
+        self, scope: CallerScope, request: ClientRequest, covered: set[int], turns: list[Turn]
+    ) -> list[Turn]:
+        pages: list[Turn] = []
+        known: set[int] | None = None
+        for place, text in request.texts("assistant") if self._pages else ():
+            if place in covered or "](http" not in text:
+                continue
+            if known is None:
+                known = {source.number for source in _sources(turns)}
+            keys = {number: _page_key(scope, request, number, url) for number, url in links_in(text)}
+            found = [page for number in sorted(keys.keys() - known) if (page := self._pages.get(keys[number]))]
+            if found:
+                known.update(page.number for page in found)
+                call = ToolCall(SEARCH, {}, new_id())
+                pages.append(
+                    Turn(place, None, (Lookup(call.id, call, None, Evidence("", tuple(found)), by_model=False),))
+                )
+        return pages
 
 
-def _size(turns: Sequence[Turn]) -> int:
-    results = sum(len(lookup.text()) for turn in turns for lookup in turn.lookups)
-    return min(1000 + results + sum(len(dumps(turn.message)) for turn in turns), MAX_CHARS)
+def _filled(sent: Sequence[Turn], kept: Sequence[Turn]) -> list[Turn]:
+    """The replayed turns, each lookup with our own copy where the client's has no results or the same ones."""
+    ours = {lookup.id: lookup for lookup in lookups_in(kept)}
+
+    def best(lookup: Lookup) -> Lookup:
+        own = ours.get(lookup.id)
+        return own if own and not lookup.error and _texts(lookup) in ([], _texts(own)) else lookup
+
+    turns = (replace(turn, lookups=tuple(map(best, turn.lookups))) for turn in sent)
+    return [turn for turn in turns if turn.has_results]
 
 
-def _prefix_digests(scope: Sequence[str], request: ClientRequest) -> Iterator[bytes]:
-    """The digest of all that comes before each item of the history, and last that of the whole."""
-    conversation = hashlib.sha256()
-    for item in ([request.api.name, *scope, *map(request.body.get, _CONTEXT_AND_USER)], *request.history):
-        conversation.update(request.blobs.restore(dumps(item)) if request.blobs else dumps(item))
-        yield conversation.digest()
+def _apart_from_uploads(request: ClientRequest, turns: list[Turn]) -> list[Turn]:
+    """A file uploaded in a later turn may have been given the number of one of our sources, which then moves."""
+    texts = [text for _, text in request.texts("user", *SYSTEM_ROLES) if "<source" in text]
+    taken = upload_numbers(texts)
+    if not taken:
+        return turns
+    numbers = {source.number for source in _sources(turns)}
+    highest = max(highest_number(texts), *numbers, 0)
+    moved = {old: highest + step for step, old in enumerate(sorted(taken & numbers), 1)}
+
+    def renumbered(lookup: Lookup) -> Lookup:
+        if not lookup.evidence or all(source.number not in moved for source in lookup.evidence.sources):
+            return lookup
+        sources = (dataclasses.replace(s, number=moved.get(s.number, s.number)) for s in lookup.evidence.sources)
+        return replace(lookup, evidence=dataclasses.replace(lookup.evidence, sources=tuple(sources), ranked=()))
+
+    return [replace(turn, lookups=tuple(map(renumbered, turn.lookups))) for turn in turns]
 
 
-def _key(prefix: bytes, call_key: str) -> bytes:
-    return hashlib.sha256(prefix + dumps(call_key)).digest()
+def _sources(turns: Iterable[Turn]) -> Iterator[Source]:
+    return (source for lookup in lookups_in(turns) if lookup.evidence for source in lookup.evidence.sources)
+
+
+def _texts(lookup: Lookup) -> list[tuple[str, str]]:
+    return [(source.url, source.snippet) for source in lookup.evidence.sources] if lookup.evidence else []
+
+
+def _answer_text(item: Json) -> str:
+    """Clients trim an answer, and take the thinking out of it."""
+    return text_of(item).rpartition("</think>")[2].strip() if item.get("role") == "assistant" else ""
 
 
 def _is_from_model(item: Json) -> bool:
     return item.get("role") == "assistant" or as_str(item.get("type")).endswith(("reasoning", "_call"))
+
+
+def _prefix_digests(scope: CallerScope, request: ClientRequest) -> Iterator[bytes]:
+    """The digest of all that comes before each item of the history, and last that of the whole."""
+    conversation = hashlib.sha256()
+    for item in ([request.api.name, scope, *map(request.body.get, (*_CONTEXT, *_END_USER))], *request.history):
+        conversation.update(request.blobs.restore(dumps(item)) if request.blobs else dumps(item))
+        yield conversation.digest()
+
+
+def _key(prefix: bytes, mark: str) -> bytes:
+    return hashlib.sha256(prefix + mark.encode(errors="surrogatepass")).digest()
+
+
+def _page_key(scope: CallerScope, request: ClientRequest, number: int, url: str) -> bytes:
+    return _digest(scope.credentials, *map(request.body.get, _END_USER), number, url_key(url))
+
+
+def _digest(*values: object) -> bytes:
+    return hashlib.sha256(dumps(values)).digest()
+
+
+def _size(turns: Sequence[Turn]) -> int:
+    """A lookup's text is held about three times: as passages, as snippets, and laid out."""
+    results = 3 * sum(len(lookup.text) for lookup in lookups_in(turns))
+    return min(1000 + results + sum(len(dumps(turn.message)) for turn in turns), MAX_CHARS)
+
+
+def _page_size(page: Source) -> int:
+    return min(500 + len(page.snippet) + len(page.url) + len(page.title), MAX_CHARS)

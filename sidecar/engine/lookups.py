@@ -1,71 +1,161 @@
-"""Which tools one request's model has, and which of its calls may run."""
+"""Which tools one request's model has, which of its calls may run, and what comes of them."""
 
-from dataclasses import replace
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 
-from sidecar.config import WebSearch
-from sidecar.protocols.arguments import read_page_query, read_queries
+from msgspec.structs import replace
+
+from sidecar.config import Grant, WebSearch
+from sidecar.jsonio import as_dict, strings_in
+from sidecar.protocols.arguments import named_domains, read_page_query, read_queries
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.tool_calls import new_id
 from sidecar.protocols.tools import FETCH, FETCH_TOOL, SEARCH, Tool, search_tool
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.citations import find_urls
+from sidecar.protocols.turns import Lookup, Turn, lookups_in
+from sidecar.retrieval.given_urls import given_url
+from sidecar.retrieval.links import highest_number
 from sidecar.retrieval.sources import Sources
-from sidecar.types import LookupFailed, PageQuery, Query
+from sidecar.types import Findings, LookupFailed, PageQuery, Query
 
 MAX_PAGES = 3
+MAX_LOOKUPS_A_TURN = 32
+_DROPPED_SITES = "The conversation names no such site, so the whole web was searched."
+
+Outcomes = Mapping[Query | PageQuery, Findings | LookupFailed]
 
 
 class LookupPolicy:
-    def __init__(self, request: ClientRequest, settings: WebSearch, sources: Sources) -> None:
+    def __init__(self, request: ClientRequest, settings: WebSearch, grant: Grant, earlier: Sequence[Turn]) -> None:
+        self.turns: list[Turn] = []
+        self.sources = Sources()
         self.admitted: dict[Query | PageQuery, str] = {}  # each with its tool's name
-        self.found: set[str] = set()
+        self.evidence_chars = grant.evidence_chars or settings.evidence_chars
         self._request = request
         self._settings = settings
-        self._sources = sources
+        self._earlier = earlier
+        self._by_call: list[list[Lookup]] = []  # of the round in hand
         options = request.options
         self.tools: tuple[Tool, ...] = (search_tool(settings.tool_description),) if SEARCH in options.tools else ()
         fetches = FETCH in options.tools and (settings.read_pages or FETCH in options.declared)
         if fetches and FETCH not in request.client_tools:
             self.tools += (FETCH_TOOL,)
+        self.names = tuple(tool.name for tool in self.tools)
+        for lookup in lookups_in(earlier):
+            if lookup.evidence:
+                self.sources.restore(lookup.evidence)
 
-    def admit(self, call: ToolCall) -> Lookup:
-        query = None
+    @property
+    def pending(self) -> tuple[Lookup, ...]:
+        return tuple(lookup for lookups in self._by_call for lookup in lookups)
+
+    @property
+    def fetches(self) -> bool:
+        return FETCH in self.names and self._settings.read_pages
+
+    def admit(self, call: ToolCall, by_model: bool = True) -> list[Lookup]:
+        """One lookup for each query in the call. One that may not run has its `error`."""
+        if len(self.pending) >= MAX_LOOKUPS_A_TURN:
+            return []
         try:
-            query = self._read(call)
-            if query not in self.admitted:  # a repeated query gets the first one's results
-                self._check_limits(call.name)
-                self.admitted[query] = call.name
+            lookups = [self._within_limits(lookup) for lookup in self._read(call)]
         except LookupFailed as error:
-            return Lookup(new_id(), call, query, error=error.with_traceback(None))
-        return Lookup(new_id(), call, query)
+            lookups = [Lookup(new_id(), call, error=error.bare())]
+        self._by_call.append([replace(lookup, by_model=by_model) for lookup in lookups])
+        return self._by_call[-1]
 
-    def _read(self, call: ToolCall) -> Query | PageQuery:
-        if all(tool.name != call.name for tool in self.tools):
+    def show_only(self, earlier: Sequence[Turn]) -> None:
+        if not self.turns:
+            self.sources.shown_only(lookup.evidence for lookup in lookups_in(earlier) if lookup.evidence)
+
+    def drop_pending(self) -> None:
+        self._by_call = []
+
+    def complete(self, outcomes: Outcomes, calls: Sequence[ToolCall] = (), message: object = None) -> None:
+        """Makes a turn of the pending lookups. `calls` are their calls as they ended, with the server's ids."""
+        request, lookups = self._request, []
+        if not self.turns:
+            self.sources.start_above(highest_number(self._conversation()))
+        used = {"", *(key for item in request.history for key in request.api.call_keys(as_dict(item)))}
+        used.update(lookup.call.id for lookup in lookups_in([*self._earlier, *self.turns]))
+        for number, group in enumerate(self._by_call):
+            for lookup in group:
+                ended = calls[number] if number < len(calls) else lookup.call
+                call = replace(lookup.call, id=new_id() if ended.id in used else ended.id, extra=ended.extra)
+                used.add(call.id)
+                lookups.append(self._with_outcome(replace(lookup, call=call), outcomes))
+        self.turns.append(Turn(len(request.history), message, tuple(lookups)))
+        self._by_call = []
+
+    def is_quoted(self, markup: str) -> bool:
+        """Whether a text stands in a message of the user, a tool or a page."""
+        found = (lookup.text for lookup in lookups_in([*self._earlier, *self.turns]) if lookup.evidence)
+        return any(markup in text for texts in (self._conversation("assistant", "system"), found) for text in texts)
+
+    def _with_outcome(self, lookup: Lookup, outcomes: Outcomes) -> Lookup:
+        outcome = outcomes[lookup.query] if lookup.query and not lookup.error else lookup.error
+        if not isinstance(outcome, Findings):
+            return replace(lookup, error=outcome)
+        if lookup.note:
+            outcome = dataclasses.replace(outcome, notes=(lookup.note, *outcome.notes))
+        return replace(lookup, evidence=self.sources.add(outcome, self.evidence_chars))
+
+    def _read(self, call: ToolCall) -> list[Lookup]:
+        if call.name not in self.names:
             raise LookupFailed("bad_call", "There is no tool of that name")
-        options = self._request.options
-        scope = options.tools[call.name].scope
+        scope = self._request.options.tools[call.name].scope
         if call.name == SEARCH:
-            query = read_queries(call.arguments, scope)[0]
-            return replace(query, max_results=options.max_results, read_pages=options.read_pages)
+            queries = read_queries(call.arguments, scope)
+            if len(queries) == 1:
+                return [self._search(call, queries[0])]
+            return [self._search(replace(call, arguments={"query": query.text}), query) for query in queries]
         if not self._settings.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
         page = read_page_query(call.arguments, scope)
-        return replace(page, url=self._given(page.url))
+        return [Lookup(new_id(), call, dataclasses.replace(page, url=self._given(page.url)))]
 
-    def _check_limits(self, tool: str) -> None:
-        options, used = self._request.options, list(self.admitted.values())
+    def _search(self, call: ToolCall, query: Query) -> Lookup:
+        options, domains = self._request.options, query.domains
+        if domains:
+            known = (*query.scope.allowed, *self._settings.allowed_domains, *(source.url for source in self.sources))
+            domains = named_domains(domains, (*self._conversation(), *known))
+        note = _DROPPED_SITES if query.domains and not domains else ""
+        query = dataclasses.replace(
+            query,
+            domains=domains,
+            country=options.country,
+            read_pages=options.read_pages,
+            max_results=options.max_results,
+        )
+        return Lookup(new_id(), call, query, note=note)
+
+    def _within_limits(self, lookup: Lookup) -> Lookup:
+        options, tool, used = self._request.options, lookup.call.name, list(self.admitted.values())
+        if lookup.query is None or lookup.query in self.admitted:  # a repeated query gets the first one's results
+            return lookup
         most = self._settings.max_searches_per_request if tool == SEARCH else MAX_PAGES
         if (wanted := options.tools[tool].max_uses) is not None:
             most = min(most, wanted)
         if used.count(tool) >= most or (options.max_lookups is not None and len(used) >= options.max_lookups):
             kind = "searches" if tool == SEARCH else "pages"
-            raise LookupFailed("limit", f"The limit of {kind} for this request was reached")
+            return replace(lookup, error=LookupFailed("limit", f"The limit of {kind} for this request was reached"))
+        self.admitted[lookup.query] = tool
+        return lookup
 
     def _given(self, url: str) -> str:
         """The URL as a result or the user spelt it. What the model adds to one is data that it could send out."""
-        if (source := self._sources.find(url)) and source.url in self.found:
-            return source.url
-        if any(link.url == url for _, text in self._request.texts("user") if url in text for link in find_urls(text)):
-            return url
+        allowed = self._request.options.url_sources
+        if source := self.sources.find(url):
+            for lookup in lookups_in([*self._earlier, *self.turns]):
+                listed = lookup.evidence.sources if lookup.evidence and lookup.call.name in allowed.our_tools else ()
+                if any(other.url == source.url for other in listed):
+                    return source.url
+        typed = (text for _, text in self._request.texts("user")) if allowed.user else ()
+        if spelling := given_url(url, (*typed, *allowed.texts)):
+            return spelling
         raise LookupFailed("not_given", "Only a URL from the search results or from the user can be opened")
+
+    def _conversation(self, *except_roles: str) -> Iterator[str]:
+        body = self._request.body
+        items = [item for item in self._request.history if as_dict(item).get("role") not in except_roles]
+        return strings_in(items if "system" in except_roles else [items, body.get("system"), body.get("instructions")])

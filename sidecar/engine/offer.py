@@ -1,26 +1,57 @@
 """Which requests get search."""
 
+import re
 from collections.abc import Mapping
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.protocols.request import ClientRequest
+from sidecar.jsonio import as_dict
+from sidecar.protocols.request import ClientRequest, text_of
 from sidecar.protocols.tools import SEARCH
 
 MAX_MODEL_CHARS = 1000
+MAX_JOB_MESSAGES = 4
+JOB_ENDS = 300  # the characters at each end of a prompt that a pattern sees. Between them may be an upload
 
 
-def is_offered(request: ClientRequest, headers: Mapping[str, str], settings: Settings) -> bool:
+def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Settings) -> ClientRequest | None:
+    """The request, with what its headers say of search. None where it gets none."""
     options, web_search = request.options, settings.web_search
     boons = {boon.strip() for boon in headers.get(web_search.header, "").lower().split(",")}
     if len(request.model) > MAX_MODEL_CHARS:  # what is known of a model is kept under its name
-        return False
+        return None
     if options.search == "never" or "off" in boons or headers.get("x-sidecar-task") or not settings.can_search:
-        return False
+        return None
     # A client that brings a search of its own keeps it, unless it also declares the hosted tool.
     own_search = (SEARCH,) if options.declared else (SEARCH, *web_search.client_search_tools)
-    if not request.client_tools.isdisjoint(own_search):
-        return False
+    if not request.client_tools.isdisjoint(own_search) or _is_background_job(request, web_search.background_jobs):
+        return None
+    if SEARCH in boons and options.search != "forced":
+        request = replace(request, options=replace(options, search="asked"))
     grant = settings.grant(request.model).web_search
-    if options.search != "allowed" or SEARCH in boons:
-        return bool(grant)
-    return grant is True and not options.only_if_asked
+    if request.options.search == "allowed" and (grant == "on_request" or options.only_if_asked):
+        return None
+    return request if grant else None
+
+
+def _is_background_job(request: ClientRequest, patterns: tuple[str, ...]) -> bool:
+    """A job is a new conversation, whose system prompt or first message is the front end's own text."""
+    if len(request.history) > MAX_JOB_MESSAGES:
+        return False
+    prompts = [{"content": request.body.get("system") or request.body.get("instructions")}]
+    for item in map(as_dict, request.history):
+        if item.get("role") == "assistant":
+            return False
+        prompts.append(item)
+    for text in filter(None, map(text_of, prompts)):
+        ends = (text if len(text) <= 2 * JOB_ENDS else f"{text[:JOB_ENDS]}\n{text[-JOB_ENDS:]}").lstrip()
+        if any(pattern.match(ends) for pattern in _compiled(patterns)):
+            return True
+    return False
+
+
+@lru_cache(maxsize=4)
+def _compiled(patterns: tuple[str, ...]) -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.DOTALL) for pattern in patterns]

@@ -1,29 +1,23 @@
 """One request's decisions: ask the model, run its lookups, ask again. It knows no API."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-from msgspec.structs import replace
+from collections.abc import Sequence
 
 from sidecar.config import Settings
-from sidecar.engine.commands import CallModel, Command, Fail, Finish, Retrieve
+from sidecar.engine import queries, strategy
+from sidecar.engine.commands import CallModel, CheckKey, Command, Fail, Finish, Retrieve
 from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, FallbackPolicy, FallbackStep
-from sidecar.engine.lookups import LookupPolicy
+from sidecar.engine.lessons import dropped_tools
+from sidecar.engine.lookups import LookupPolicy, Outcomes
+from sidecar.engine.planner import Planner
 from sidecar.engine.usage import Usage
-from sidecar.jsonio import as_dict, strings_in
-from sidecar.protocols.decoder import Live
 from sidecar.protocols.events import ToolCall
-from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, RoundPlan
+from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, Rejected, RoundResult, WantsLookups
-from sidecar.protocols.tool_calls import new_id
-from sidecar.protocols.tools import SEARCH
 from sidecar.protocols.turns import Lookup, Turn
-from sidecar.retrieval.sources import Sources, estimate_tokens
-from sidecar.types import Findings, LookupFailed, PageQuery, Query
-from sidecar.upstream.profile import ModelProfile, Refusal
+from sidecar.upstream.profile import CallsTools, DropsTools, Lesson, ModelProfile, Overflow, Refusal
+from sidecar.upstream.refusals import NO_TOOLS, context_size
 
 MAX_IDLE_TURNS = 2  # turns in which nothing new ran, before the tools are withdrawn
-MAX_CALLS_A_TURN = 32
 
 
 class Run:
@@ -33,33 +27,37 @@ class Run:
         self, request: ClientRequest, settings: Settings, profile: ModelProfile, earlier: Sequence[Turn]
     ) -> None:
         """`earlier` are the turns of the conversation's earlier requests."""
-        self.turns: list[Turn] = []
-        self.sources = Sources()
+        self._request, self._profile, self._earlier = request, profile, earlier
+        self._grant = settings.grant(request.model)
+        self.strategy = strategy.for_request(request, self._grant, profile)
+        self.lookups = LookupPolicy(request, settings.web_search, self._grant, earlier)
+        self.fallback = FallbackPolicy(profile.refused)
         self.usage = Usage(request)
-        self.fallback = FallbackPolicy()
-        self.lookups = LookupPolicy(request, settings.web_search, self.sources)
-        self.evidence_chars = settings.web_search.evidence_chars
-        self.refusal: Refusal | None = None
-        self._request = request
-        self._earlier = earlier
-        displaces = profile.own_prompt and not request.has_system_message
-        takes_note = request.api.takes_note(request) and not (displaces or profile.refuses_note)
-        self._note = settings.web_search.system_note if takes_note else ""
-        self._started: list[Lookup] = []  # in the round in hand
+        self.lessons: list[Lesson] = []
+        self._planner = Planner(
+            request, settings.web_search, self._grant, profile, earlier, self.lookups, self.fallback
+        )
+        self._asked = CallModel(RoundPlan())  # the latest
         self._last: RoundResult | None = None
+        self._suspected: list[Refusal] = []  # the model's own only once a lesser request has worked
         self._admitted_before = self._idle_turns = 0
-        for lookup in _lookups_in(earlier):
-            if lookup.evidence:
-                self.sources.restore(lookup.evidence)
-        if profile.refuses_tools:
-            self.fallback.start_plain("refuses_tools")
 
     @property
     def offers_search(self) -> bool:
         return self.fallback.step is not FallbackStep.PLAIN
 
-    def start(self) -> CallModel:
-        return self._call_model()
+    def start(self) -> Command:
+        if self.strategy.name != "first":
+            return self._call_model()
+        return CheckKey() if queries.ready_query(self._request) else self._ask_aside()
+
+    def first_plan(self) -> RoundPlan:
+        """For counting a request's tokens."""
+        return self._call_model().plan
+
+    def after_key_check(self, accepted: bool) -> Command:
+        """Where the check proved nothing, a real request with the caller's key must come before the search."""
+        return self._search_first("") if accepted else self._ask_aside()
 
     def relays(self, status: int) -> bool:
         """Whether a reply with this status is the client's answer as it is, provided that nothing has been sent."""
@@ -69,52 +67,45 @@ class Run:
 
     def relayed(self, status: int) -> None:
         if status == 200:
-            self._note_success()
-        elif not self.offers_search and not self.turns:
+            self.lessons += self._suspected
+        elif not self.offers_search and not self.lookups.turns:
             self.fallback.taken.clear()  # the client's own request is at fault, as with an unknown model
 
     def admit(self, call: ToolCall) -> Sequence[Lookup]:
         """The lookups to start for a call, while its round goes on."""
-        if self.fallback.step >= FallbackStep.FLAT or len(self._started) >= MAX_CALLS_A_TURN:
-            return ()
-        self._started.append(self.lookups.admit(call))
-        return self._started[-1:]
-
-    def is_quoted(self, markup: str) -> bool:
-        """Whether a text stands in a message of the user, a tool or a page."""
-        given = (
-            item for item in self._request.history if as_dict(item).get("role") not in ("assistant", *SYSTEM_ROLES)
-        )
-        found = (lookup.text() for lookup in _lookups_in([*self._earlier, *self.turns]) if lookup.evidence)
-        return any(markup in text for texts in (*map(strings_in, given), found) for text in texts)
+        takes_calls = self.fallback.step < FallbackStep.FLAT and self._asked.tools
+        return self.lookups.admit(call) if takes_calls else ()
 
     def after_round(self, result: RoundResult) -> Command:
-        reply, streams = result.reply, self._request.stream
+        reply, has_calls = result.reply, bool(self.lookups.pending)
+        seen = self._request.stream and not self._asked.hidden
         if isinstance(result, Rejected):
-            if streams and (reply.answered or reply.reasoned):
+            if seen and (reply.answered or reply.reasoned):
                 return Fail(result.message)  # a retry would repeat what the client has
             if result.status != 200 and self.relays(result.status):
                 return Fail(f"The model server answered with status {result.status}: {result.message}")
             return self._retry(result)
-        if self._forces and not self._started:  # Ollama and llama.cpp ignore `tool_choice`
-            self.usage.add(replace(reply, completion_tokens=0, deltas=0))
-            call = ToolCall(SEARCH, {"query": self._question()})
-            self._last = WantsLookups(reply, (call,), None)
-            return Retrieve(tuple(self.admit(call)))
-        stands = (
-            isinstance(result, Answered | CallsClientTool) or (streams and reply.answered) or not self.offers_search
-        )
-        if not (stands or self._started or (isinstance(result, Empty) and reply.reasoned and not self.turns)):
+        if self._asked.hidden:
+            self.usage.add(reply, against_limit=False)
+            return self._search_first(str(reply.text))
+        only_thought = isinstance(result, Empty) and reply.reasoned and not (result.lost_call or self.lookups.turns)
+        stands = isinstance(result, Answered | CallsClientTool) or (seen and reply.answered) or only_thought
+        if not (stands or has_calls or not self.offers_search):
             return self._retry(result)
-        self._note_success()
+        self._learn_from(result)
         self.usage.add(reply)
         self._last = result
-        return Retrieve(tuple(self._started)) if self._started else self._finish()
+        return Retrieve(self.lookups.pending) if has_calls else self._finish()
 
-    def after_lookups(self, found: Mapping[Query | PageQuery, Findings | LookupFailed]) -> Command:
+    def after_lookups(self, outcomes: Outcomes, context_tokens: int | None = None) -> Command:
+        """`context_tokens` is the context's size, where the server has told it only since the request began."""
         last = self._last
-        assert isinstance(last, WantsLookups | CallsClientTool)
-        self._add_turn(last.calls, last.message, found)
+        self._planner.context.learn_size(context_tokens)
+        self.lookups.show_only(self._planner.make_room(len(self.lookups.pending), self.usage.tokens_left))
+        if not isinstance(last, WantsLookups | CallsClientTool):
+            self.lookups.complete(outcomes)
+            return self._call_model()
+        self.lookups.complete(outcomes, last.calls, last.message)
         sent_json = self._request.options.constrained and self._request.stream and last.reply.answered
         if isinstance(last, CallsClientTool) or sent_json or self.usage.is_spent:
             return self._finish()
@@ -123,13 +114,27 @@ class Run:
             self.fallback.withdraw_tools()
         return self._call_model()
 
-    @property
-    def _forces(self) -> bool:
-        return self._request.options.search == "forced" and not self.turns and self.fallback.step < FallbackStep.FLAT
+    def _ask_aside(self) -> CallModel:
+        """The hidden round that writes the query. Where the query is known, it only proves the caller's key."""
+        request, server = self._request, self._profile.server
+        if queries.ready_query(request):
+            hidden = request.api.aside(request, "Hello", 1, server)
+        else:
+            hidden = request.api.aside(request, queries.query_prompt(request), queries.MAX_QUERY_TOKENS, server)
+        self._asked = CallModel(RoundPlan(), hidden=hidden)
+        return self._asked
 
-    def _question(self) -> str:
-        last = next((text for _, text in reversed(list(self._request.texts("user"))) if text), "")
-        return last.rpartition("Perform a web search for the query:")[2].strip()[:400]
+    def _search_first(self, written: str) -> Command:
+        query = queries.ready_query(self._request) or queries.written_query(self._request, written)
+        for call in queries.first_calls(self._request, query, self.lookups.fetches):
+            self.lookups.admit(call, by_model=False)
+        return Retrieve(self.lookups.pending) if self.lookups.pending else self._call_model()
+
+    def _call_model(self, discard_last: bool = False) -> CallModel:
+        self._admitted_before = len(self.lookups.admitted)
+        tools = () if self.strategy.name == "first" else self.lookups.names
+        self._asked = CallModel(self._planner.plan(self.strategy.name, self.usage), tools, discard_last)
+        return self._asked
 
     def _finish(self) -> Finish:
         """The one place that ranks the reasons to stop."""
@@ -138,71 +143,53 @@ class Run:
             return Finish("length" if last.reply.out_of_tokens else "tool_calls")
         # vLLM does not say so when the token limit cuts a call off.
         ran_out = isinstance(last, CutOff) or bool(last and last.reply.out_of_tokens)
-        return Finish("length" if ran_out or (self.usage.is_spent and not isinstance(last, Answered)) else "stop")
+        return Finish("length" if ran_out or (not isinstance(last, Answered) and self.usage.is_spent) else "stop")
 
     def _retry(self, failed: RoundResult) -> Command:
-        if self._request.stream and failed.reply.reasoned:  # the client has seen those tokens, so they count
+        request, plan = self._request, self._asked.plan
+        if request.stream and failed.reply.reasoned:  # the client has seen those tokens, so they count
             self.usage.add(failed.reply)
         self._last = failed
+        self.lookups.drop_pending()
         if self.usage.is_spent:
             return self._finish()
+        refusal = failed.message if isinstance(failed, Rejected) and failed.by_server else None
         if not self.offers_search:
             return Fail(failed.message if isinstance(failed, Rejected) else "The model's answer was empty.")
-        has_results = bool(self.turns or self._earlier)
-        self.fallback.step_down(failed, has_results, bool(self._note), self._request.options.search == "forced")
+        if refusal and (size := context_size(refusal, request.raw)):
+            self._planner.context.learn_size(size)
+            if not request.api.context_tokens(request.body):  # one request's `num_ctx` says nothing of the others
+                self.lessons.append(Overflow(size))
+        if (
+            refusal
+            and plan.tools
+            and not (self.lookups.turns or request.body.get("tools"))
+            and NO_TOOLS.search(refusal)
+        ):
+            return self._without_tools(refusal)
+        if refusal and (extra := self.fallback.leave_out(plan, refusal)):
+            if extra == "usage" or not request.has_system_message:
+                self._suspected.append(Refusal(extra, refusal))
+        else:
+            self._suspected = []
+            self.fallback.step_down(refusal, has_results=self._planner.has_evidence and not self._asked.hidden)
         return self._call_model(discard_last=True)
 
-    def _note_success(self) -> None:
-        """A refusal is the model's own only once a lesser request has worked."""
-        failed, step = self._last, self.fallback.step
-        if isinstance(failed, Rejected) and failed.by_server and not (self.turns or self._earlier):
-            if step is FallbackStep.PLAIN and not self._request.body.get("tools"):
-                self.refusal = Refusal("tools", failed.message)
-            elif step is FallbackStep.NO_NOTE and not self._request.has_system_message:
-                self.refusal = Refusal("note", failed.message)
+    def _without_tools(self, refusal: str) -> Command:
+        self._suspected.append(Refusal("tools", refusal))
+        self.fallback.taken.append("refuses_tools")
+        self.strategy = strategy.for_request(self._request, self._grant, ModelProfile(no_tools="refused"))
+        return self.start()
 
-    def _add_turn(
-        self, calls: Sequence[ToolCall], message: Any, found: Mapping[Query | PageQuery, Findings | LookupFailed]
-    ) -> None:
-        """Numbers the sources in the order of the calls. Each call gets an id that the conversation does not have."""
-        api, lookups = self._request.api, []
-        used = {"", *(key for item in self._request.history for key in api.call_keys(as_dict(item)))}
-        used.update(lookup.call.id for lookup in _lookups_in([*self._earlier, *self.turns]))
-        for lookup, call in zip(self._started, calls, strict=False):
-            lookup = replace(lookup, call=replace(call, id=new_id()) if call.id in used else call)
-            used.add(lookup.call.id)
-            outcome = found[lookup.query] if lookup.query and not lookup.error else lookup.error
-            if isinstance(outcome, Findings):
-                self.lookups.found.update(result.url for result in outcome.results)
-                lookups.append(replace(lookup, evidence=self.sources.add(outcome, self.evidence_chars)))
-            else:
-                lookups.append(replace(lookup, error=outcome))
-        self.turns.append(Turn(len(self._request.history), message, tuple(lookups)))
-
-    def _call_model(self, discard_last: bool = False) -> CallModel:
-        self._started, self._admitted_before = [], len(self.lookups.admitted)
-        live: Live = "nothing" if self._forces else "json" if self._request.options.constrained else "text"
-        return CallModel(self._plan(), tuple(tool.name for tool in self.lookups.tools), live, discard_last)
-
-    def _plan(self) -> RoundPlan:
-        step, spent = self.fallback.step, self.usage.tokens_spent
-        if step is FallbackStep.PLAIN:
-            return RoundPlan(turns=self._request.replayed, tokens_spent=spent)
-        turns = (*self._earlier, *self.turns)
-        if self.fallback.shortens:
-            turns = tuple(replace(turn, lookups=tuple(map(_shortened, turn.lookups))) for turn in turns)
-        note = "" if self.fallback.drops_note else self._note
-        if step is FallbackStep.FLAT:
-            results = "\n\n".join(dict.fromkeys(lookup.text() for lookup in _lookups_in(turns)))
-            return RoundPlan(appendix=results, tokens_spent=spent)
-        return RoundPlan(self.lookups.tools, note, turns, "", spent, force=self._forces and step is FallbackStep.FULL)
-
-
-def _shortened(lookup: Lookup) -> Lookup:
-    if not lookup.evidence:
-        return lookup
-    return replace(lookup, evidence=lookup.evidence.fit(max(estimate_tokens(lookup.text()) // 3, 300)))
-
-
-def _lookups_in(turns: Sequence[Turn]) -> Iterator[Lookup]:
-    return (lookup for turn in turns for lookup in turn.lookups)
+    def _learn_from(self, result: RoundResult) -> None:
+        plan, profile = self._asked.plan, self._profile
+        self.lessons += self._suspected
+        self._suspected = []
+        if not self._planner.has_evidence:
+            self._planner.context.learn_prompt(result.reply.prompt_tokens)
+        if profile.calls_tools or not plan.tools:
+            return
+        if isinstance(result, WantsLookups | CallsClientTool):
+            self.lessons.append(CallsTools())
+        elif self._request.api.name != "ollama" and dropped_tools(self._request, plan, result.reply):
+            self.lessons.append(DropsTools())

@@ -15,16 +15,21 @@ class Usage:
         self.tokens_spent = 0  # of the client's limit
         self._request = request
 
-    def add(self, reply: Reply) -> None:
+    def add(self, reply: Reply, against_limit: bool = True) -> None:
         self.total = _added(self.total, reply.usage) if self.total else reply.usage
         self.rounds += 1
         self.prompt_tokens += reply.prompt_tokens
         self.completion_tokens += reply.completion_tokens
-        self.tokens_spent += reply.completion_tokens or reply.deltas
+        self.tokens_spent += (reply.completion_tokens or reply.deltas) * against_limit
+
+    @property
+    def tokens_left(self) -> int | None:
+        limits = self._request.api.limits(self._request.body)
+        return min(limits.values()) - self.tokens_spent if limits else None
 
     @property
     def is_spent(self) -> bool:
-        return any(limit <= self.tokens_spent for limit in self._request.api.limits(self._request.body).values())
+        return (left := self.tokens_left) is not None and left <= 0
 
 
 def _added(first: Mapping[str, Any], second: Mapping[str, Any]) -> Json:

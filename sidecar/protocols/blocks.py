@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 
 from sidecar.jsonio import Json
-from sidecar.protocols.decoder import Decoder, Live
-from sidecar.protocols.encoder import Encoder
+from sidecar.protocols.decoder import Decoder
+from sidecar.protocols.encoder import AnswerStyle, Encoder
 from sidecar.protocols.events import BlockEnd, BlockStart, CallDelta, Delta, Event, Other, ReasoningDelta, TextDelta
 from sidecar.protocols.fastpath import PLACEHOLDER, Template
 from sidecar.protocols.request import ClientRequest
@@ -20,10 +20,8 @@ _TEXT = "text"  # the key of the text block in hand
 class BlockDecoder(Decoder):
     """Keeps the server's blocks that are neither text nor function calls."""
 
-    def __init__(
-        self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool], live: Live
-    ) -> None:
-        super().__init__(request, tools, is_quoted, live)
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+        super().__init__(request, tools, is_quoted)
         self._blocks: dict[Hashable, Json] = {}
         self._open: set[Hashable] = set()
 
@@ -68,21 +66,23 @@ class Block:
 class BlockEncoder(Encoder):
     """Numbers the blocks across rounds."""
 
-    def __init__(self, request: ClientRequest, sources: Sources) -> None:
-        super().__init__(request, sources)
+    def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
+        super().__init__(request, sources, style)
         self._blocks: list[Block] = []
         self._keyed: dict[Hashable, Block] = {}  # this round's
         self._round_start = 0
+        self._char_before_round = ""
 
     def start_round(self) -> None:
         super().start_round()
         self._close_all()
-        self._keyed, self._round_start = {}, len(self._blocks)
+        self._keyed, self._round_start, self._char_before_round = {}, len(self._blocks), self._last_char
 
     def discard_round(self) -> None:
         self._close_all()
         if not self._request.stream:
             del self._blocks[self._round_start :]
+            self._last_char = self._char_before_round
 
     def answer(self) -> list[Json]:
         return [block.value for block in self._blocks]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from sidecar.jsonio import Json, as_dict, as_str, loads
 from sidecar.protocols import text_calls
@@ -26,25 +26,20 @@ from sidecar.protocols.tool_calls import CallReader, PartialToolCall
 MAX_CALLS = 256
 CUT_SHORT = "The model server's reply ended before it was complete."
 
-# Which text may reach the client before the round is known to be the answer.
-Live = Literal["text", "json", "nothing"]
-
 
 class Decoder(ABC):
     separator: ClassVar[bytes] = b"\n\n"
     length_reason: ClassVar[str]  # the API's words for why the model stopped
     filter_reason: ClassVar[str] = "content_filter"
 
-    def __init__(
-        self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool], live: Live
-    ) -> None:
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
         """`tools` are the names of ours that the model may call, also by writing the call as text."""
         self.done = False  # nothing more is to come
         self.answered = False
         self.reasoned = False
         self._request = request
         self._detector = text_calls.TextToolCallDetector(tools, is_quoted)
-        self._live = live
+        self._tools, self._is_quoted = tools, is_quoted
         self._events: list[Event] = []
         self._frame = b""  # the one being read
         self._document = b""  # the reply, where it is no stream
@@ -101,14 +96,19 @@ class Decoder(ABC):
         if not (self.done or self._reason):
             self.fail(CUT_SHORT)
         found = self._detector.close()
-        for number, (name, arguments) in enumerate(found.calls):
+        calls = found.calls
+        if self.reasoned and not (calls or self._first_char or found.rest.strip() or self._calls.partial):
+            # vLLM's reasoning parser takes in a call that the model wrote before it closed its thinking.
+            thought = str(next(reversed(self._reasoning.values()), ""))
+            calls = text_calls.calls_at_end(thought, self._tools, self._is_quoted)
+        for number, (name, arguments) in enumerate(calls):
             self._calls.add(("text", number), "", name, arguments, {})
         out_of_tokens = self._reason == self.length_reason
         self._calls.close(out_of_tokens, found.cut_off or (out_of_tokens and bool(found.wrapper)))
         if not self._error:
             # A server's parser may leave a call's opening tag in the text.
             self._write(found.rest.removesuffix(found.wrapper) if self._calls.has_ours else found.rest, {})
-            if self._held and self._first_char and self._live != "nothing" and not self._calls.has_ours:
+            if self._held and self._first_char and not self._calls.has_ours:
                 self._open_text({})
             self._report_calls({})
         self._events.append(Ended(self._reason, self._ending, b"" if self._calls.has_ours else self._document))
@@ -130,7 +130,7 @@ class Decoder(ABC):
             return CutOff(reply)
         if self.answered or self._reason == self.filter_reason or (self.reasoned and out_of_tokens):
             return Answered(reply)
-        return Empty(reply)
+        return Empty(reply, lost_call=self._reason in ("tool_calls", "tool_use"))
 
     # What an API says.
 
@@ -206,7 +206,7 @@ class Decoder(ABC):
         # White space alone is no answer, and a preamble would spoil a JSON one.
         self._held.append(text)
         self._first_char = self._first_char or text.lstrip()[:1]
-        if self._first_char and (self._live == "text" or (self._live == "json" and self._first_char in "{[")):
+        if self._first_char and (self._first_char in "{[" or not self._request.options.constrained):
             self._open_text(raw, text_key if len(self._held) == 1 else "")
 
     def _open_text(self, raw: Json, text_key: str = "") -> None:

@@ -2,18 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
+
+from msgspec.structs import replace
 
 from sidecar.jsonio import Json
-from sidecar.protocols.events import CallDelta, Delta, Ended, Event, ReasoningDelta, Repeated, Started, TextDelta
+from sidecar.protocols.events import CallDelta, Delta, Ended, Event, Other, ReasoningDelta, Repeated, Started, TextDelta
 from sidecar.protocols.fastpath import Template
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.results import StopReason
 from sidecar.protocols.turns import Lookup
-from sidecar.retrieval import citations
+from sidecar.retrieval import citations, links
 from sidecar.retrieval.sources import Sources
 
 _NOT_ENDED = Ended("", {}, b"")
+
+
+class AnswerStyle(NamedTuple):
+    links: bool = True  # citation marks become links
+    reasoning_field: str = "reasoning_content"  # for chat's markers, until the model shows which field it thinks on
 
 
 class Encoder(ABC):
@@ -21,7 +28,7 @@ class Encoder(ABC):
     frame_break: ClassVar[bytes] = b"\n\n"  # ends a frame that may have been cut, and is harmless after a whole one
     stop_words: ClassVar[Mapping[StopReason, str]]
 
-    def __init__(self, request: ClientRequest, sources: Sources) -> None:
+    def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
         """`sources` is only read here."""
         self.cited: list[citations.Citation] = []
         self.invented: list[str] = []
@@ -32,6 +39,17 @@ class Encoder(ABC):
         self._ended = _NOT_ENDED  # the latest round's
         self._rounds = 0
         self._searched = False
+        self._links = style.links and not request.options.constrained
+        self._linker: links.CitationLinker | None = None  # of the text in hand
+        self._last_char = ""  # of the answer's text
+        self._new_round = False  # no text has come in this round
+
+    @property
+    def triggers(self) -> tuple[str, ...] | None:
+        """What in a piece of text needs reading. None while every piece does."""
+        if not self._linker:
+            return ()
+        return (links.TRIGGER,) if self._linker.idle else None
 
     def take(self) -> bytes:
         """The frames that are ready for the client."""
@@ -41,28 +59,39 @@ class Encoder(ABC):
 
     def start_round(self) -> None:
         self._rounds += 1
-        self._ended = _NOT_ENDED
+        self._ended, self._new_round = _NOT_ENDED, True
 
     def write(self, event: Event) -> None:
         if isinstance(event, TextDelta):
-            self._write_text(event)
-        elif isinstance(event, ReasoningDelta):
-            self._write_reasoning(event)
-        elif isinstance(event, CallDelta):
-            self._write_call(event)
+            self._write_text(self._edited(event))
         elif isinstance(event, Repeated):
+            if isinstance(event.like, TextDelta):
+                self._edit(event.text)  # it holds no trigger, so this only keeps the state up
             self._note_repeated(event.like, event.text)
         elif isinstance(event, Started):
             self._envelope = self._envelope or event.raw
-        elif isinstance(event, Ended):
-            self._ended = event
-        else:
+        elif isinstance(event, Other):
             self._write_other(event)
+        else:
+            self._end_text()
+            if isinstance(event, ReasoningDelta):
+                self._write_reasoning(event)
+            elif isinstance(event, CallDelta):
+                self._write_call(event)
+            elif isinstance(event, Ended):
+                self._ended = event
+            else:
+                self._write_other(event)
 
     def lookup_started(self, lookup: Lookup, subject: str) -> None:
         """`subject` is the query as it was sent, or the page's URL."""
         self._searched |= not lookup.error
+        self._end_text()
         self._write_lookup(lookup, subject)
+
+    def continuable_id(self) -> str:
+        """The finished answer's id, if a later request can point at it."""
+        return ""
 
     def stored_id(self) -> tuple[str, str] | None:
         """An id and what it stands for, to store before the answer ends. It holds ids, never text."""
@@ -73,6 +102,25 @@ class Encoder(ABC):
         own = self._ended.reason  # a word of the server's own, such as `content_filter`, says more than ours
         reason = own if stop == "stop" and own and own not in self.stop_words.values() else self.stop_words[stop]
         return self._finish(reason, usage)
+
+    def _edited(self, delta: TextDelta) -> TextDelta:
+        text = self._edit(delta.text)
+        return delta if text == delta.text else replace(delta, text=text, frame=b"")
+
+    def _edit(self, text: str) -> str:
+        if not text:
+            return text
+        if self._new_round and self._last_char.strip() and not text[0].isspace():
+            text = f"\n\n{text}"
+        self._last_char, self._new_round = text[-1], False
+        if not self._linker and self._links and len(self._sources):
+            self._linker = links.CitationLinker(self._sources)
+        return self._linker.feed(text) if self._linker else text
+
+    def _end_text(self) -> None:
+        if self._linker and (rest := self._linker.close()):
+            self._write_text(TextDelta(rest, {}))
+        self._linker = None
 
     def _cite(self, text: object) -> list[citations.Citation]:
         """The checked citations in a text, which is joined only if there was anything to cite."""

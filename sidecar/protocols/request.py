@@ -1,7 +1,7 @@
 """A client's request, the plan for one round, and the pure function that makes the server's request of the two."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal
 
@@ -12,10 +12,11 @@ from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.token_limits import dependent_limits
 from sidecar.protocols.tools import FETCH, SEARCH, Tool
 from sidecar.protocols.turns import Turn
-from sidecar.types import Scope
+from sidecar.types import Scope, ServerKind
 from sidecar.urls import normalize_domain
 
 SYSTEM_ROLES = ("system", "developer")
+ONLINE = ":online"  # after a model's name, it asks for search
 
 
 class ToolLimits(Struct, frozen=True):
@@ -26,6 +27,14 @@ class ToolLimits(Struct, frozen=True):
 
 
 _BOTH_TOOLS = MappingProxyType(dict.fromkeys((SEARCH, FETCH), ToolLimits()))
+
+
+class UrlSources(Struct, frozen=True):
+    """Where a URL must stand for the model to open it."""
+
+    user: bool = True
+    our_tools: tuple[str, ...] = (SEARCH, FETCH)
+    texts: tuple[str, ...] = ()  # results of the client's own tools
 
 
 class SearchOptions(Struct, frozen=True):
@@ -40,6 +49,9 @@ class SearchOptions(Struct, frozen=True):
     max_lookups: int | None = None
     max_results: int | None = None
     read_pages: bool = True
+    country: str = ""
+    query: str = ""  # where the request is nothing but a search
+    url_sources: UrlSources = UrlSources()
 
 
 class ClientRequest(Struct, frozen=True):
@@ -70,18 +82,34 @@ class ClientRequest(Struct, frozen=True):
                 yield place, text_of(item)
 
 
+class Message(Struct, frozen=True):
+    """A message of plain text, to go before the history's item at `place`."""
+
+    place: int
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class Addition(Struct, frozen=True):
+    """Text to join the history's message at `place`."""
+
+    place: int
+    before: str = ""
+    after: str = ""
+
+
 class RoundPlan(Struct, frozen=True):
     """What one round adds to the client's request. The empty plan gives the request as it came."""
 
     tools: tuple[Tool, ...] = ()
     note: str = ""  # joins the system message
-    turns: tuple[Turn, ...] = ()  # go in as tool calls and their results
-    appendix: str = ""  # joins the user's last message
+    parts: Sequence[Turn | Message | Addition] = ()  # a turn goes in as tool calls and their results
     tokens_spent: int = 0  # of the client's limit
-    force: bool = False
+    ask_usage: bool = False
+    strict_context: bool = False  # the server is to refuse a prompt that does not fit, and not to cut it
 
     def has_searched(self, request: ClientRequest) -> bool:
-        return bool(self.turns) and self.turns[-1].place == len(request.history)
+        return any(part.place == len(request.history) for part in self.parts)
 
 
 class RequestFormat(ABC):
@@ -95,12 +123,15 @@ class RequestFormat(ABC):
 
     def parse(self, raw: bytes, sent: Json, blobs: Blobs | None = None) -> ClientRequest:
         body = dict(sent)
-        options, client_tools, replayed = self.take_ours(body)
+        online = as_str(body.get("model")).endswith(ONLINE)
+        if online:
+            body["model"] = body["model"].removesuffix(ONLINE)
+        options, client_tools, replayed = self.take_ours(body, online)
         model, stream, history = as_str(body.get("model")), self.streams(body), self.history(body)
         return ClientRequest(self, raw, blobs, sent, body, history, model, stream, options, client_tools, replayed)
 
     @abstractmethod
-    def take_ours(self, body: Json) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
         """Gives the options, the client's tools and the replayed turns. `body`'s values are replaced, not edited."""
 
     def streams(self, body: Json) -> bool:
@@ -119,9 +150,33 @@ class RequestFormat(ABC):
     def with_limits(self, body: Json, limits: dict[str, int]) -> Json:
         return {**body, **limits}
 
+    def context_tokens(self, body: Json) -> int | None:
+        """The context's size, where a request can choose it."""
+        return None
+
+    def with_options(self, body: Json, plan: RoundPlan) -> Json:
+        """`body`, with what the plan asks of the server, where this API can say it."""
+        return body
+
     @abstractmethod
     def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
         """`body`, with the plan's tools on offer."""
+
+    def message(self, role: str, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    def tidy(self, history: list[Any]) -> list[Any]:
+        """Mends a history in which turns were put or taken out."""
+        return history
+
+    def aside(self, request: ClientRequest, text: str, max_tokens: int, server: ServerKind) -> ClientRequest:
+        """A short request of the sidecar's own to the same model, with no thinking where that can be switched off."""
+        body = {"model": request.model, self.history_key: [self.message("user", text)], "stream": False}
+        body = self.with_limits({**body, **self._aside_fields(request, server)}, {self.limit_keys[0]: max_tokens})
+        return self.parse(dumps(body), body)
+
+    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+        return {"chat_template_kwargs": {"enable_thinking": False}} if server in ("vllm", "sglang", "llama.cpp") else {}
 
     @abstractmethod
     def replay(self, turn: Turn) -> list[Json]:
@@ -139,8 +194,8 @@ class RequestFormat(ABC):
         """The id of an earlier answer that this request continues, if only the store can resolve it."""
         return None
 
-    def resume(self, request: ClientRequest, stored: str | None) -> ClientRequest:
-        """Takes what the store has under that id."""
+    def resume(self, request: ClientRequest, stored: str | None, kept: Sequence[Turn]) -> ClientRequest:
+        """Takes what the store has under that id, and that answer's turns if they are still in memory."""
         return request
 
     def error_body(self, status: int, message: str) -> Json:
@@ -155,8 +210,9 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
         body |= dependent_limits(body, plan.tokens_spent, min(limits.values()) - plan.tokens_spent)
     if plan.tools:
         body = api.with_tools(request, body, plan)
-    if plan.note or plan.turns or plan.appendix:
+    if plan.note or plan.parts or request.replayed:
         body = {**body, api.history_key: _history(request, plan)}
+    body = api.with_options(body, plan)
     if body == request.sent:
         return request.raw
     return request.blobs.restore(dumps(body)) if request.blobs else dumps(body)
@@ -164,24 +220,42 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
 
 def _history(request: ClientRequest, plan: RoundPlan) -> list[Any]:
     api, history = request.api, list(request.history)
-    if plan.appendix and (users := [place for place, _ in request.texts("user")]):
-        history[users[-1]] = _extended(history[users[-1]], plan.appendix, api.text_part)
-    elif plan.appendix:
-        history.append({"role": "user", "content": plan.appendix})
-    for turn in reversed(plan.turns):
-        history[turn.place : turn.place] = api.replay(turn)
+    for part in plan.parts:
+        if isinstance(part, Addition):
+            history[part.place] = _extended(history[part.place], part, api.text_part)
+    for part in reversed(sorted(plan.parts, key=lambda part: part.place)):  # noqa: C413  (it keeps equals in order)
+        if isinstance(part, Turn):
+            history[part.place : part.place] = api.replay(part)
+        elif isinstance(part, Message):
+            history.insert(part.place, api.message(part.role, part.text))
     if plan.note and request.has_system_message:
-        history[0] = _extended(history[0], plan.note, api.text_part)
+        history[0] = _extended(history[0], Addition(0, after=plan.note), api.text_part)
     elif plan.note:
         history.insert(0, {"role": "system", "content": plan.note})
-    return history
+    return api.tidy(history) if plan.parts or request.replayed else history
 
 
-def _extended(message: Json, text: str, text_part: str) -> Json:
+def _extended(message: Json, addition: Addition, text_part: str) -> Json:
     content = message.get("content")
     if isinstance(content, list):
-        return {**message, "content": [*content, {"type": text_part, "text": text}]}
-    return {**message, "content": f"{content}\n\n{text}" if content else text}
+        before, after = (
+            [{"type": text_part, "text": text}] if text else [] for text in (addition.before, addition.after)
+        )
+        return {**message, "content": [*before, *content, *after]}
+    return {**message, "content": "\n\n".join(filter(None, (addition.before, as_str(content), addition.after)))}
+
+
+def is_from_user(message: Json) -> bool:
+    """On Messages, a tool's result comes in the user's name."""
+    return message.get("role") == "user" and all(
+        p.get("type") != "tool_result" for p in as_dicts(message.get("content"))
+    )
+
+
+def country_of(options: Json) -> str:
+    """Chat completions nest the location under `approximate`."""
+    location = as_dict(options.get("user_location"))
+    return as_str((as_dict(location.get("approximate")) or location).get("country"))[:100]
 
 
 def text_of(message: Json) -> str:

@@ -44,6 +44,7 @@ class CallsClientTool(Struct, frozen=True):
 
 class Empty(Struct, frozen=True):
     reply: Reply
+    lost_call: bool = False  # the server said that it stopped for a call, and sent none
 
 
 class CutOff(Struct, frozen=True):

@@ -40,3 +40,13 @@ FETCH_TOOL = Tool(
 
 def search_tool(description: str) -> Tool:
     return Tool(SEARCH, f"{description} Today is {date.today().isoformat()}.", _SEARCH_PARAMETERS)
+
+
+def declared(tool: Tool, strict: bool) -> Json:
+    """As OpenAI's APIs declare a function. Beside a schema for the answer, vLLM admits only a strict tool's calls."""
+    described = {"name": tool.name, "description": tool.description}
+    if not strict:
+        return {**described, "parameters": tool.parameters}
+    required = {name: tool.parameters["properties"][name] for name in tool.parameters["required"]}
+    parameters = {**tool.parameters, "properties": required, "additionalProperties": False}
+    return {**described, "parameters": parameters, "strict": True}

@@ -66,11 +66,11 @@ class Transcoder:
                 self._encoder.write(event)
 
     def _start_series(self, like: Delta) -> None:
-        triggers = self._decoder.triggers if isinstance(like, TextDelta) else ()
-        if triggers is None or not (template := self._encoder.template(like)):
+        calls, marks = (self._decoder.triggers, self._encoder.triggers) if isinstance(like, TextDelta) else ((), ())
+        if calls is None or marks is None or not (template := self._encoder.template(like)):
             return
         if shape := self._shapes.match(like.frame, like.text_key):
-            self._series = FastPath(like, shape, template, triggers)
+            self._series = FastPath(like, shape, template, calls + marks)
 
     def _end_series(self) -> None:
         if self._series and (repeated := self._series.close()):

@@ -168,6 +168,10 @@ class Sources:
             self._keep(source)
         self._restored += evidence.sources
 
+    def shown_only(self, shown: Iterable[Evidence]) -> None:
+        """Of the earlier turns, only this much is still in the prompt. The rest may be handed over again."""
+        self._restored = [source for evidence in shown for source in evidence.sources]
+
     def _number(self, result: Result) -> Source:
         if known := self.find(result.url):
             return known if known.title != known.url else replace(known, title=result.title or known.url)
@@ -186,7 +190,8 @@ class Sources:
 
 
 def failure_text(error: LookupFailed) -> str:
-    return f"{sanitize(str(error)).rstrip('.')}; {_FALL_BACK}"
+    reason = sanitize(str(error)).rstrip(".")
+    return f"{reason}." if error.trouble == "bad_call" else f"{reason}; {_FALL_BACK}"  # a bad call can be made again
 
 
 def _filled(sources: Iterable[Source], passages: Iterable[Passage]) -> tuple[Source, ...]:

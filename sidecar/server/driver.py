@@ -9,18 +9,23 @@ from typing import NamedTuple, Self
 
 import aiohttp
 import structlog
+from multidict import CIMultiDict
 
 from sidecar.config import Settings
-from sidecar.engine.commands import CallModel, Command, Fail, Finish, Retrieve
+from sidecar.engine.commands import CallModel, CheckKey, Command, Fail, Finish, Retrieve
+from sidecar.engine.conversations import CallerScope
+from sidecar.engine.lookups import Outcomes
 from sidecar.engine.run import Run
-from sidecar.protocols.apis import Api
+from sidecar.protocols.apis import CHAT, Api
 from sidecar.protocols.decoder import Decoder
+from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import ClientRequest, build_request
 from sidecar.protocols.results import Rejected, Reply, RoundResult
 from sidecar.protocols.sse import FrameTooLong
 from sidecar.protocols.transcoder import Transcoder
 from sidecar.protocols.turns import Lookup
+from sidecar.retrieval.sources import Sources
 from sidecar.services import Services
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query
 from sidecar.upstream import UpstreamError
@@ -38,7 +43,7 @@ class Origin(NamedTuple):
     identify: Callable[[], Awaitable[Caller]]
     credentials: Mapping[str, str]  # among the headers
     key: str = ""  # the caller's own, to keep it out of queries
-    scope: tuple[str, ...] = ()  # all that tells this caller and conversation from others
+    scope: CallerScope = CallerScope()
 
 
 class Output:
@@ -48,6 +53,9 @@ class Output:
 
     def accepted(self, reply: aiohttp.ClientResponse) -> None:
         """The model server has begun to answer."""
+
+    def observe(self, step: Command | RoundResult | Outcomes) -> None:
+        """Hears of each command, and of what came of it."""
 
     def try_send(self, data: bytes) -> bool:
         """False where `send` is needed."""
@@ -77,8 +85,15 @@ class Driver:
         origin: Origin,
         profile: ModelProfile,
     ) -> None:
-        self.run = Run(request, settings, profile, services.conversations.restore(origin.scope, request))
-        self.encoder = api.encoder(request, self.run.sources)
+        self._earlier = services.conversations.restore(origin.scope, request)
+        self.run = Run(request, settings, profile, self._earlier)
+        # With no round before the search, only the server's kind tells which field the model will think on.
+        thinks_on_reasoning = self.run.strategy.name == "first" and profile.server in ("vllm", "ollama")
+        style = AnswerStyle(
+            settings.web_search.citations == "links", "reasoning" if thinks_on_reasoning else "reasoning_content"
+        )
+        self.encoder = api.encoder(request, self.run.lookups.sources, style)
+        self._profile = profile
         self.clock = Clock()
         self._services = services
         self._settings = settings
@@ -93,15 +108,8 @@ class Driver:
     async def create(
         cls, services: Services, settings: Settings, api: Api, request: ClientRequest, origin: Origin
     ) -> Self:
-        profile = await services.profiles.get(request.model, origin.credentials)
-        return cls(
-            services,
-            settings,
-            api,
-            request,
-            origin,
-            services.profiles.for_request(profile, api.format.name, request.body),
-        )
+        profile = await services.profiles.get(request.model, origin.credentials, api.format.name, request.body)
+        return cls(services, settings, api, request, origin, profile)
 
     async def drive(self, output: Output) -> Finish | aiohttp.ClientResponse:
         """Gives the end of our answer, or a reply to relay as it is. Raises UpstreamError when there is neither."""
@@ -109,12 +117,16 @@ class Driver:
         command: Command = run.start()
         try:
             while True:
+                output.observe(command)
                 match command:
+                    case CheckKey():
+                        command = run.after_key_check(await self._check_key(output))
                     case CallModel():
                         result = await self._call_model(command, output)
                         if isinstance(result, aiohttp.ClientResponse):
                             run.relayed(result.status)
                             return result
+                        output.observe(result)
                         command = run.after_round(result)
                     case Retrieve():
                         command = await self._retrieve(command, output)
@@ -125,22 +137,40 @@ class Driver:
         finally:
             for task in self._tasks.values():
                 task.cancel()
-            if run.refusal:
-                self._services.profiles.learn(run.refusal, self._api.format.name, self._request.body)
+            for lesson in run.lessons:
+                self._services.profiles.learn(lesson, self._request.model, self._api.format.name, self._request.body)
 
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
         ending = self.encoder.finish(command.stop, self.run.usage.total)
-        if self.run.turns:
-            self._services.conversations.keep(self._origin.scope, self._request, self.encoder.answer(), self.run.turns)
+        cache, scope, turns = self._services.conversations, self._origin.scope, self.run.lookups.turns
+        if turns:
+            cache.keep(scope, self._request, self.encoder.answer(), turns)
+        cache.keep_pages(
+            scope, self._request, {cited.source.number: cited.source for cited in self.encoder.cited}.values()
+        )
+        if (response_id := self.encoder.continuable_id()) and (turns or self._earlier):
+            cache.keep_response(scope, response_id, [*self._earlier, *turns])
         return ending
 
+    async def _check_key(self, output: Output) -> bool:
+        """An empty request gets 400 once its key has passed. vllm-router's 422 and LiteLLM's 500 prove nothing."""
+        path = self._origin.path if self._api is CHAT else "/v1/chat/completions"
+        headers = CIMultiDict(self._origin.headers)
+        headers["Content-Type"] = "application/json"
+        async with await self._services.upstream.send("POST", path, headers, b"{}", decompress=True) as reply:
+            if reply.status in (200, 400):
+                output.accepted(reply)  # a browser needs the server's CORS headers on the first marker
+            await _error_text(reply)
+            return reply.status in (200, 400)
+
     async def _call_model(self, command: CallModel, output: Output) -> RoundResult | aiohttp.ClientResponse:
+        request, origin = command.hidden or self._request, self._origin
+        encoder = self._api.encoder(request, Sources(), AnswerStyle()) if command.hidden else self.encoder
         if command.discard_last:
-            self.encoder.discard_round()
-        self.encoder.start_round()
-        body, origin = build_request(self._request, command.plan), self._origin
-        began = perf_counter()
+            encoder.discard_round()
+        encoder.start_round()
+        body, began = build_request(request, command.plan), perf_counter()
         try:
             reply = await self._services.upstream.send("POST", origin.path, origin.headers, body, decompress=True)
             del body  # it may be large, and the answer long
@@ -150,16 +180,19 @@ class Driver:
                 if reply.status != 200:
                     return Rejected(Reply(), await _error_text(reply), reply.status)
                 output.accepted(reply)
-                decoder = self._api.decoder(self._request, command.tools, self.run.is_quoted, command.live)
-                reading = self._read(reply.content, decoder, output)
+                decoder = self._api.decoder(request, command.tools, self.run.lookups.is_quoted)
+                reading = self._read(reply.content, Transcoder(decoder, encoder, self._on_call), decoder, output)
                 # A separate task, so that a token does not resume the whole await chain.
-                await (asyncio.create_task(reading) if self._request.stream and not reply.content.is_eof() else reading)
+                await (asyncio.create_task(reading) if request.stream and not reply.content.is_eof() else reading)
+                if command.hidden:
+                    self.clock.first_token = None
                 return decoder.result()
         finally:
             self.clock.rounds.append(perf_counter() - began)
 
-    async def _read(self, content: aiohttp.StreamReader, decoder: Decoder, output: Output) -> None:
-        transcoder = Transcoder(decoder, self.encoder, self._on_call)
+    async def _read(
+        self, content: aiohttp.StreamReader, transcoder: Transcoder, decoder: Decoder, output: Output
+    ) -> None:
         self.clock.first_answer = None
         read, try_send = content.readany, output.try_send
         while True:
@@ -213,16 +246,24 @@ class Driver:
             if lookup.id not in self._shown:
                 self._start(lookup)
         await self._flush(output)
+        self.clock.first_token = self.clock.first_token or perf_counter()
         began = perf_counter()
         try:
+            size = await self._loaded_context()
             found = {query: await task for query, task in self._tasks.items()}
         finally:
             self.clock.searching += perf_counter() - began
-        following = self.run.after_lookups(found)
-        for lookup in self.run.turns[-1].lookups:
+        output.observe(found)
+        following = self.run.after_lookups(found, size)
+        for lookup in self.run.lookups.turns[-1].lookups:
             self.encoder.lookup_ended(lookup)
         await self._flush(output)
         return following
+
+    async def _loaded_context(self) -> int | None:
+        if self._profile.context_guessed and self.run.usage.rounds and not self.run.lookups.turns:
+            return await self._services.profiles.loaded_context(self._request.model, self._origin.credentials)
+        return None
 
     async def _flush(self, output: Output) -> None:
         if frames := self.encoder.take():
@@ -231,9 +272,11 @@ class Driver:
     async def _look_up(self, query: Query | PageQuery) -> Findings | LookupFailed:
         try:
             self._caller = self._caller or await self._origin.identify()
-            return await self._services.retriever.retrieve(query, self._caller, self._settings, self.run.evidence_chars)
+            return await self._services.retriever.retrieve(
+                query, self._caller, self._settings, self.run.lookups.evidence_chars
+            )
         except LookupFailed as error:
-            return LookupFailed(error.trouble, str(error))  # a copy: its traceback would hold the whole request
+            return error.bare()
         except Exception:  # not even a bug in a search may break the request
             log.exception("lookup_crashed")
             return LookupFailed("failed", "The search failed")

@@ -9,10 +9,11 @@ import aiohttp
 import structlog
 from aiohttp import web
 
-from sidecar.engine.offer import is_offered
+from sidecar.engine.offer import with_search
+from sidecar.engine.planner import plain_plan
 from sidecar.protocols.apis import Api
 from sidecar.protocols.decoder import CUT_SHORT
-from sidecar.protocols.request import ClientRequest, RoundPlan, build_request
+from sidecar.protocols.request import ClientRequest, build_request
 from sidecar.protocols.tools import SEARCH
 from sidecar.server.body import BadBody, RequestBody
 from sidecar.server.driver import Clock, Driver, Origin
@@ -64,12 +65,14 @@ class RequestHandler:
             request = self._api.format.parse(body.raw, body.json, body.blobs)
             self._model = request.model
             if stored_id := request.api.stored_id(request):
-                request = request.api.resume(request, await self._services.recall(stored_id))
-            if is_offered(request, self._http.headers, self._settings):
-                return await self._answer(request)
+                kept = self._services.conversations.of_response(cache_scope(self._http, self._settings), request)
+                request = request.api.resume(request, await self._services.recall(stored_id), kept)
+            self._services.profiles.note_request(request.model, bool(request.api.context_tokens(request.body)))
+            if searching := with_search(request, self._http.headers, self._settings):
+                return await self._answer(searching)
             if request.untouched:
                 return await self._relay(body.sent)
-            return await self._relay(build_request(request, RoundPlan(turns=request.replayed)), BODY_HEADERS)
+            return await self._relay(build_request(request, plain_plan(request)), BODY_HEADERS)
         except BadBody as error:
             return error_response(self._api, error.status, str(error))
         except UpstreamError as error:
@@ -93,7 +96,7 @@ class RequestHandler:
         origin = Origin(path, headers, self._identify, credentials(headers), client_key(http), scope)
         driver = await Driver.create(services, settings, self._api, request, origin)
         if not request.api.generates:
-            return await self._relay(build_request(request, driver.run.start().plan), BODY_HEADERS)
+            return await self._relay(build_request(request, driver.run.first_plan()), BODY_HEADERS)
         self._driver, self._clock = driver, driver.clock
         stream = ClientStream(http, driver.encoder, request.stream, settings.web_search.header, services.standalone)
         try:
@@ -153,6 +156,7 @@ class RequestHandler:
             prompt_tokens=driver.run.usage.prompt_tokens if driver else 0,
             completion_tokens=driver.run.usage.completion_tokens if driver else 0,
             cited=len(driver.encoder.cited) if driver else 0,
+            strategy=driver.run.strategy if driver else None,
             invented=len(driver.encoder.invented) if driver else 0,
         )
         self._services.metrics.record(outcome)
@@ -165,4 +169,5 @@ class RequestHandler:
             ms=round(duration * 1000),
             searches=outcome.searches,
             fallbacks=outcome.fallbacks,
+            **(dict(zip(("strategy", "because"), outcome.strategy, strict=True)) if outcome.strategy else {}),
         )

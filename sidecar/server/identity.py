@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from sidecar.config import Settings
+from sidecar.engine.conversations import CallerScope
 from sidecar.types import Caller
 from sidecar.upstream import Upstream, UpstreamError
 from sidecar.upstream.client import KEY_HEADERS
@@ -43,10 +44,9 @@ def credentials(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: headers[name] for name in KEY_HEADERS if name in headers}
 
 
-def cache_scope(request: web.Request, settings: Settings) -> tuple[str, ...]:
-    """All that tells one caller and conversation from another, whatever the settings make of it."""
+def cache_scope(request: web.Request, settings: Settings) -> CallerScope:
     claimed = (request.headers.get(name, "") for name in (*KEY_HEADERS, settings.users.header))
-    return (str(request.get(USER, "")), *claimed, _first(request, _CONVERSATION))
+    return CallerScope((str(request.get(USER, "")), *claimed), _first(request, _CONVERSATION))
 
 
 async def _key_holder(request: web.Request, upstream: Upstream) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 from sidecar.config import Settings
 from sidecar.jsonio import as_dict, as_list, dumps, loads
+from sidecar.protocols.request import ONLINE
 from sidecar.upstream.client import listed_name
 
-ONLINE = ":online"
 _NAME_KEYS = ("id", "name", "model", "display_name")
 _IN_URL = re.compile(r"(/models/[^?]+|[?&](?:model|after_id|before_id)=[^&]+)(?::|%3[Aa])online(?=$|[?&])")
 # A file's content names no model, and creating `NAME:online` must not overwrite NAME.

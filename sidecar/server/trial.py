@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import ClientError, ClientResponse
 
-from sidecar.engine.offer import is_offered
+from sidecar.engine.offer import with_search
 from sidecar.jsonio import as_dict, as_dicts, as_str, dumps, loads
 from sidecar.protocols import markers
 from sidecar.protocols.apis import CHAT
@@ -32,8 +32,8 @@ async def _admin() -> Caller:
 async def try_question(services: Services, model: str, question: str) -> Trial:
     settings, key = services.live.current, services.upstream.own_key
     body = {"model": model, "messages": [{"role": "user", "content": question}]}
-    request = CHAT.format.parse(dumps(body), body)
-    if not is_offered(request, {settings.web_search.header: SEARCH}, settings):
+    request = with_search(CHAT.format.parse(dumps(body), body), {settings.web_search.header: SEARCH}, settings)
+    if not request:
         return Trial(error="Web search is off for this model: check the switch, the providers and its grant.")
     origin = Origin("/v1/chat/completions", {**key, "Content-Type": "application/json"}, _admin, key)
     driver, trial = await Driver.create(services, settings, CHAT, request, origin), Trial()
@@ -52,13 +52,13 @@ async def try_question(services: Services, model: str, question: str) -> Trial:
     except (UpstreamError, ClientError, ValueError) as error:
         trial.error = str(error)
 
-    for lookup in (lookup for turn in driver.run.turns for lookup in turn.lookups if lookup.call.name in NAMES):
+    for lookup in (lookup for turn in driver.run.lookups.turns for lookup in turn.lookups if lookup.call.name in NAMES):
         query = lookup.query
         subject = query.text if isinstance(query, Query) else query.url if query else ""
         trial.markers.append(markers.started(lookup.call.name, subject).strip())
         if lookup.error:
             trial.markers.append(markers.failed(lookup.call.name, str(lookup.error)).strip())
-        trial.given.append(lookup.text())
+        trial.given.append(lookup.text)
     trial.sources = list(dict.fromkeys((found.source.title, found.source.url) for found in driver.encoder.cited))
     trial.invented = driver.encoder.invented
     return trial

@@ -1,42 +1,98 @@
 """Asks the model server about itself and its models. None of these requests generates anything."""
 
 import asyncio
+import re
 from collections.abc import Mapping
+from urllib.parse import quote
 
-from sidecar.jsonio import Json, as_dict, as_dicts, as_str
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
+from sidecar.types import ServerKind
 from sidecar.upstream.client import Upstream, UpstreamError
-from sidecar.upstream.profile import ModelProfile, ServerKind
+from sidecar.upstream.profile import ModelProfile
 
+OLLAMA_CONTEXT = 4096  # its least default
 _OWNERS: dict[str, ServerKind] = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
+_SIZE_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_window")  # vLLM, LiteLLM, others
+_NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})", re.MULTILINE)
 
 
-async def describe(upstream: Upstream, kind: ServerKind | None, model: str, headers: Mapping[str, str]) -> ModelProfile:
-    """`kind` is None until it is known. Raises UpstreamError where the server cannot say now, or not to this caller."""
-    kind = kind or await _server_kind(upstream, headers)
-    if kind not in (None, "ollama"):
-        return ModelProfile(kind)
-    shown = await _ask(upstream, "/api/show", headers, {"model": model})
-    if shown is None:
-        return ModelProfile(kind or "other")
-    return ModelProfile("ollama", own_prompt=bool(shown.get("system")))
+class Discovery:
+    """One look at one model. Raises UpstreamError where the server cannot say now, or not to this caller."""
+
+    def __init__(self, upstream: Upstream, model: str, credentials: Mapping[str, str]) -> None:
+        self._upstream = upstream
+        self._model = model
+        self._credentials = credentials
+        self._replies: dict[str, Json | None] = {}
+
+    async def server_kind(self) -> ServerKind:
+        listing, props, version = await asyncio.gather(self._listing(), self._props(), self._ask("/api/version"))
+        if kind := _OWNERS.get(next((as_str(entry.get("owned_by")) for entry in listing), "")):
+            return kind
+        if "default_generation_settings" in props:
+            return "llama.cpp"
+        # A gateway before Ollama may pass on only some of its routes.
+        return "ollama" if "version" in (version or {}) or await self._show() is not None else "other"
+
+    async def profile(self, kind: ServerKind) -> ModelProfile:
+        if kind == "ollama":
+            return await self._of_ollama()
+        if kind == "llama.cpp":
+            return await self._of_llama_cpp()
+        entry = next((entry for entry in await self._listing() if entry.get("id") == self._model), {})
+        return ModelProfile(kind, next(filter(None, (_size(entry.get(key)) for key in _SIZE_KEYS)), None))
+
+    async def loaded_context(self) -> int | None:
+        """The size with which Ollama runs the model now. `/api/show` gives only the size that it was trained for."""
+        names = (self._model, f"{self._model}:latest")
+        loaded = as_dicts(as_dict(await self._ask("/api/ps")).get("models"))
+        return next((_size(m.get("context_length")) for m in loaded if m.get("name", m.get("model")) in names), None)
+
+    async def _of_ollama(self) -> ModelProfile:
+        shown = await self._show() or {}
+        capabilities = as_list(shown.get("capabilities"))
+        set_size = _NUM_CTX.search(as_str(shown.get("parameters")))
+        trained = (
+            _size(size) for key, size in as_dict(shown.get("model_info")).items() if key.endswith(".context_length")
+        )
+        size = int(set_size[1]) if set_size else OLLAMA_CONTEXT
+        return ModelProfile(
+            "ollama",
+            min(size, next(trained, None) or size),
+            context_guessed=not set_size,
+            own_prompt=bool(shown.get("system")),
+            calls_tools="tools" in capabilities,
+            no_tools="metadata" if capabilities and "tools" not in capabilities else None,
+        )
+
+    async def _of_llama_cpp(self) -> ModelProfile:
+        props = await self._props()
+        has_tools = as_dict(props.get("chat_template_caps")).get("supports_tools")
+        if has_tools is None and (template := as_str(props.get("chat_template"))) and "tool" not in template:
+            has_tools = False  # older builds list no capabilities
+        size = _size(as_dict(props.get("default_generation_settings")).get("n_ctx"))
+        no_tools = has_tools is False and not props.get("chat_template_tool_use")
+        return ModelProfile("llama.cpp", size, calls_tools=has_tools is True, no_tools="metadata" if no_tools else None)
+
+    async def _listing(self) -> list[Json]:
+        return as_dicts(as_dict(await self._ask("/v1/models")).get("data"))
+
+    async def _props(self) -> Json:
+        """llama.cpp's router needs the model's name, and must not load it for this."""
+        return await self._ask(f"/props?model={quote(self._model, safe='', errors='replace')}&autoload=false") or {}
+
+    async def _show(self) -> Json | None:
+        return await self._ask("/api/show", {"model": self._model})
+
+    async def _ask(self, path: str, body: Json | None = None) -> Json | None:
+        """None where the server has no such route."""
+        if path not in self._replies:
+            status, reply = await self._upstream.call("POST" if body else "GET", path, self._credentials, body)
+            if status in (401, 429, 502, 503, 504):
+                raise UpstreamError(f"The model server answered {path} with status {status}.", status)
+            self._replies[path] = reply if status == 200 and isinstance(reply, dict) else None
+        return self._replies[path]
 
 
-async def _server_kind(upstream: Upstream, headers: Mapping[str, str]) -> ServerKind | None:
-    """None for a gateway that passes on only some routes. It may yet have Ollama behind it."""
-    listing, props, version = await asyncio.gather(
-        *(_ask(upstream, path, headers) for path in ("/v1/models", "/props", "/api/version"))
-    )
-    owners = (as_str(entry.get("owned_by")) for entry in as_dicts(as_dict(listing).get("data")))
-    if kind := _OWNERS.get(next(owners, "")):
-        return kind
-    if "default_generation_settings" in as_dict(props):
-        return "llama.cpp"
-    return "ollama" if "version" in as_dict(version) else None
-
-
-async def _ask(upstream: Upstream, path: str, headers: Mapping[str, str], body: Json | None = None) -> Json | None:
-    """None where the server has no such route."""
-    status, reply = await upstream.call("POST" if body else "GET", path, headers, body)
-    if status in (401, 429, 502, 503, 504):
-        raise UpstreamError(f"The model server answered {path} with status {status}.", status)
-    return reply if status == 200 and isinstance(reply, dict) else None
+def _size(value: object) -> int | None:
+    return size if (size := as_int(value) or 0) > 0 else None

@@ -2,31 +2,46 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import dataclass
 from time import monotonic
-from typing import Self
+from typing import Self, get_args
 
 from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
 
 from sidecar.jsonio import Json
-from sidecar.upstream import discovery
+from sidecar.types import ServerKind
+from sidecar.upstream import refusals
 from sidecar.upstream.client import Upstream, UpstreamError
-from sidecar.upstream.profile import ModelProfile, Refusal, ServerKind
-from sidecar.upstream.refusals import NO_SYSTEM_ROLE, NO_TOOLS, Refusals
+from sidecar.upstream.discovery import Discovery
+from sidecar.upstream.profile import CallsTools, DropsTools, Extra, Lesson, ModelProfile, Overflow, Refusal
+from sidecar.upstream.refusals import Refusals
 
 FRESH_S = 60
 RETRY_S = 5
+LESSON_S = 3600
 WAIT_S = 1.0  # for a model's first profile. Later ones are fetched while requests go on
 MAX_MODELS = 1000
 _UNKNOWN = ModelProfile(own_prompt=True)  # the tool's description is enough without the note
 
 
+@dataclass(slots=True)
+class _Model:
+    profile: ModelProfile | None = None
+    expiry: float = 0.0
+    has_called: bool = False
+    overflow: tuple[int, float] | None = None  # the size that an error named, with its expiry
+    loaded_context: int | None = None
+    # A request has set its own `num_ctx`, and no other has been served since. Ollama's size is then that request's.
+    resized: bool = False
+
+
 class Profiles:
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
-        self._refusals = {"tools": Refusals(NO_TOOLS), "note": Refusals(NO_SYSTEM_ROLE)}
+        self._refusals = Refusals()
         self._kind: tuple[ServerKind, int] | None = None  # with the count of outages when it was found
-        self._known: LRUCache[str, tuple[ModelProfile, float]] = LRUCache(MAX_MODELS)  # with their expiry
+        self._models: LRUCache[str, _Model] = LRUCache(MAX_MODELS)
         # By credentials too, so that one caller's bad key keeps nothing from another.
         self._attempts: TTLCache[tuple[str, ...], asyncio.Task[None]] = TTLCache(MAX_MODELS, RETRY_S)
 
@@ -37,42 +52,72 @@ class Profiles:
         for attempt in self._attempts.values():
             attempt.cancel()
 
-    async def get(self, model: str, credentials: Mapping[str, str]) -> ModelProfile:
-        known = self._known.get(model)
-        if not known or known[1] < monotonic():
+    async def get(self, model: str, credentials: Mapping[str, str], api: str, body: Json) -> ModelProfile:
+        """A refusal may depend on the request's `api` and on parameters in its `body`."""
+        known = self._known(model)
+        if known.expiry < monotonic():
             key = (model, *credentials.values())
             if not (attempt := self._attempts.get(key)):
-                attempt = self._attempts[key] = asyncio.create_task(self._discover(model, credentials))
-            if not known:
+                attempt = self._attempts[key] = asyncio.create_task(self._discover(known, model, credentials))
+            if not known.profile:
                 await asyncio.wait([attempt], timeout=WAIT_S)
-                known = self._known.get(model)
-        return known[0] if known else _UNKNOWN
+        profile = known.profile or _UNKNOWN
+        if known.has_called and not profile.calls_tools:
+            profile = replace(profile, calls_tools=True)
+        if known.overflow and monotonic() < known.overflow[1]:
+            profile = replace(profile, context_tokens=known.overflow[0], context_guessed=False)
+        if not (found := self._refusals.of(api, body)):
+            return profile
+        if "tools" in found or ("dropped" in found and not profile.calls_tools):
+            profile = replace(profile, no_tools=profile.no_tools or ("refused" if "tools" in found else "usage"))
+        return replace(profile, refused=frozenset(extra for extra in get_args(Extra) if extra in found))
 
-    def for_request(self, profile: ModelProfile, api: str, body: Json) -> ModelProfile:
-        """Adds the refusals, which may depend on a request's parameters."""
-        tools, note = (refusals.applies(api, body) for refusals in self._refusals.values())
-        return replace(profile, refuses_tools=tools, refuses_note=note) if tools or note else profile
+    async def loaded_context(self, model: str, credentials: Mapping[str, str]) -> int | None:
+        """Asks Ollama for the size of a model that was not loaded when its profile was made."""
+        known = self._known(model)
+        await asyncio.wait([asyncio.create_task(self._discover(known, model, credentials))], timeout=WAIT_S)
+        return known.profile.context_tokens if known.profile else None
 
-    def learn(self, refusal: Refusal, api: str, body: Json) -> None:
-        self._refusals[refusal.of].learn(api, body, refusal.error)
+    def note_request(self, model: str, own_size: bool) -> None:
+        if own_size or model in self._models:
+            self._known(model).resized = own_size
+
+    def learn(self, lesson: Lesson, model: str, api: str, body: Json) -> None:
+        match lesson:
+            case Refusal():
+                self._refusals.learn(lesson, api, body)
+            case DropsTools():
+                self._refusals.add("dropped", api, body, LESSON_S)
+            case CallsTools():
+                self._known(model).has_called = True
+            case Overflow():
+                self._known(model).overflow = lesson.context_tokens, monotonic() + refusals.MEMORY_S
 
     def refusing_models(self) -> list[str]:
-        return self._refusals["tools"].models()
+        return self._refusals.models("tools")
 
     def forget(self) -> None:
         self._kind = None
-        self._known.clear()
+        self._models.clear()
         self._attempts.clear()
-        for refusals in self._refusals.values():
-            refusals.clear()
+        self._refusals.clear()
 
-    async def _discover(self, model: str, credentials: Mapping[str, str]) -> None:
-        upstream = self._upstream
+    def _known(self, model: str) -> _Model:
+        if (known := self._models.get(model)) is None:
+            known = self._models[model] = _Model()
+        return known
+
+    async def _discover(self, known: _Model, model: str, credentials: Mapping[str, str]) -> None:
+        upstream, discovery = self._upstream, Discovery(self._upstream, model, credentials)
         try:
-            kind = self._kind[0] if self._kind and self._kind[1] == upstream.outages else None
-            profile = await discovery.describe(upstream, kind, model, credentials)
-            self._kind = profile.server, upstream.outages
-            self._known[model] = profile, monotonic() + FRESH_S
+            if not self._kind or self._kind[1] != upstream.outages:
+                self._kind = await discovery.server_kind(), upstream.outages
+            profile = await discovery.profile(self._kind[0])
+            if profile.context_guessed and not known.resized:
+                known.loaded_context = await discovery.loaded_context() or known.loaded_context
+            if profile.context_guessed and known.loaded_context:
+                profile = replace(profile, context_tokens=known.loaded_context, context_guessed=False)
+            known.profile, known.expiry = profile, monotonic() + FRESH_S
         except UpstreamError as error:
             if error.status != 401:  # that is one caller's key, and says nothing of the model
-                self._known[model] = self._known.get(model, (_UNKNOWN,))[0], monotonic() + RETRY_S
+                known.profile, known.expiry = known.profile or _UNKNOWN, monotonic() + RETRY_S

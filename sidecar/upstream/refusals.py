@@ -1,4 +1,4 @@
-"""Which models cannot take tools, or a system message.
+"""Reads what a server's errors say of a model: that it takes no tools or system message, or its context's size.
 
 What is remembered here affects every caller, so it takes an error that is about the model or its server. A passing
 failure, or one that something in a single request brought about, is never remembered.
@@ -12,6 +12,7 @@ from time import monotonic
 from cachetools import LRUCache
 
 from sidecar.jsonio import Json, as_str, dumps
+from sidecar.upstream.profile import Refusal
 
 MEMORY_S = 300
 MAX_ENTRIES = 1000
@@ -47,33 +48,54 @@ NO_SYSTEM_ROLE = re.compile(
 )
 
 
-def _key(api: str, body: Json) -> Key:
-    given = [body.get(name) for name in _KEY_PARAMETERS]
-    return as_str(body.get("model"))[:200], hashlib.sha256(dumps([api, body.get("model"), given])).digest()
+_WORDING = {"tools": NO_TOOLS, "note": NO_SYSTEM_ROLE, "usage": re.compile("stream_options|include_usage")}
+_CONTEXT_SIZE = re.compile(
+    r"maximum context length is (\d{3,9})"  # vLLM, OpenAI
+    r"|available context size \((\d{3,9}) tokens|\"n_ctx\": ?(\d{3,9})"  # llama.cpp
+    r"|model's context length \((\d{3,9}) tokens"  # SGLang
+    r"|`max_new_tokens` must be <= (\d{3,9})"  # TGI
+    r"|tokens > (\d{3,9}) maximum"  # Anthropic
+)
+
+
+def context_size(error: str, request: bytes) -> int | None:
+    """The size that an overflow error names, unless the error only quotes the request."""
+    found = _CONTEXT_SIZE.search(error)
+    if not found or found[0].encode() in request.replace(b'\\"', b'"'):
+        return None
+    return int(next(filter(None, found.groups())))
 
 
 class Refusals:
-    def __init__(self, wording: re.Pattern[str]) -> None:
-        self._wording = wording
-        self._expiry: LRUCache[Key, float] = LRUCache(MAX_ENTRIES)
+    def __init__(self) -> None:
+        self._expiry: LRUCache[Key, dict[str, float]] = LRUCache(MAX_ENTRIES)
 
-    def applies(self, api: str, body: Json) -> bool:
-        return bool(self._expiry) and monotonic() < self._expiry.get(_key(api, body), 0.0)
+    def of(self, api: str, body: Json) -> list[str]:
+        """What the server is known not to take, for a request like this one."""
+        found = self._expiry.get(_key(api, body), {}) if self._expiry else {}
+        return [what for what, expiry in found.items() if monotonic() < expiry]
 
-    def learn(self, api: str, body: Json, error: str) -> None:
-        """Call it once the client's `body` has worked without the addition that was refused with `error`."""
-        found = self._wording.search(error)
-        if not found or _names_any(error, body.keys() - _COMMON_PARAMETERS):
+    def learn(self, refusal: Refusal, api: str, body: Json) -> None:
+        """Call it once the client's `body` has worked without the addition that was refused."""
+        found = _WORDING[refusal.of].search(refusal.error)
+        if not found or _names_any(refusal.error, body.keys() - _COMMON_PARAMETERS):
             return
-        if found.group().lower().encode() in dumps(body).lower():  # errors quote requests
-            return
-        self._expiry[_key(api, body)] = monotonic() + MEMORY_S
+        if found.group().lower().encode() not in dumps(body).lower():  # errors quote requests
+            self.add(refusal.of, api, body, MEMORY_S)
 
-    def models(self) -> list[str]:
-        return sorted({key[0] for key, expiry in self._expiry.items() if monotonic() < expiry})
+    def add(self, what: str, api: str, body: Json, seconds: float) -> None:
+        self._expiry.setdefault(_key(api, body), {})[what] = monotonic() + seconds
+
+    def models(self, what: str) -> list[str]:
+        return sorted({key[0] for key, found in self._expiry.items() if monotonic() < found.get(what, 0)})
 
     def clear(self) -> None:
         self._expiry.clear()
+
+
+def _key(api: str, body: Json) -> Key:
+    given = [body.get(name) for name in _KEY_PARAMETERS]
+    return as_str(body.get("model"))[:200], hashlib.sha256(dumps([api, body.get("model"), given])).digest()
 
 
 def _names_any(error: str, parameters: Iterable[str]) -> bool:

@@ -61,8 +61,7 @@ async def test_a_models_rule_starts_from_its_pattern_and_search_needs_function_c
 async def test_try_lists_sources_flags_invented_urls_and_shows_outside_text_as_text(site, model, engine):
     markup = "<img src=x>"
     engine.results[0]["title"] = "Zorblax &lt;img src=x&gt;"
-    model.will(Say(), search(markup), Say(f"See https://example.org/z and https://made-up.example/a. {markup}"))
-    await site.get("/")  # its check of the upstream's keys takes the first reply
+    model.will(search(markup), Say(f"See https://example.org/z and https://made-up.example/a. {markup}"))
 
     page = await (await site.admin.post("/try", data={"model": "m", "question": markup})).text()
     assert "web_search: &lt;img src=x&gt;" in page

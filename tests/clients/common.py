@@ -19,5 +19,6 @@ def has_results_and_weather(seen):
 
 
 def replays_only_the_answer(seen):
-    said = [message for message in seen.json["messages"] if message["role"] == "assistant"]
-    return [message["content"] for message in said] == [ANSWER] and "web_search" not in str(said)
+    """The client's copy of the answer has lost our markers. The search before it is the sidecar's."""
+    answers = [message for message in seen.json["messages"] if message["role"] == "assistant"]
+    return answers[-1]["content"] == ANSWER and "web_search" not in str(answers[-1])

@@ -22,7 +22,7 @@ def our_tools(client):
 
 
 def frames(say, client):
-    return standin._APIS[client.path](say, {"stream": True}, 1).chunks
+    return standin._APIS[client.path.removeprefix("/v1")](say, {"stream": True}, 1).chunks
 
 
 def interrupted(say, client, after, *by):

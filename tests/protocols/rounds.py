@@ -3,6 +3,7 @@
 import json
 
 from sidecar.protocols.apis import api_for
+from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.tools import NAMES
 from sidecar.protocols.transcoder import Transcoder
 from sidecar.retrieval.sources import Sources
@@ -15,7 +16,10 @@ def parse(path, body):
 def transcode(path, request, reads, sources=None):
     """Gives what the client was sent, the round's result, and the encoder."""
     api = api_for(path)
-    decoder, encoder = api.decoder(request, NAMES, lambda _: False, "text"), api.encoder(request, sources or Sources())
+    decoder, encoder = (
+        api.decoder(request, NAMES, lambda _: False),
+        api.encoder(request, sources or Sources(), AnswerStyle()),
+    )
     encoder.start_round()
     transcoder = Transcoder(decoder, encoder, lambda _: None)
     sent = [(transcoder.fast_path and transcoder.fast_path.take(data)) or transcoder.feed(data) for data in reads]

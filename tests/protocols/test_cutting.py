@@ -40,7 +40,7 @@ async def test_any_cutting_gives_the_same_events(client, model):
 
     model.will(*map(Raw, rounds))
     answer = await client.ask(own_tool=True)
-    assert (answer.text, answer.queries, len(answer.calls)) == (f"While we wait, é.{ANSWER}", ["a", "b"], 1)
+    assert (answer.text, answer.queries, len(answer.calls)) == (f"While we wait, é.\n\n{ANSWER}", ["a", "b"], 1)
     expected = await events(rounds)
 
     @settings(max_examples=12)

@@ -112,7 +112,7 @@ async def test_a_server_that_refuses_tool_results_gets_them_as_text_on_later_tur
     assert answer.text == ANSWER
     assert FOUND in model.requests[-1].raw
     assert (await client.ask([user(QUESTION), *answer.items, user("Sure?")])).text == ANSWER
-    assert (FOUND in model.requests[-1].raw) == isinstance(client, Messages)
+    assert FOUND in model.requests[-1].raw
 
 
 async def test_an_empty_answer_after_a_search_is_asked_again(client, model):
@@ -121,10 +121,10 @@ async def test_an_empty_answer_after_a_search_is_asked_again(client, model):
 
 
 async def test_the_servers_own_refusal_reaches_the_client_and_nothing_is_searched(client, model, engine):
-    model.will(error(401, {"error": "Wrong key"}))
+    model.key = "another"
     with pytest.raises(Failed, match="Wrong key") as failure:
         await client.ask(**({"tool_choice": client.force} if client.hosted else {}))
-    assert (failure.value.status, len(model.requests), engine.queries) == (401, 1, [])
+    assert (failure.value.status, engine.queries) == (401, [])
 
 
 async def test_a_server_that_goes_down_after_the_search_is_an_error(client, model):

@@ -36,32 +36,22 @@ async def test_the_requests_domains_hold_within_the_operators(connect, model, en
         assert [result["url"].encode() in model.requests[-1].raw for result in engine.results] == shown
 
 
-async def test_a_search_is_forced_in_the_first_round_only(client, model):
-    for options in (
-        {"tool_choice": client.force},
-        {"tool_choice": client.force_any},
-        {"tool_choice": client.force_any, "own_tool": True},
-    ):
-        model.will(search("a"), Say(ANSWER))
-        answer = await client.ask(**options)
-        assert (answer.queries, answer.text) == (["a"], ANSWER)
-        forced = [seen.json.get("tool_choice") not in (None, "auto", {"type": "auto"}) for seen in model.requests[-2:]]
-        assert forced == [True, False]
+async def test_a_forced_search_comes_before_the_models_only_round(client, model):
+    for choice in (client.force, client.force_any):
+        model.requests.clear()
+        model.will(Say(ANSWER))
+        answer = await client.ask(limit=50, tool_choice=choice)
+        assert (answer.queries, answer.text, answer.cut_short) == ([QUESTION], ANSWER, False)
+        [seen] = model.requests
+        assert FOUND in seen.raw
+        assert seen.json.keys() & {"tools", "tool_choice"} == set()
 
 
-async def test_a_search_is_forced_where_the_server_ignores_or_refuses_that(client, model):
-    for first in ([Say("I guess 1.0.")], [Say("I guess. " * 60)], [error(400, {"error": "tool_choice"}), Say("1.0")]):
-        model.will(*first, Say(ANSWER))
-        answer = await client.ask([user("Perform a web search for the query: zorblax")], tool_choice=client.force)
-        assert (answer.queries, answer.text) == (["zorblax"], ANSWER)
-        assert FOUND in model.requests[-1].raw
-        assert b"guess" not in model.requests[-1].raw
-
-
-async def test_an_answer_that_was_withheld_does_not_use_up_the_token_limit(client, model):
-    model.will(Say("I guess that", tokens=(10, 50), cut_short=True), Say(ANSWER))
-    answer = await client.ask(limit=50, tool_choice=client.force)
-    assert (answer.queries, answer.text, answer.cut_short) == ([QUESTION], ANSWER, False)
+async def test_a_search_meets_the_demand_for_any_tool(client, model):
+    model.will(search("a"), Say(ANSWER))
+    answer = await client.ask(tool_choice=client.force_any, own_tool=True)
+    assert (answer.queries, answer.text) == (["a"], ANSWER)
+    assert [seen.json["tool_choice"] in ("auto", {"type": "auto"}) for seen in model.requests] == [False, True]
 
 
 @whole

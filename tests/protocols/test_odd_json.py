@@ -69,7 +69,7 @@ def test_in_a_request(dialect):
         assert json.loads(build_request(request, RoundPlan())).keys() <= body.keys()
         if request.options.search != "never":
             assert all(isinstance(key, str) for item in request.history for key in request.api.call_keys(as_dict(item)))
-            plan = RoundPlan((search_tool("Search."),), turns=request.replayed)
+            plan = RoundPlan((search_tool("Search."),), parts=request.replayed)
             assert b'"web_search"' in build_request(request, plan)
 
 

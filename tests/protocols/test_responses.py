@@ -52,10 +52,10 @@ async def test_every_name_of_the_tool_with_its_options_or_nulls(client, model):
 
 @whole
 async def test_allowed_tools_narrows_what_the_model_is_offered(client, model):
-    model.will(Say("I guess."), Say(ANSWER))
+    model.will(Say(ANSWER))
     choice = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "web_search"}]}
     assert (await client.ask(own_tool=True, tool_choice=choice)).queries == [QUESTION]
-    assert tool_names(model.requests[0]) == ["web_search", "web_fetch"]
+    assert tool_names(model.requests[0]) == []
 
 
 async def test_pages_are_opened_unless_the_client_wants_cached_content_only(connect, model, pages):

@@ -94,7 +94,8 @@ async def test_the_callers_key_and_the_admin_token_stay_out_of_a_query(start, mo
 
 async def test_a_redacted_word_does_not_leave_as_a_domain(start, model, engine):
     model.will(Say(calls=[("web_search", {"query": "roadmap", "domains": ["projectx.corp.example"]})]), Say("Done."))
-    completion = await complete(await start(web_search={"redact": ["projectx"]}))
+    question = [{"role": "user", "content": "What is on projectx.corp.example?"}]
+    completion = await complete(await start(web_search={"redact": ["projectx"]}), messages=question)
     assert (completion.text, engine.queries) == ("Done.", [])
 
 

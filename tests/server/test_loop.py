@@ -166,7 +166,8 @@ async def test_domain_lists_are_enforced_on_the_results(start, model, engine, li
     hosts = ["a.example", "docs.a.example", "nota.example", "b.example"]
     engine.results = hits(*(f"https://{host}/" for host in hosts))
     model.will(Say(calls=[("web_search", {"query": "q", "domains": domains})]), Say("Done."))
-    assert (await complete(await start(web_search=lists))).text == "Done."
+    question = [{"role": "user", "content": "Look on a.example or b.example."}]
+    assert (await complete(await start(web_search=lists), messages=question)).text == "Done."
     assert [host for host in hosts if f"https://{host}/" in told(model.requests[1])[0]] == kept
 
 
@@ -211,7 +212,8 @@ async def test_links_to_results_are_cited_and_invented_ones_are_not(sidecar, mod
     ]
 
 
-async def test_a_number_is_cited_but_not_an_index_in_code(sidecar, model):
+async def test_a_number_is_cited_but_not_an_index_in_code(start, model):
+    sidecar = await start(web_search={"citations": "marks"})
     answer = "High tide is at six [2]. Use `a[1]`. Nothing is [7]."
     model.will(search("q"), Say(answer))
     reply = await (await sidecar.post(CHAT, json=request_body())).json()

@@ -208,7 +208,7 @@ async def test_odd_but_valid_json_arrives_with_the_same_values(sidecar, model):
     await complete(sidecar, **odd)
     for seen in model.requests:
         assert {key: seen.json[key] for key in odd} == odd
-        assert seen.json.keys() == {"model", "messages", "stream", "tools", *odd}
+        assert seen.json.keys() == {"model", "messages", "stream", "stream_options", "tools", *odd}
 
 
 @pytest.mark.parametrize("headers", [{}, {BOONS: "off"}], ids=["offered", "off"])

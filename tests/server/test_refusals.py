@@ -33,8 +33,8 @@ async def test_passing_failures_of_requests_in_flight_do_not_end_search(sidecar,
 
 
 ODD_REQUESTS = [
-    ("Cannot use custom grammar constraints with tools.", {"grammar": "root ::= x"}),
-    ("grammar does not support tools", {"grammar": "root ::= x"}),
+    ("Cannot use custom grammar constraints with tools.", {"grammar": "root ::= x", "web_search_options": {}}),
+    ("grammar does not support tools", {"grammar": "root ::= x", "web_search_options": {}}),
     ("Invalid 'tools': expected an array of at most 128 items.", {"tools": [WEATHER] * 128}),
     ("More than 128 tools are not supported", {"tools": [WEATHER] * 128}),
     ("Tools are not supported with images", {}),

@@ -87,10 +87,9 @@ async def test_a_refusal_is_paid_for_once_and_by_that_model_only(sidecar, model,
     for name in ("m", "m", "other"):
         completion = await complete(sidecar, model=name)
         assert completion.text == TEXT
-        assert ("x-sidecar-boons" in completion.headers) == (name == "other")
-    assert forms(model) == ["tool", "plain", "plain", "tool"]
+    assert forms(model) == ["tool", "prompted", "prompted", "tool"]
     assert sidecar.app[SERVICES].profiles.refusing_models() == ["m"]
-    assert fallbacks(sidecar) == {"plain": 1, "refuses_tools": 1}
+    assert fallbacks(sidecar) == {"refuses_tools": 1}
 
 
 async def test_a_refusal_is_forgotten_after_a_while(sidecar, model, monkeypatch):
@@ -98,13 +97,13 @@ async def test_a_refusal_is_forgotten_after_a_while(sidecar, model, monkeypatch)
     model.will(refusing(NO_TOOLS))
     for _ in range(2):
         await complete(sidecar)
-    assert forms(model) == ["tool", "plain"] * 2
+    assert forms(model) == ["tool", "prompted"] * 2
 
 
 @table(
     "script",
     {
-        "B1 the plain request fails too": [NO_TOOLS, NO_TOOLS],
+        "B1 the plain request fails too": [NO_TOOLS, NO_TOOLS, NO_TOOLS],
         "B13 overflow": [OVERFLOW, ANSWER],
         "B13 overflow that names functions": [error(400, b"maximum context length is 9 (8 in the functions)"), ANSWER],
         "B14 empty": [Say(""), ANSWER],
@@ -126,7 +125,7 @@ async def test_B5_a_refusal_that_depends_on_a_parameter_spares_other_requests(si
     model.will(refusing(NO_TOOLS, lambda body: "reasoning_effort" in body))
     await complete(sidecar, reasoning_effort="high")
     await complete(sidecar)
-    assert forms(model) == ["tool", "plain", "tool"]
+    assert forms(model) == ["tool", "prompted", "tool"]
 
 
 async def test_B30_one_odd_conversation_does_not_end_search_for_a_model_that_takes_tools(sidecar, model):

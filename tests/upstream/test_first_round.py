@@ -32,12 +32,14 @@ def said(status, message):
     return error(status, {"error": {"message": message}})
 
 
-FAILURES = {
+REFUSALS = {
     "B1 vLLM": error(400, {"object": "error", "message": '"auto" tool choice requires --enable-auto-tool-choice'}),
     "B2 Ollama": said(400, "llama3 does not support tools"),
     "B3 llama.cpp": said(500, "tools param requires --jinja flag"),
     "B4 OpenRouter": said(404, "No endpoints found that support tool use."),
     "B5 OpenAI": said(400, "Function tools with reasoning_effort are not supported"),
+}
+FAILURES = {
     "B13 overflow": said(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"),
     "B14 empty answer": Say(""),
     "B14 white space": Say("\n\n"),
@@ -82,6 +84,15 @@ async def test_a_failed_first_round_ends_in_the_clients_own_request(sidecar, mod
     sent = {"model": "m", "messages": QUESTION, "stream": stream, "reasoning_effort": "low"}
     assert model.requests[1].raw == json.dumps(sent).encode()
     assert (engine.queries, fallbacks(sidecar)) == ([], {"plain": 1})
+
+
+@streamed_and_not
+@table("refusal", REFUSALS)
+async def test_a_model_whose_server_refuses_tools_is_prompted_at_once(sidecar, model, engine, refusal, stream):
+    model.will(refusal, Say('web_search("x")'), ANSWER)
+    completion = await complete(sidecar, stream, reasoning_effort="low")
+    assert (completion.text, engine.queries, fallbacks(sidecar)) == (TEXT, ["x"], {"refuses_tools": 1})
+    assert forms(model) == ["tool", "prompted", "flat"]
 
 
 @table("reply", {name: reply for name, reply in FAILURES.items() if name.startswith("B45")})

@@ -61,7 +61,10 @@ async def test_fields_that_say_nothing_do_not_stop_a_search(sidecar, model, fiel
     model.will(search("x"), ANSWER)
     assert (await complete(sidecar, **fields)).text == TEXT
     assert forms(model) == ["tool", "results"]
-    assert all(model.requests[1].json[key] == fields[key] for key in fields.keys() - {"tools", "messages"})
+    assert all(
+        model.requests[1].json[key] == fields[key]
+        for key in fields.keys() - {"tools", "messages", "tool_choice", "stream_options"}
+    )
 
 
 @table("sent", {"broken": b'{"model":', "a list": b"[]", "empty": b"", "too deep": b"[" * 100_000, "binary": b"\xff"})

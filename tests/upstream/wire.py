@@ -55,10 +55,11 @@ def of_role(body, role):
 
 
 def form(body):
-    """Which of the ladder's requests this is."""
+    """Which kind of request this is."""
     if offers_search(body):
         return "results" if of_role(body, "tool") else "tool"
-    return "flat" if "example.org" in json.dumps(of_role(body, "user")) else "plain"
+    said = json.dumps(of_role(body, "user"))
+    return "flat" if "example.org" in said else "prompted" if "web_search(" in said else "plain"
 
 
 def forms(model):

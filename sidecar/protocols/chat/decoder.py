@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from sidecar.protocols.decoder import Decoder, Live
+from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.events import Other, Started
 from sidecar.protocols.request import ClientRequest
 
@@ -15,10 +15,8 @@ _NOT_TEXT = ("role", "tool_calls", "function_call")
 class ChatDecoder(Decoder):
     length_reason = "length"
 
-    def __init__(
-        self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool], live: Live
-    ) -> None:
-        super().__init__(request, tools, is_quoted, live)
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+        super().__init__(request, tools, is_quoted)
         self._started = False
         self._details: list[Json] = []  # OpenRouter's signed reasoning, which must go back merged
 
@@ -52,6 +50,10 @@ class ChatDecoder(Decoder):
         pieces = {key: value for key, value in delta.items() if value and key not in _NOT_TEXT}
         entries = delta.get("tool_calls")
         entries = as_dicts([entries] if isinstance(entries, dict) else entries or [delta.get("function_call") or None])
+        if self._document:  # some gateways put the text in one choice and the calls in the next
+            entries += (
+                call for other in choices[1:] for call in as_dicts(as_dict(other.get("message")).get("tool_calls"))
+            )
         if delta.get("reasoning_content") == "":
             self._reasoning["reasoning_content", None].add("")  # DeepSeek wants it back even when empty
         alone = len(pieces) + len(entries) == 1 and not self._document and _is_plain(event, choice)

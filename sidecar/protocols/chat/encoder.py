@@ -3,21 +3,28 @@
 import time
 
 from sidecar.jsonio import Json, as_dict, as_dicts, dumps
+from sidecar.protocols.chat import open_webui
 from sidecar.protocols.chat.message import MessageEncoder
+from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import CallDelta, Delta, Event, Other, ReasoningDelta
 from sidecar.protocols.fastpath import FORWARD, PLACEHOLDER, Template
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.tool_calls import new_id
+from sidecar.protocols.tools import NAMES
+from sidecar.protocols.turns import Lookup
 from sidecar.retrieval.sources import Sources
 
 
 class ChatEncoder(MessageEncoder):
     stop_words = {"stop": "stop", "length": "length", "tool_calls": "tool_calls"}
 
-    def __init__(self, request: ClientRequest, sources: Sources) -> None:
-        super().__init__(request, sources)
+    def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
+        super().__init__(request, sources, style)
         self._head: Json = {}  # the fields that every chunk repeats
         self._annotations: list[Json] = []  # the server's own
+        self._marker_field = style.reasoning_field
+        self._subjects: dict[str, str] = {}
+        self._results: dict[int, Json] = {}  # this request's, by number
         self._logged: Json = {}  # the latest chunk whose logprobs were sent
 
     def template(self, delta: Delta) -> Template:
@@ -37,7 +44,27 @@ class ChatEncoder(MessageEncoder):
         return {**call.extra, "id": call.id, "type": kind, kind: {"name": call.name, key: arguments}}
 
     def _send_marker(self, line: str) -> None:
-        self._send({"reasoning_content": line})
+        """On the model's own field, so that a client which reads only that one shows both."""
+        self._send({str(next(reversed(self._reasoning), self._marker_field)): line})
+
+    def _write_lookup(self, lookup: Lookup, subject: str) -> None:
+        super()._write_lookup(lookup, subject)
+        self._subjects[lookup.id] = subject
+        if not lookup.error:
+            self._show(open_webui.started(lookup, subject))
+
+    def lookup_ended(self, lookup: Lookup) -> None:
+        super().lookup_ended(lookup)
+        if lookup.evidence:
+            self._results |= {
+                s.number: {"title": s.title, "url": s.url, "date": s.date} for s in lookup.evidence.sources
+            }
+        if self._request.stream and lookup.call.name in NAMES:
+            self._show(*open_webui.ended(lookup, self._subjects[lookup.id]))
+
+    def _show(self, *events: Json) -> None:
+        for event in events if self._request.stream else ():
+            self._send({}, {"event": event})
 
     def _send_delta(self, delta: Delta) -> None:
         if self._can_forward(delta):
@@ -73,8 +100,8 @@ class ChatEncoder(MessageEncoder):
             return self._intact_body() or self._body(reason, usage)
         if annotations := self._all_annotations():
             self._send({"annotations": annotations})
-        self._logged = self._ended.raw
-        self._send({}, self._ended.raw, reason)
+        self._logged = {**self._ended.raw, **self._search_results()}
+        self._send({}, self._logged, reason)
         if usage and as_dict(self._request.body.get("stream_options")).get("include_usage"):
             self._out.append(_frame({**self._wrapped(self._ended.raw, []), "usage": usage}))
         return self.take() + b"data: [DONE]\n\n"
@@ -93,8 +120,12 @@ class ChatEncoder(MessageEncoder):
             message["annotations"] = annotations
         choice = {**choice, "index": 0, "message": message, "finish_reason": reason}
         choice.pop("delta", None)
-        body = {**self._wrapped(self._ended.raw, [choice]), "object": "chat.completion"}
+        body = {**self._wrapped(self._ended.raw, [choice]), "object": "chat.completion", **self._search_results()}
         return dumps({**body, "usage": usage} if usage else body)
+
+    def _search_results(self) -> Json:
+        """As Perplexity lists them."""
+        return {"search_results": list(self._results.values())} if self._searched else {}
 
     def _all_annotations(self) -> list[Json]:
         ours = ({"type": "url_citation", "url_citation": cited.span} for cited in self._cite(self._text))

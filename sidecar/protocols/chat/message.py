@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from sidecar.jsonio import Json
 from sidecar.protocols import markers
-from sidecar.protocols.encoder import Encoder
+from sidecar.protocols.encoder import AnswerStyle, Encoder
 from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.text import Text
@@ -18,8 +18,8 @@ from sidecar.retrieval.sources import Sources
 class MessageEncoder(Encoder):
     """A stream holds the text of all rounds. A whole body holds the last round's only."""
 
-    def __init__(self, request: ClientRequest, sources: Sources) -> None:
-        super().__init__(request, sources)
+    def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
+        super().__init__(request, sources, style)
         self._text = Text()
         self._reasoning: defaultdict[Hashable, Text] = defaultdict(Text)
         self._calls: list[tuple[CallDelta, Text]] = []
@@ -32,7 +32,7 @@ class MessageEncoder(Encoder):
 
     def discard_round(self) -> None:
         if not self._request.stream:
-            self._text, self._reasoning, self._calls = Text(), defaultdict(Text), []
+            self._text, self._reasoning, self._calls, self._last_char = Text(), defaultdict(Text), [], ""
 
     def answer(self) -> list[Json]:
         calls = [self._whole_call(call, str(arguments)) for call, arguments in self._calls]
@@ -78,7 +78,7 @@ class MessageEncoder(Encoder):
 
     def _intact_body(self) -> bytes:
         """The server's own reply, where the sidecar has nothing to add or take out."""
-        return self._ended.body if self._rounds == 1 and not len(self._sources) else b""
+        return self._ended.body if self._rounds == 1 and not (self._searched or len(self._sources)) else b""
 
     @staticmethod
     @abstractmethod

@@ -13,14 +13,22 @@ from sidecar.protocols.request import (
     RoundPlan,
     SearchOptions,
     ToolLimits,
+    country_of,
     scope_of,
     take,
     take_tools,
 )
-from sidecar.protocols.tools import NAMES, Tool
+from sidecar.protocols.tools import NAMES, declared
 from sidecar.protocols.turns import Turn
+from sidecar.types import ServerKind
 
 _REPLAYED_FIELDS = ("reasoning_content", "reasoning", "thinking", "content", "annotations")
+# Each of these holds the answer to a grammar: on vLLM, on llama.cpp, and on SGLang.
+_GRAMMAR_KEYS = {
+    *("structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structural_tag"),
+    *("grammar", "json_schema"),
+    *("regex", "ebnf"),
+}
 _ALLOWED = SearchOptions("allowed")
 
 
@@ -28,9 +36,9 @@ class ChatFormat(RequestFormat):
     name = "chat"
     limit_keys: tuple[str, ...] = ("max_tokens", "max_completion_tokens", "n_predict")
 
-    def take_ours(self, body: Json) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
         choice, history = body.get("tool_choice"), self.history(body)
-        options = _take_search_fields(body)
+        options = _take_search_fields(body, online)
         if history:
             body["messages"] = [_without_ours(message) for message in history]
         tools = (as_dict(tool.get("function") or tool.get("custom") or tool) for tool in as_dicts(body.get("tools")))
@@ -50,14 +58,27 @@ class ChatFormat(RequestFormat):
         return options, client_tools, ()
 
     def _is_constrained(self, body: Json) -> bool:
-        return as_dict(body.get("response_format")).get("type") not in (None, "text")
+        has_format = as_dict(body.get("response_format")).get("type") not in (None, "text")
+        return has_format or any(body[key] for key in _GRAMMAR_KEYS.intersection(body))
+
+    def with_options(self, body: Json, plan: RoundPlan) -> Json:
+        if not plan.ask_usage:
+            return body
+        return {**body, "stream_options": {**as_dict(body.get("stream_options")), "include_usage": True}}
+
+    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+        return {"reasoning_effort": "none"} if server == "ollama" else super()._aside_fields(request, server)
 
     def takes_note(self, request: ClientRequest) -> bool:
         """Qwen's and Gemma's templates refuse a second system message, and one that does not lead cannot be joined."""
         return not request.body.get("tools") and (request.has_system_message or not any(request.texts(*SYSTEM_ROLES)))
 
     def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
-        return {**body, "tools": [*as_list(body.get("tools")), *map(_declare, plan.tools)]}
+        tools = [{"type": "function", "function": declared(tool, request.options.constrained)} for tool in plan.tools]
+        body = {**body, "tools": [*as_list(body.get("tools")), *tools]}
+        if body.get("tool_choice") is None:  # vLLM 0.33 takes null to mean that no call is to be parsed
+            body.pop("tool_choice", None)
+        return body
 
     def replay(self, turn: Turn) -> list[Json]:
         calls, results = [], []
@@ -65,7 +86,7 @@ class ChatFormat(RequestFormat):
             call = lookup.call
             function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
             calls.append({**call.extra, "id": call.id, "type": "function", "function": function})
-            results.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": lookup.text()})
+            results.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": lookup.text})
         return [{"role": "assistant", "content": None, **as_dict(turn.message), "tool_calls": calls}, *results]
 
     def to_keep(self, turn: Turn, request: ClientRequest) -> Turn:
@@ -77,16 +98,11 @@ class ChatFormat(RequestFormat):
         return [as_str(call.get("id")) for call in as_dicts(item.get("tool_calls"))]
 
 
-def _declare(tool: Tool) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
-
-
-def _take_search_fields(body: Json) -> SearchOptions:
+def _take_search_fields(body: Json, online: bool) -> SearchOptions:
     """Removes each way of asking for search."""
-    asked, options = body.pop("web_search_options", None) is not None, _ALLOWED
-    if (model := as_str(body.get("model"))).endswith(":online"):
-        body["model"], asked = model.removesuffix(":online"), True
+    asked, options = online, _ALLOWED
+    if (given := body.pop("web_search_options", None)) is not None:
+        asked, options = True, replace(options, country=country_of(as_dict(given)))
     plugins = take(body, "plugins", lambda plugin: plugin.get("id") == "web")
     if plugins and not body["plugins"]:
         del body["plugins"]
@@ -95,6 +111,7 @@ def _take_search_fields(body: Json) -> SearchOptions:
         given = as_dict(given.get("parameters")) or given
         limits = ToolLimits(scope_of(given), as_int(given.get("max_uses")))
         options = replace(options, tools=dict.fromkeys(NAMES, limits), max_results=as_int(given.get("max_results")))
+        options = replace(options, country=country_of(given) or options.country)
     return replace(options, search="asked") if asked else options
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sidecar.jsonio import Json, as_dict, dumps
 from sidecar.protocols.blocks import Block, BlockEncoder
+from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import CallDelta, Delta, TextDelta
 from sidecar.protocols.fastpath import Template
 from sidecar.protocols.messages import items
@@ -26,8 +27,8 @@ _DELTAS = {
 class MessagesEncoder(BlockEncoder):
     stop_words = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
 
-    def __init__(self, request: ClientRequest, sources: Sources) -> None:
-        super().__init__(request, sources)
+    def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
+        super().__init__(request, sources, style)
         self._opened = False
         self._served: Counter[str] = Counter()
 
@@ -42,6 +43,9 @@ class MessagesEncoder(BlockEncoder):
         if lookup.call.name in self._request.options.tools:
             self._served[lookup.call.name] += bool(lookup.evidence)
             self._close(self._open(items.result_block(lookup)))
+
+    def answer(self) -> list[Json]:
+        return [{"role": "assistant", "content": super().answer()}]
 
     def keep_alive(self) -> None:
         self._emit("ping")

@@ -84,7 +84,7 @@ def unfold(blocks: list[Json], place: int, sources: Sources) -> tuple[list[Turn]
     for is_use, group in groupby(blocks, _is_use):
         if is_use:
             lookups = [_lookup(use, results.get(as_str(use.get("id")), {}), sources) for use in group]
-            turns.append(Turn(place, said, tuple(lookups)))
+            turns.append(Turn(place, said, tuple(lookups), replayed=True))
             said = []
         else:
             said = [_uncited(block) for block in group if not _is_ours(block)]
@@ -109,18 +109,18 @@ def _cites_us(block: Json) -> bool:
 
 def _lookup(use: Json, result: Json, sources: Sources) -> Lookup:
     call = ToolCall(use["name"], as_dict(use.get("input")), as_str(use.get("id")))
-    content = result.get("content")
+    own_id, content = call.id.removeprefix("srvtoolu_"), result.get("content")
     if isinstance(content, list):
         entries = [(entry, _unpack(entry.get("encrypted_content"))) for entry in as_dicts(content)]
         found = tuple(_source(entry, packed, sources) for entry, packed in entries)
         answer = as_str(entries[0][1].get("answer")) if entries else None
-        return Lookup(call.id, call, evidence=Evidence(as_str(call.arguments.get("query")), found, answer))
+        return Lookup(own_id, call, evidence=Evidence(as_str(call.arguments.get("query")), found, answer))
     if document := as_dict(as_dict(content).get("content")):
         text = as_dict(document.get("source"))
         snippet = text.get("data") if text.get("type") == "text" else ""
         page = _source({**document, "url": as_dict(content).get("url")}, {"snippet": snippet}, sources)
-        return Lookup(call.id, call, evidence=Evidence("", (page,), is_page=True))
-    return Lookup(call.id, call, error=LookupFailed("failed", "This call gave no result"))
+        return Lookup(own_id, call, evidence=Evidence("", (page,), is_page=True))
+    return Lookup(own_id, call, error=LookupFailed("failed", "This call gave no result"))
 
 
 def _source(entry: Json, packed: Json, sources: Sources) -> Source:

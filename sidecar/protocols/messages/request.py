@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, strings_in
 from sidecar.protocols.messages import items
 from sidecar.protocols.request import (
     ClientRequest,
@@ -10,14 +10,19 @@ from sidecar.protocols.request import (
     RoundPlan,
     SearchOptions,
     ToolLimits,
+    UrlSources,
+    country_of,
     scope_of,
     take_tools,
+    text_of,
 )
 from sidecar.protocols.tools import FETCH, NAMES, SEARCH
 from sidecar.protocols.turns import Turn
 from sidecar.retrieval.sources import Sources
+from sidecar.types import ServerKind
 
 _ERROR_TYPES = {400: "invalid_request_error", 413: "request_too_large"}
+_CLAUDE_CODE = "Perform a web search for the query:"  # it then takes the whole answer for the results
 _HOSTED = tuple(f"{name}_" for name in NAMES)
 
 
@@ -25,7 +30,7 @@ class MessagesFormat(RequestFormat):
     name = "messages"
     limit_keys = ("max_tokens",)
 
-    def take_ours(self, body: Json) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
         replayed = self._take_blocks(body) if any(map(items.holds_ours, self.history(body))) else ()
         choice = as_dict(body.get("tool_choice"))
         hosted = take_tools(body, lambda kind: kind.startswith(_HOSTED))
@@ -35,21 +40,23 @@ class MessagesFormat(RequestFormat):
             body.pop("tool_choice", None)
         history = self.history(body)
         prefill = not history or as_dict(history[-1]).get("role") == "assistant"
-        if not hosted or prefill or not (names_ours or choice.get("type") in (None, "auto", "any")):
+        if not (hosted or online) or prefill or not (names_ours or choice.get("type") in (None, "auto", "any")):
             return SearchOptions(), client_tools, replayed
 
-        tools = {
-            SEARCH if tool["type"].startswith(SEARCH) else FETCH: ToolLimits(
-                scope_of(tool), as_int(tool.get("max_uses"))
-            )
-            for tool in hosted
-        }
+        given = {SEARCH if tool["type"].startswith(SEARCH) else FETCH: tool for tool in hosted}
+        declared = frozenset(given)
+        given = given or {SEARCH: {}, FETCH: {}}
+        question = text_of(as_dict(history[0])) if len(history) == 1 else ""
+        query = question.removeprefix(_CLAUDE_CODE).strip() if question.startswith(_CLAUDE_CODE) else ""
         forced = choice.get("name") == SEARCH if names_ours else choice.get("type") == "any" and not client_tools
         options = SearchOptions(
-            "forced" if forced and SEARCH in tools else "offered",
-            tools,
-            declared=frozenset(tools),
+            "forced" if (forced or query) and SEARCH in given else "asked" if online else "offered",
+            {name: ToolLimits(scope_of(tool), as_int(tool.get("max_uses"))) for name, tool in given.items()},
+            declared,
             constrained=bool(as_dict(body.get("output_config")).get("format") or body.get("output_format")),
+            country=country_of(given.get(SEARCH, {})),
+            query=query,
+            url_sources=_url_sources(as_dict(given.get(FETCH, {}).get("url_sources")), history),
         )
         return options, client_tools, replayed
 
@@ -71,9 +78,7 @@ class MessagesFormat(RequestFormat):
         tools = ({"name": t.name, "description": t.description, "input_schema": t.parameters} for t in plan.tools)
         body = {**body, "tools": [*as_list(body.get("tools")), *tools]}
         choice = as_dict(body.get("tool_choice"))
-        if plan.force:
-            body["tool_choice"] = {"type": "tool", "name": SEARCH}
-        elif plan.has_searched(request) and choice.get("type") == "any":  # a search has met that demand
+        if plan.has_searched(request) and choice.get("type") == "any":  # a search has met that demand
             body["tool_choice"] = {**choice, "type": "auto"}
         return body
 
@@ -82,12 +87,40 @@ class MessagesFormat(RequestFormat):
         for lookup in turn.lookups:
             call = lookup.call
             uses.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
-            results.append({"type": "tool_result", "tool_use_id": call.id, "content": lookup.text()})
+            results.append({"type": "tool_result", "tool_use_id": call.id, "content": lookup.text})
         said = as_list(turn.message)
         return [{"role": "assistant", "content": [*said, *uses]}, {"role": "user", "content": results}]
 
+    def call_keys(self, item: Json) -> list[str]:
+        return [as_str(block.get("id")) for block in as_dicts(item.get("content")) if block.get("type") == "tool_use"]
+
+    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+        return {"thinking": {"type": "disabled"}} if server == "ollama" else super()._aside_fields(request, server)
+
     def error_body(self, status: int, message: str) -> Json:
         return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
+
+
+def _url_sources(given: Json, history: list[Any]) -> UrlSources:
+    """A client's tools count only where it says so: their results may be anybody's text."""
+
+    def admits(source: str, tool: object, default: str) -> bool:
+        choice = as_dict(given.get(source))
+        named = tool in [entry.get("name") for entry in as_dicts(choice.get("tools"))]
+        return {"all": True, "only": named, "except": not named}.get(as_str(choice.get("type")) or default, False)
+
+    if not given:
+        return UrlSources()
+    blocks = [block for message in history for block in as_dicts(as_dict(message).get("content"))]
+    names = {as_str(block.get("id")): block.get("name") for block in blocks if block.get("type") == "tool_use"}
+    results = [
+        block.get("content")
+        for block in blocks
+        if block.get("type") == "tool_result"
+        and admits("client_tool_results", names.get(as_str(block.get("tool_use_id"))), "none")
+    ]
+    ours = tuple(name for name in NAMES if admits("server_tool_results", name, "all"))
+    return UrlSources(admits("user_input", None, "all"), ours, tuple(strings_in(results)))
 
 
 class CountFormat(MessagesFormat):

@@ -1,8 +1,10 @@
 """A request to `/api/chat`. Its messages and tools are those of chat completions."""
 
-from sidecar.jsonio import Json, as_dict, as_dicts
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int
 from sidecar.protocols.chat.request import ChatFormat
+from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.turns import Turn
+from sidecar.types import ServerKind
 
 
 class OllamaFormat(ChatFormat):
@@ -21,12 +23,22 @@ class OllamaFormat(ChatFormat):
     def with_limits(self, body: Json, limits: dict[str, int]) -> Json:
         return {**body, "options": {**as_dict(body.get("options")), **limits}}
 
+    def context_tokens(self, body: Json) -> int | None:
+        return size if (size := as_int(as_dict(body.get("options")).get("num_ctx")) or 0) > 0 else None
+
+    def with_options(self, body: Json, plan: RoundPlan) -> Json:
+        return {"truncate": False, "shift": False, **body} if plan.strict_context else body
+
+    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+        """With other options, Ollama would load the model anew."""
+        return {"think": False, **{key: request.body[key] for key in ("options", "keep_alive") if key in request.body}}
+
     def replay(self, turn: Turn) -> list[Json]:
         calls, results = [], []
         for lookup in turn.lookups:
             call = lookup.call
             calls.append({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}})
-            results.append({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": lookup.text()})
+            results.append({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": lookup.text})
         return [{"role": "assistant", "content": "", **as_dict(turn.message), "tool_calls": calls}, *results]
 
     def call_keys(self, item: Json) -> list[str]:

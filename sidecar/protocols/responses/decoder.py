@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
 from sidecar.protocols.blocks import BlockDecoder
-from sidecar.protocols.decoder import Live
 from sidecar.protocols.events import Event, Other, Started
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.tool_calls import new_id
+from sidecar.protocols.responses.items import assistant_message
 
 TEXT_DELTA = "response.output_text.delta"
 ARGUMENTS_DELTA = "response.function_call_arguments.delta"
@@ -43,10 +42,8 @@ _REASONING = {
 class ResponsesDecoder(BlockDecoder):
     length_reason = "max_output_tokens"
 
-    def __init__(
-        self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool], live: Live
-    ) -> None:
-        super().__init__(request, tools, is_quoted, live)
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+        super().__init__(request, tools, is_quoted)
         self._item_count = 0
         self._numbers: dict[object, int] = {}  # each name that the server has for an item
         self._streamed_calls: set[int] = set()
@@ -166,12 +163,6 @@ class ResponsesDecoder(BlockDecoder):
             self._on_reasoning(event["delta"], {**event, "type": kind}, number, part, "delta")
         else:
             self._emit(Other({**event, "type": kind}, block=number))
-
-
-def assistant_message(text: str) -> Json:
-    """With all that vLLM's and llama.cpp's validation asks for."""
-    content = [{"type": "output_text", "text": text, "annotations": []}]
-    return {"type": "message", "id": f"msg_{new_id()}", "role": "assistant", "status": "completed", "content": content}
 
 
 def _names(item: Json, event: Json) -> list[object]:

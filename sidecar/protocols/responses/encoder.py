@@ -7,12 +7,13 @@ from typing import Any
 
 from sidecar.jsonio import Json, as_dict, as_int, as_list, as_str, dumps
 from sidecar.protocols.blocks import Block, BlockEncoder
+from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
 from sidecar.protocols.fastpath import Template
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.responses import ids
 from sidecar.protocols.responses.decoder import ARGUMENTS_DELTA, OPEN_CALLS, TEXT_DELTA
-from sidecar.protocols.responses.request import SEARCH_ITEM
+from sidecar.protocols.responses.items import SEARCH_ITEM
 from sidecar.protocols.tool_calls import new_id
 from sidecar.protocols.tools import SEARCH
 from sidecar.protocols.turns import Lookup
@@ -31,8 +32,8 @@ _ECHOED: Json = {
 class ResponsesEncoder(BlockEncoder):
     stop_words = {"stop": "", "length": "max_output_tokens", "tool_calls": ""}  # why a response is incomplete
 
-    def __init__(self, request: ClientRequest, sources: Sources) -> None:
-        super().__init__(request, sources)
+    def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
+        super().__init__(request, sources, style)
         self._stored = request.body.get("store") is not False
         self._id = ""
         self._created_at = 0
@@ -71,6 +72,9 @@ class ResponsesEncoder(BlockEncoder):
 
     def keep_alive(self) -> None:
         self._emit("keepalive", {})
+
+    def continuable_id(self) -> str:
+        return self._id if self._stored else ""
 
     def stored_id(self) -> tuple[str, str] | None:
         last_id = as_str(self._ended.raw.get("id"))
@@ -164,14 +168,14 @@ class ResponsesEncoder(BlockEncoder):
         status = {"status": "completed"} if "status" in block.value else {}
         item = block.value = {**block.value, **status, **final, "id": block.value["id"]}
         if item.get("type") == "message":
-            item["content"] = [self._end_text(block)]
+            item["content"] = [self._end_part(block)]
         elif item.get("type") == "function_call":
             item["arguments"] = str(block.text) or "{}"
             done = {**_place(block), "name": item.get("name"), "arguments": item["arguments"]}
             self._emit("response.function_call_arguments.done", done)
         self._emit("response.output_item.done", {"output_index": block.index, "item": item})
 
-    def _end_text(self, block: Block) -> Json:
+    def _end_part(self, block: Block) -> Json:
         text, place, logprobs = str(block.text), {**_place(block), "content_index": 0}, self._logprobs[block]
         annotations = [{"type": "url_citation", **cited.span} for cited in self._cite(text)]
         for number, annotation in enumerate(annotations):

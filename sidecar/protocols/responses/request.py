@@ -1,7 +1,6 @@
 """A Responses request."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -13,17 +12,16 @@ from sidecar.protocols.request import (
     RoundPlan,
     SearchOptions,
     ToolLimits,
+    country_of,
     scope_of,
     take,
     take_tools,
-    text_of,
 )
-from sidecar.protocols.responses import ids
-from sidecar.protocols.responses.decoder import assistant_message
-from sidecar.protocols.tools import FETCH, SEARCH
-from sidecar.protocols.turns import Turn
+from sidecar.protocols.responses import ids, items
+from sidecar.protocols.tools import FETCH, SEARCH, declared
+from sidecar.protocols.turns import Turn, lookups_in
+from sidecar.types import ServerKind
 
-SEARCH_ITEM = "web_search_call"
 _LOST = "The results of this search are no longer at hand; search again if you need them."
 
 
@@ -37,75 +35,81 @@ class ResponsesFormat(RequestFormat):
         given = body.get("input")
         return [{"role": "user", "content": given}] if isinstance(given, str) else as_list(given)
 
-    def take_ours(self, body: Json) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
-        if replayed := take(body, "input", _is_search):
-            body["input"] = list(_with_answers_joined(body["input"]))
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+        replayed = items.replayed_turns(as_list(body.get("input")))
+        take(body, "input", items.is_search)
         choice = body.get("tool_choice")
         hosted = take_tools(body, _is_hosted)
         if (hosted or replayed) and (include := as_list(body.get("include"))):  # vLLM refuses ours
-            body["include"] = [entry for entry in include if not as_str(entry).startswith(SEARCH_ITEM)]
-        if not hosted:
-            return SearchOptions(), frozenset(), ()
+            body["include"] = [entry for entry in include if not as_str(entry).startswith(items.SEARCH_ITEM)]
+        if not (hosted or online):
+            return SearchOptions(), frozenset(), replayed
 
-        search = _take_choice(body, choice)
+        tool = hosted[0] if hosted else {}
+        search = _take_choice(body, choice, bool(hosted))
+        search = "asked" if online and search == "offered" else search
         # Codex sends `external_web_access: false` by default. It means cached content: search, but open no page.
-        live = hosted[0].get("external_web_access") is not False
+        live = tool.get("external_web_access") is not False
         options = SearchOptions(
             search if self.history(body) and not body.get("background") and not body.get("conversation") else "never",
-            dict.fromkeys(
-                [SEARCH, FETCH] if live else [SEARCH], ToolLimits(scope_of(as_dict(hosted[0].get("filters"))))
-            ),
-            declared=frozenset([SEARCH]),
+            dict.fromkeys([SEARCH, FETCH] if live else [SEARCH], ToolLimits(scope_of(as_dict(tool.get("filters"))))),
+            declared=frozenset([SEARCH] if hosted else []),
             constrained=as_dict(as_dict(body.get("text")).get("format")).get("type") not in (None, "text"),
             max_lookups=as_int(body.pop("max_tool_calls", None)),
             read_pages=live,
+            country=country_of(tool),
         )
-        return options, frozenset(_tool_names([body, *as_dicts(body.get("input"))])), ()
+        return options, frozenset(_tool_names([body, *as_dicts(body.get("input"))])), replayed
 
     def stored_id(self, request: ClientRequest) -> str | None:
         previous = as_str(request.body.get("previous_response_id"))
         return previous if previous.endswith(ids.SUFFIX) else None
 
-    def resume(self, request: ClientRequest, stored: str | None) -> ClientRequest:
+    def resume(self, request: ClientRequest, stored: str | None, kept: Sequence[Turn]) -> ClientRequest:
         previous, open_calls = ids.unpack(request.body["previous_response_id"], stored)
         body = {**request.body, "previous_response_id": previous}
         if open_calls:
-            body["input"] = [*(_output(call_id, _LOST) for call_id in open_calls), *request.history]
-        return replace(request, body=body, history=self.history(body))
+            results = {lookup.call.id: lookup.text for lookup in lookups_in(kept)}
+            body["input"] = [*(_output(call, results.get(call, _LOST)) for call in open_calls), *request.history]
+        replayed = tuple(replace(turn, place=turn.place + len(open_calls)) for turn in request.replayed)
+        return replace(request, body=body, history=self.history(body), replayed=replayed)
 
     def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
-        tools = [
-            {
-                "type": "function",
-                "name": t.name,
-                "description": t.description,
-                "parameters": t.parameters,
-                "strict": False,
-            }
-            for t in plan.tools
-        ]
+        strict = request.options.constrained
+        tools = [{"type": "function", "strict": False, **declared(tool, strict)} for tool in plan.tools]
         body = {**body, "tools": [*as_list(body.get("tools")), *tools]}
-        if plan.force:
-            body["tool_choice"] = "required" if len(body["tools"]) == 1 else {"type": "function", "name": SEARCH}
-        elif plan.has_searched(request) and body.get("tool_choice") == "required":  # a search has met that demand
+        if plan.has_searched(request) and body.get("tool_choice") == "required":  # a search has met that demand
             body["tool_choice"] = "auto"
         return body
+
+    def message(self, role: str, text: str) -> Json:
+        return items.assistant_message(text) if role == "assistant" else super().message(role, text)
+
+    def tidy(self, history: list[Any]) -> list[Any]:
+        return list(items.with_answers_joined(history))
+
+    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+        earlier = {key: request.body[key] for key in ("previous_response_id",) if request.body.get(key)}
+        no_thinking = (
+            {"reasoning": {"effort": "none"}} if server == "ollama" else super()._aside_fields(request, server)
+        )
+        return {"store": False, **earlier, **no_thinking}
 
     def replay(self, turn: Turn) -> list[Json]:
         calls = [
             {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": dumps(c.arguments).decode()}
             for c in (lookup.call for lookup in turn.lookups)
         ]
-        return [*as_list(turn.message), *calls, *(_output(lookup.call.id, lookup.text()) for lookup in turn.lookups)]
+        return [*as_list(turn.message), *calls, *(_output(lookup.call.id, lookup.text) for lookup in turn.lookups)]
 
     def call_keys(self, item: Json) -> list[str]:
         return [as_str(item.get("call_id"))] if as_str(item.get("type")).endswith("_call") else []
 
 
-def _take_choice(body: Json, choice: Any) -> Literal["never", "offered", "forced"]:
+def _take_choice(body: Json, choice: Any, hosted: bool) -> Literal["never", "offered", "asked", "forced"]:
     """What `tool_choice` says of search. What it says of the hosted tool is removed."""
     named = as_dict(choice)
-    if _is_hosted(as_str(named.get("type"))) or (choice == "required" and not body.get("tools")):
+    if _is_hosted(as_str(named.get("type"))) or (hosted and choice == "required" and not body.get("tools")):
         body.pop("tool_choice", None)
         return "forced"
     listed = as_dicts(named.get("tools"))
@@ -124,21 +128,6 @@ def _take_choice(body: Json, choice: Any) -> Literal["never", "offered", "forced
 
 def _is_hosted(kind: str) -> bool:
     return kind.startswith(SEARCH)
-
-
-def _is_search(item: Json) -> bool:
-    kind = item.get("type")
-    return kind == SEARCH_ITEM or (kind == "item_reference" and as_str(item.get("id")).startswith("ws_"))
-
-
-def _with_answers_joined(history: list[Any]) -> Iterator[Any]:
-    """Joins the messages that a search stood between, since Gemma's and Mistral's templates want roles to alternate."""
-    for is_answer, group in groupby(history, lambda item: as_dict(item).get("role") == "assistant"):
-        items = list(group)
-        if is_answer and len(items) > 1:
-            yield assistant_message("\n\n".join(map(text_of, items)))
-        else:
-            yield from items
 
 
 def _tool_names(holders: list[Json]) -> Iterator[str]:

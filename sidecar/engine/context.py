@@ -1,0 +1,121 @@
+"""Fits the evidence into the model's context. The client's own messages are never what is cut."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from sidecar.config import Grant
+from sidecar.jsonio import as_dict, dumps, strings_in
+from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, is_from_user
+from sidecar.protocols.turns import Lookup, Turn, lookups_in
+from sidecar.retrieval.sources import estimate_tokens
+from sidecar.upstream.profile import ModelProfile
+
+# In tokens.
+UNKNOWN_ROOM = 16_000  # for evidence, where the context's size is unknown
+OUR_PROMPT = 300  # the tools and the note, or a prompted model's instruction
+PER_MESSAGE = 8
+PER_LOOKUP = 60  # the call, and the template's marks around it and its result
+ANSWER = 1024  # kept free, where the client sets no limit
+LEAST_EVIDENCE = 300
+PER_IMAGE = 800
+
+
+class ContextBudget:
+    def __init__(self, request: ClientRequest, grant: Grant, profile: ModelProfile) -> None:
+        self._request = request
+        self._chosen_size = request.api.context_tokens(request.body) or grant.context_tokens
+        self._learnt_size = profile.context_tokens
+        self._truncates = profile.server == "ollama"  # it drops the oldest messages, where other servers refuse
+        self._reported = 0
+
+    @property
+    def size(self) -> int | None:
+        return self._chosen_size or self._learnt_size
+
+    def learn_size(self, tokens: int | None) -> None:
+        self._learnt_size = tokens or self._learnt_size
+
+    def learn_prompt(self, tokens: int) -> None:
+        """Takes the server's count of a prompt that held no evidence."""
+        self._reported = tokens
+
+    @property
+    def overflows_anyway(self) -> bool:
+        return self.size is not None and self._prompt >= self.size
+
+    def room(self, limit: int | None) -> int:
+        """For evidence, if the answer may take `limit` tokens."""
+        if self.size is None:
+            return UNKNOWN_ROOM
+        free = self.size - self._prompt
+        if free <= 0 and self._truncates:  # it cuts this conversation with or without us, so only the question counts
+            free = (self.size - self._estimate(self._last_exchange())) // 2
+        room = free - min(limit or min(ANSWER, self.size // 8), free // 2)
+        # The estimate is on the high side, and a server that refuses an overflow gives us another try.
+        return max(room, 0 if self._truncates else LEAST_EVIDENCE)
+
+    def answer_room(self, turns: Sequence[Turn]) -> int | None:
+        """Older vLLM and TGI refuse a token limit that does not fit beside the prompt."""
+        left = self.size - self._prompt - size_of(turns) if self.size else 0
+        return left if left >= LEAST_EVIDENCE else None
+
+    @cached_property
+    def _estimated(self) -> int:
+        body = self._request.body
+        tools = estimate_tokens(dumps(body["tools"]).decode()) if body.get("tools") else 0
+        return self._estimate([body.get("system"), body.get("instructions"), *self._request.history]) + tools
+
+    @property
+    def _prompt(self) -> int:
+        """Older Ollama leaves cached tokens out of its count."""
+        believable = self._reported >= self._estimated // (2 if self._truncates else 4)
+        return self._reported if believable else self._estimated
+
+    def _last_exchange(self) -> list[object]:
+        history = [as_dict(item) for item in self._request.history]
+        question = max((place for place, item in enumerate(history) if is_from_user(item)), default=0)
+        return [item for place, item in enumerate(history) if place >= question or item.get("role") in SYSTEM_ROLES]
+
+    @staticmethod
+    def _estimate(messages: list[object]) -> int:
+        texts = list(strings_in(messages))
+        prose = [text for text in texts if len(text) < 1000 or not _is_encoded(text)]
+        images = PER_IMAGE * (len(texts) - len(prose))
+        return OUR_PROMPT + PER_MESSAGE * len(messages) + estimate_tokens(" ".join(prose)) + images
+
+
+def fit(earlier: Sequence[Turn], current: Sequence[Turn], room: int) -> tuple[list[Turn], list[Turn]]:
+    """This request's lookups share the room equally. Earlier turns get what is left, newest first."""
+    current = _shared(current, room)
+    room -= size_of(current)
+    kept: list[Turn] = []
+    for turn in reversed(earlier):
+        if room >= min(size_of([turn]), LEAST_EVIDENCE) or turn.replayed:
+            kept += _shared([turn], room)
+            room -= size_of(kept[-1:])
+    return kept[::-1], current
+
+
+def size_of(turns: Sequence[Turn]) -> int:
+    return sum(turn.message_tokens + sum(lookup.tokens + PER_LOOKUP for lookup in turn.lookups) for turn in turns)
+
+
+def _shared(turns: Sequence[Turn], room: int) -> list[Turn]:
+    if size_of(turns) <= room:
+        return list(turns)
+    lookups = sorted(lookups_in(turns), key=lambda lookup: lookup.tokens)
+    room -= size_of(turns) - sum(lookup.tokens for lookup in lookups)
+    fitted: dict[str, Lookup] = {}
+    for done, lookup in enumerate(lookups):  # the smallest first, so that what it leaves goes to the others
+        share = room // (len(lookups) - done)
+        if lookup.evidence and lookup.tokens > share:
+            lookup = replace(lookup, evidence=lookup.evidence.fit(share))
+        fitted[lookup.id] = lookup
+        room -= lookup.tokens
+    return [replace(turn, lookups=tuple(fitted[lookup.id] for lookup in turn.lookups)) for turn in turns]
+
+
+def _is_encoded(text: str) -> bool:
+    return text.isascii() and " " not in text and "\n" not in text

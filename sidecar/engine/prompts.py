@@ -1,0 +1,95 @@
+"""Where the evidence goes in a prompt, and the words for a model that cannot call tools.
+
+A turn is laid out the same way in every later round and request, so that the server's prompt cache keeps working.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+from sidecar.jsonio import as_dict, dumps
+from sidecar.protocols.request import SYSTEM_ROLES, Addition, ClientRequest, Message, is_from_user, text_of
+from sidecar.protocols.tools import FETCH, SEARCH
+from sidecar.protocols.turns import Lookup, Turn, lookups_in
+from sidecar.types import PageQuery
+
+MAX_REPEATED_QUESTION = 400  # characters
+
+_INSTRUCTION = (
+    "Today is {today}. You can search the web. When a message needs recent events or facts you are not sure of, reply "
+    'with only {search}("query").{fetch} Otherwise answer directly.'
+)
+_FETCH_INSTRUCTION = f' To read a link, reply with only {FETCH}("url").'
+# A small model follows examples where it ignores an instruction.
+_EXAMPLES = (
+    ("Who won the last Tour de France?", f'{SEARCH}("latest Tour de France winner")'),
+    ("Thanks! What is 12 times 3?", "12 times 3 is 36."),
+)
+
+Part = Turn | Message | Addition
+
+
+def instruction(request: ClientRequest, tools: Sequence[str]) -> list[Message]:
+    """It is no system message: that would displace a prompt set on the server, and Gemma's template refuses one."""
+    if request.body.get("previous_response_id"):  # the server has it from the first request
+        return []
+    roles = (as_dict(item).get("role") for item in request.history)
+    place = next((place for place, role in enumerate(roles) if role not in SYSTEM_ROLES), len(request.history))
+    text = _INSTRUCTION.format(today=date.today(), search=SEARCH, fetch=_FETCH_INSTRUCTION * (FETCH in tools))
+    messages = []
+    for question, answer in _EXAMPLES:
+        messages += [Message(place, "user", f"{text}\n\n{question}".lstrip()), Message(place, "assistant", answer)]
+        text = ""
+    return messages
+
+
+def as_tool_calls(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
+    return [turn if turn.by_model else _before_question(request, turn) for turn in turns]
+
+
+def as_messages(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
+    """For a prompted model: its calls as it would write them, and then the results in the user's name."""
+    parts: list[Part] = []
+    for turn in turns:
+        if not turn.by_model:
+            parts.append(_before_question(request, turn))
+            continue
+        place = question_before(request, turn.place)
+        question = "" if place is None else text_of(request.history[place])
+        reminder = f"\n\n{question}" if 0 < len(question) <= MAX_REPEATED_QUESTION else ""
+        parts += [
+            Message(turn.place, "assistant", "\n".join(map(_written_call, turn.lookups))),
+            Message(turn.place, "user", _results([turn]) + reminder),
+        ]
+    return parts
+
+
+def as_plain_text(request: ClientRequest, turns: Sequence[Turn]) -> list[Part]:
+    """With no message added, for a server that refuses the other forms."""
+    parts: list[Part] = [_before_question(request, turn) for turn in turns if not turn.by_model]
+    if results := _results(turn for turn in turns if turn.by_model):
+        place = question_before(request, len(request.history))
+        parts.append(
+            Message(len(request.history), "user", results) if place is None else Addition(place, after=results)
+        )
+    return parts
+
+
+def question_before(request: ClientRequest, place: int) -> int | None:
+    """The place of the user's last message before this place."""
+    return next((at for at in reversed(range(place)) if is_from_user(as_dict(request.history[at]))), None)
+
+
+def _before_question(request: ClientRequest, turn: Turn) -> Part:
+    """A small model answers best when the question comes last."""
+    place = question_before(request, turn.place)
+    return Message(turn.place, "user", _results([turn])) if place is None else Addition(place, before=_results([turn]))
+
+
+def _results(turns: Iterable[Turn]) -> str:
+    return "\n\n".join(dict.fromkeys(lookup.text for lookup in lookups_in(turns)))
+
+
+def _written_call(lookup: Lookup) -> str:
+    query, arguments = lookup.query, lookup.call.arguments
+    subject = query.url if isinstance(query, PageQuery) else query.text if query else None
+    return f"{lookup.call.name}({dumps(subject or arguments.get('query') or arguments.get('url') or '').decode()})"

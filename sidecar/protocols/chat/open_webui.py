@@ -1,0 +1,31 @@
+"""The top-level `event` of a chunk, which Open WebUI shows as a status line or a source. Other clients ignore it."""
+
+from sidecar.jsonio import Json
+from sidecar.protocols.tools import SEARCH
+from sidecar.protocols.turns import Lookup
+from sidecar.retrieval.sources import Source
+
+
+def started(lookup: Lookup, subject: str) -> Json:
+    return _status(f"Searching the web: {subject}" if lookup.call.name == SEARCH else f"Reading {subject}", done=False)
+
+
+def ended(lookup: Lookup, subject: str) -> list[Json]:
+    if not lookup.evidence:
+        return [_status(str(lookup.error), done=True)]
+    sources = lookup.evidence.sources
+    results = f"{len(sources) or 'no'} result{'' if len(sources) == 1 else 's'}"
+    line = f"Searched the web: {subject} ({results})" if lookup.call.name == SEARCH else f"Read {subject}"
+    return [_status(line, done=True), *map(_source, sources)]
+
+
+def _status(description: str, done: bool) -> Json:
+    return {"type": "status", "data": {"description": description, "done": done}}
+
+
+def _source(source: Source) -> Json:
+    about = {
+        "source": {"name": source.title, "url": source.url},
+        "metadata": [{"source": source.url, "name": source.title}],
+    }
+    return {"type": "source", "data": {**about, "document": [source.snippet]}}
