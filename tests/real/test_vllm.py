@@ -176,10 +176,10 @@ async def test_a_search_and_then_the_clients_call_keep_their_order(before, vllm,
 
     prompt = vllm.generations[-1].prompt
     assert_turns_alternate(prompt)
-    assert_in_order(prompt, QUESTION, QUERY, RELEASES.snippet, "Oslo", "Sunny.")
+    assert_in_order(prompt, QUESTION, QUERY, RELEASES.snippet, "Sunny.")
     assert prompt.count(RELEASES.snippet) == 1
-    if not stored:
-        assert_in_order(prompt, "First.", RELEASES.snippet, "Second.", "Oslo")
+    if not stored:  # vLLM itself leaves out a stored response's thoughts and calls
+        assert_in_order(prompt, "First.", RELEASES.snippet, "Second.", "Oslo", "Sunny.")
 
 
 @streamed_and_not
