@@ -21,6 +21,7 @@ _AUTHORITY = re.compile(r"https?://(?:\[(?P<address>[0-9a-f:.]+)]|(?:[^/?#\\]*@)
 _UNSAFE = re.compile(rf"[{URL_ENDINGS}\\|\x00-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ESCAPED_BRACKET = re.compile("%(?:28|29|5B|5D)")
 _UPLOAD = re.compile(r"""<source\s[^<>]{0,300}?(?<![\w-])id=\\?["']?([0-9]{1,4})\b""")
+_UPLOAD_EXAMPLE = "(e.g., [1], [2])"  # in Open WebUI's prompt for an upload, where it names no source
 # How other front ends number their documents: `<document index="3">`, `[webpage 3 begin]`, `Source 3:`.
 _DOCUMENT = re.compile(
     r"""(?:doc|document|source|context|webpage)(?: (?:id|index)=["']?| #?)([0-9]{1,4})(?:["'>\]:]| b)"""
@@ -92,7 +93,7 @@ def upload_numbers(texts: Iterable[str]) -> set[int]:
 
 def highest_number(texts: Iterable[str]) -> int:
     """The highest number that a conversation already uses for a source, or 0."""
-    text = "\n".join(texts)
+    text = "\n".join(texts).replace(_UPLOAD_EXAMPLE, "")
     certain = upload_numbers([text]) | {int(number) for number, _ in _LINK.findall(text)}
     likely = {int(number) for number in _DOCUMENT.findall(text.lower())}
     likely.update(*map(numbers_in, {numbers for _, numbers in MARK.findall(text)}))

@@ -49,6 +49,15 @@ async def test_open_webui_is_told_of_each_search_its_sources_and_its_trouble(sta
     assert (events[3]["data"]["source"]["url"], events[3]["data"]["document"]) == (TIDES, [FOUND.decode()])
 
 
+@pytest.mark.parametrize("again", [[], [search("x")]], ids=["no search", "found again"])
+async def test_open_webui_gets_the_passages_of_an_earlier_source_once_it_is_cited(sidecar, model, again):
+    messages = await turn_one(sidecar, model)
+    model.will(*again, Say("Also [2], and [2]."))
+    completion = await complete(sidecar, headers=ANN, messages=messages)
+    events = [sent["event"] for sent in completion.chunks if "event" in sent]
+    assert [event["data"]["document"] for event in events if event["type"] == "source"] == [[FOUND.decode()]]
+
+
 async def test_a_tools_arguments_are_never_touched(sidecar, model):
     model.will(search("x"), Say(calls=[("weather", {"city": "Oslo [1]"})]))
     tools = [{"type": "function", "function": {"name": "weather"}}]

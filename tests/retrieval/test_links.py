@@ -151,6 +151,7 @@ def test_links_are_read_back():
     [
         (["Hello"], 0),
         (['<source id="1">a</source><source name="b" id="73">'], 73),
+        (['Cite using [id] (e.g., [1], [2]). <source id="1">a</source>'], 1),
         ([LINKS[2], "and [4]"], 4),
         (["So [1, 5] and 【7†L1】"], 7),
         (['<document index="2">', "Source 3: a", "[webpage 4 begin]"], 4),

@@ -1,6 +1,7 @@
 """Writes the client's one chat completion."""
 
 import time
+from collections.abc import Iterable
 
 from sidecar.jsonio import Json, as_dict, as_dicts, dumps
 from sidecar.protocols.chat import open_webui
@@ -12,7 +13,7 @@ from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.tool_calls import new_id
 from sidecar.protocols.tools import NAMES
 from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.sources import Sources
+from sidecar.retrieval.sources import Source, Sources
 
 
 class ChatEncoder(MessageEncoder):
@@ -25,6 +26,7 @@ class ChatEncoder(MessageEncoder):
         self._marker_field = style.reasoning_field
         self._subjects: dict[str, str] = {}
         self._results: dict[int, Json] = {}  # this request's, by number
+        self._shown: set[int] = set()  # the sources whose passages were sent
         self._logged: Json = {}  # the latest chunk whose logprobs were sent
 
     def template(self, delta: Delta) -> Template:
@@ -55,16 +57,20 @@ class ChatEncoder(MessageEncoder):
 
     def lookup_ended(self, lookup: Lookup) -> None:
         super().lookup_ended(lookup)
-        if lookup.evidence:
-            self._results |= {
-                s.number: {"title": s.title, "url": s.url, "date": s.date} for s in lookup.evidence.sources
-            }
-        if self._request.stream and lookup.call.name in NAMES:
-            self._show(*open_webui.ended(lookup, self._subjects[lookup.id]))
+        if lookup.call.name in NAMES:
+            self._show(open_webui.ended(lookup, self._subjects[lookup.id]))
+        if evidence := lookup.evidence:
+            self._results |= {s.number: {"title": s.title, "url": s.url, "date": s.date} for s in evidence.sources}
+            self._show_passages(source for source in evidence.sources if source.number not in evidence.repeats)
 
-    def _show(self, *events: Json) -> None:
-        for event in events if self._request.stream else ():
+    def _show(self, event: Json) -> None:
+        if self._request.stream:
             self._send({}, {"event": event})
+
+    def _show_passages(self, sources: Iterable[Source]) -> None:
+        for source in sources:
+            self._shown.add(source.number)
+            self._show(open_webui.passages(source))
 
     def _send_delta(self, delta: Delta) -> None:
         if self._can_forward(delta):
@@ -99,6 +105,8 @@ class ChatEncoder(MessageEncoder):
         if not self._request.stream:
             return self._intact_body() or self._body(reason, usage)
         if annotations := self._all_annotations():
+            # Those of earlier turns, which would otherwise be listed with nothing but a title.
+            self._show_passages(cited.source for cited in self.cited if cited.source.number not in self._shown)
             self._send({"annotations": annotations})
         self._logged = {**self._ended.raw, **self._search_results()}
         self._send({}, self._logged, reason)

@@ -10,20 +10,20 @@ def started(lookup: Lookup, subject: str) -> Json:
     return _status(f"Searching the web: {subject}" if lookup.call.name == SEARCH else f"Reading {subject}", done=False)
 
 
-def ended(lookup: Lookup, subject: str) -> list[Json]:
+def ended(lookup: Lookup, subject: str) -> Json:
     if not lookup.evidence:
-        return [_status(str(lookup.error), done=True)]
+        return _status(str(lookup.error), done=True)
     sources = lookup.evidence.sources
     results = f"{len(sources) or 'no'} result{'' if len(sources) == 1 else 's'}"
     line = f"Searched the web: {subject} ({results})" if lookup.call.name == SEARCH else f"Read {subject}"
-    return [_status(line, done=True), *map(_source, sources)]
+    return _status(line, done=True)
 
 
 def _status(description: str, done: bool) -> Json:
     return {"type": "status", "data": {"description": description, "done": done}}
 
 
-def _source(source: Source) -> Json:
+def passages(source: Source) -> Json:
     about = {
         "source": {"name": source.title, "url": source.url},
         "metadata": [{"source": source.url, "name": source.title}],
