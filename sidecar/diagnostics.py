@@ -1,4 +1,4 @@
-"""The one list of what is wrong, for the start-up text, `sidecar doctor` and "Needs you"."""
+"""The one list of what is wrong, for the start-up text, `sidecar doctor`, "Needs you" and Try it."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,11 +8,20 @@ import aiohttp
 
 from sidecar.config import Settings
 from sidecar.config.loader import key_variable
+from sidecar.engine.strategy import Strategy, for_model
+from sidecar.protocols.results import Rejected, RoundResult
+from sidecar.retrieval.job import SearchFailed
 from sidecar.services import Services
+from sidecar.types import LookupFailed, StrategyName
 from sidecar.upstream import Upstream, UpstreamError
+from sidecar.upstream.errors import error_text
 
 UPSTREAM_WAIT_S = 3  # a page must open even while the model server hangs
-KEY_FIX = "set upstream_api_key to a key that the model server accepts"
+STRATEGY_NAMES: dict[StrategyName, str] = {"tools": "tool calls", "prompted": "prompted", "first": "search first"}
+_KEY_FIX = "set upstream_api_key to a key that the model server accepts"
+_KEY_PAGE = "/models#upstream"
+_CHECK_LOG = "it may still be loading its model, so look in its log"
+_WRONG_ROOT = "point --upstream at the server's root, under which /v1/models answers"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +43,31 @@ class Problem:
         return f"{self.cause}: {self.shell_fix or self.fix}"
 
 
+@dataclass(frozen=True, slots=True)
+class ModelFacts:
+    strategy: Strategy
+    context: str  # its size, and how that is known
+
+    @property
+    def summary(self) -> str:
+        strategy = f"strategy: {STRATEGY_NAMES[self.strategy.name]}, since {self.strategy.explanation}"
+        return f"{strategy}\ncontext: {self.context}"
+
+
+async def describe_model(services: Services, model: str) -> ModelFacts:
+    """How an ordinary chat request for this model would search now."""
+    grant = services.live.current.grant(model)
+    profile = await services.profiles.get(model, services.upstream.own_key, "chat", {"model": model})
+    if grant.context_tokens:
+        context = f"{grant.context_tokens} tokens, as context_tokens says"
+    elif profile.context_tokens:
+        known = "assumed until the model is loaded" if profile.context_guessed else "as the server says"
+        context = f"{profile.context_tokens} tokens, {known}"
+    else:
+        context = "unknown, as the server does not say"
+    return ModelFacts(for_model(grant, profile), context)
+
+
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
 
@@ -53,7 +87,7 @@ def known_problems(services: Services) -> list[Problem]:
         return [*store_problems(services), Problem("search", cause, "bring the store back")]
     problems = [*store_problems(services), *settings_problems(settings), *_edit_problems(services)]
     if settings.web_search.enabled:
-        problems += [*_provider_problems(services), *_page_problems(services), *_model_problems(services)]
+        problems += [*_provider_problems(services), *_page_problems(services)]
     return problems
 
 
@@ -94,12 +128,11 @@ async def list_models(upstream: Upstream, settings: Settings) -> tuple[list[str]
 
 
 def upstream_problem(error: UpstreamError | TimeoutError, settings: Settings) -> Problem:
-    check_log = "it may still be loading its model, so look in its log"
     if isinstance(error, TimeoutError):
-        return Problem("upstream", f"the model server did not answer within {UPSTREAM_WAIT_S} seconds", check_log)
+        return silence_problem(UPSTREAM_WAIT_S)
     if error.status in (401, 403):
         cause = "refuses upstream_api_key" if settings.upstream_api_key else "wants an API key"
-        return Problem("upstream", f"the model server {cause} for the sidecar's own calls", KEY_FIX, "/models#upstream")
+        return Problem("upstream", f"the model server {cause} for the sidecar's own calls", _KEY_FIX, _KEY_PAGE)
     cause = "the model server cannot be reached"
     if isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError):
         cause += ": its certificate is not trusted"
@@ -112,9 +145,45 @@ def upstream_problem(error: UpstreamError | TimeoutError, settings: Settings) ->
             "never through HTTPS_PROXY; in a container, 127.0.0.1 is the container itself"
         )
     else:
-        wrong_root = "point --upstream at the server's root, under which /v1/models answers"
-        cause, fix = str(error).removesuffix("."), check_log if error.status >= 429 else wrong_root
+        cause, fix = str(error).removesuffix("."), _CHECK_LOG if error.status >= 429 else _WRONG_ROOT
     return Problem("upstream", cause, fix)
+
+
+def silence_problem(seconds: float) -> Problem:
+    return Problem("upstream", f"the model server did not answer within {seconds:g} seconds", _CHECK_LOG)
+
+
+def reply_problem(result: RoundResult, content_type: str, settings: Settings) -> Problem:
+    """Why the last round of a request of our own gave no answer."""
+    if content_type == "text/html":
+        return Problem("upstream", "the model server answered with a web page (HTML), not a completion", _WRONG_ROOT)
+    if not isinstance(result, Rejected):
+        if result.reply.out_of_tokens:
+            return Problem("upstream", "the model ran out of tokens before its answer", "give it a larger context")
+        return Problem("upstream", "the model's answer was empty", "check its chat template, and the server's log")
+    cause = f"the model server failed: {server_message(result, settings)}"
+    if result.status in (401, 403):
+        return Problem("upstream", cause, _KEY_FIX, _KEY_PAGE)
+    if result.status in (404, 405) or 300 <= result.status < 400:
+        return Problem("upstream", cause, f"check the model's name, or {_WRONG_ROOT}")
+    if result.status == 429:
+        return Problem("upstream", cause, "it is busy or its limit is spent, so ask again later")
+    if 400 <= result.status < 500:
+        return Problem("upstream", cause, "check the model's name, that it is a chat model, and that the prompt fits")
+    return Problem("upstream", cause, "look in its log: it may be loading its model, or be out of memory")
+
+
+def server_message(result: Rejected, settings: Settings) -> str:
+    key = settings.upstream_api_key.get_secret_value()
+    text = error_text(result.message.replace(key, "***") if key else result.message)  # some servers quote the key
+    return text if result.status == 200 else f"HTTP {result.status}: {text or 'no message'}"
+
+
+def with_cause(error: LookupFailed) -> str:
+    """The admin may know what a model is not told: which provider failed, and why."""
+    if isinstance(error, SearchFailed) and error.provider:
+        return f"{error} ({error.provider}: {error.reason})"
+    return str(error)
 
 
 def store_problems(services: Services) -> Iterator[Problem]:
@@ -146,14 +215,6 @@ def _page_problems(services: Services) -> Iterator[Problem]:
     if problem := services.retriever.problem(services.live.current):
         cause, _, fix = problem.partition(". ")
         yield Problem("pages", cause, fix, "/web-search")
-
-
-def _model_problems(services: Services) -> Iterator[Problem]:
-    for model in services.profiles.refusing_models():
-        if services.live.current.grant(model).web_search:
-            cause = f"the model {model} refuses tools, so it answers without searching"
-            fix = "turn on tool calling in the model server, or set its function calling to prompt"
-            yield Problem(f"model {model}", cause, fix, "/models")
 
 
 async def _upstream_problems(upstream: Upstream, settings: Settings) -> list[Problem]:

@@ -1,5 +1,7 @@
 """Templates, static files, and the headers that keep a page to itself."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,8 @@ from typing import Any
 import jinja2
 from aiohttp import web
 
-from sidecar.diagnostics import sentence
+from sidecar.diagnostics import STRATEGY_NAMES, sentence, with_cause
+from sidecar.retrieval.citations import short_citations
 from sidecar.retrieval.limits import clock_time
 
 CSRF = web.RequestKey("csrf", str)  # what this caller's forms must send back
@@ -28,19 +31,37 @@ _templates = jinja2.Environment(
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.filters["clock"] = clock_time
 _templates.filters["sentence"] = sentence
+_templates.filters["short_citations"] = short_citations
+_templates.filters["strategy_name"] = lambda strategy: STRATEGY_NAMES[strategy.name]
+_templates.filters["with_cause"] = with_cause
+_templates.filters["pairs"] = lambda names: [(name, name) for name in names]
 _templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))
 
 
 def page(request: web.Request, template: str, *, status: int = 200, **values: Any) -> web.Response:
+    body = fragment(request, template, **values)
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+
+
+@asynccontextmanager
+async def stream_page(request: web.Request, template: str, **values: Any) -> AsyncIterator[web.StreamResponse]:
+    """A page whose middle, at its `<!-- stream -->`, is written while the browser shows it."""
+    opening, _, ending = fragment(request, template, **values).partition(b"<!-- stream -->")
+    response = web.StreamResponse(headers={"Content-Type": "text/html; charset=utf-8", "X-Accel-Buffering": "no"})
+    await response.prepare(request)
+    await response.write(opening)
+    yield response
+    await response.write_eof(ending)
+
+
+def fragment(request: web.Request, template: str, **values: Any) -> bytes:
     html = _templates.get_template(f"{template}.html").render(
         path=request.path,
         csrf=request.get(CSRF, ""),
         static=request.app.router["static"].canonical,
         **values,
     )
-    # Web text may hold half a surrogate pair.
-    body = html.encode(errors="replace")
-    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+    return html.encode(errors="replace")  # web text may hold half a surrogate pair
 
 
 def add_assets(app: web.Application) -> None:

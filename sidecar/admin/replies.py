@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from sidecar import jsonio
 from sidecar.admin.render import page
-from sidecar.retrieval.job import SearchFailed
+from sidecar.diagnostics import with_cause
 from sidecar.store import InvalidEdit, StoreDown
 from sidecar.types import LookupFailed
 
@@ -61,13 +61,6 @@ def wants_page(request: web.Request) -> bool:
     return request.method in ("GET", "HEAD", "POST") and not request.path.startswith("/api/")
 
 
-def _with_cause(error: LookupFailed) -> str:
-    """The admin may know what a model is not told: which provider failed, and why."""
-    if isinstance(error, SearchFailed) and error.provider:
-        return f"{error} ({error.provider}: {error.reason})"
-    return str(error)
-
-
 @web.middleware
 async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
@@ -79,7 +72,7 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
     except ValidationError as error:
         refusal = invalid(problems_of(error))
     except LookupFailed as error:
-        refusal = Refusal(_LOOKUP_STATUS.get(error.trouble, 502), _with_cause(error))
+        refusal = Refusal(_LOOKUP_STATUS.get(error.trouble, 502), with_cause(error))
     except StoreDown:
         refusal = Refusal(503, STORE_DOWN)
     except web.HTTPClientError as error:

@@ -1,5 +1,6 @@
 """`sidecar ask`: an ordinary streaming client, which shows what any other client gets."""
 
+import re
 from collections.abc import AsyncIterator
 from typing import NoReturn
 
@@ -10,7 +11,10 @@ from aiohttp_sse_client.client import EventSource  # type: ignore[import-untyped
 from sidecar import jsonio
 from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from sidecar.retrieval.citations import find_urls
+from sidecar.retrieval.citations import find_urls, short_citations
+from sidecar.upstream.errors import error_text
+
+_NUMBER = re.compile(r"\(?\[(\d+)[:\]]")  # of a citation, linked or not
 
 
 async def ask(question: str, url: str, model: str | None = None, api_key: str = "") -> None:
@@ -39,20 +43,10 @@ async def ask(question: str, url: str, model: str | None = None, api_key: str = 
     transcript.show_sources(question)
 
 
-def error_text(body: bytes | str) -> str:
-    """The message in a model server's error, or else the body's opening."""
-    try:
-        reply = as_dict(jsonio.loads(body))
-    except ValueError:
-        reply = {}
-    message = as_str(as_dict(reply.get("error", reply)).get("message")) or as_str(reply.get("error"))
-    return one_line(message or (body if isinstance(body, str) else body.decode(errors="replace")))[:300]
-
-
 async def _refuse_errors(response: aiohttp.ClientResponse) -> None:
     if response.status >= 400:
         hint = " (pass your key with --api-key)" if response.status in (401, 403) else ""
-        raise Failure(f"HTTP {response.status}: {error_text(await response.read())}{hint}")
+        raise Failure(f"HTTP {response.status}: {error_text(await response.text(errors='replace'))}{hint}")
 
 
 async def _first_model(session: aiohttp.ClientSession, base: str) -> str:
@@ -100,8 +94,8 @@ class _Transcript:
 
     def add(self, delta: Json) -> None:
         self._write(as_str(delta.get("reasoning_content") or delta.get("reasoning")), dim=True)
-        self._write(text := as_str(delta.get("content")), dim=False)
-        self._answer.append(text)
+        self._answer.append(text := as_str(delta.get("content")))
+        self._write(short_citations(text), dim=False)  # the sidecar sends each link in one piece
         self._citations += [as_dict(note.get("url_citation")) for note in as_dicts(delta.get("annotations"))]
 
     def _write(self, text: str, *, dim: bool) -> None:
@@ -118,7 +112,12 @@ class _Transcript:
         self._in_line = False
 
     def show_sources(self, question: str) -> None:
-        sources = {as_str(cited.get("url")): as_str(cited.get("title")) for cited in self._citations}
+        answer, sources = "".join(self._answer), dict[str, str]()
+        for cited in self._citations:
+            url, title = as_str(cited.get("url")), as_str(cited.get("title"))
+            if mark := _NUMBER.match(answer, as_int(cited.get("start_index")) or 0):
+                sources[url] = f"[{mark[1]}] {title}"
+            sources.setdefault(url, title)
         if sources:
             say("\nSources", bold=True)
         for url, title in sources.items():

@@ -52,9 +52,7 @@ async def warn_if_open(upstream: Upstream, url: URL) -> None:
 def describe(name: str, provider: Provider) -> str:
     if provider.keyless and not provider.key:
         return f"{name} (keyless mode; set {key_variable(provider.type)} for higher limits)"
-    return (
-        name if provider.hosted else f"{name} ({URL(provider.url).with_user(None).with_query(None).with_query(None)})"
-    )
+    return name if provider.hosted else f"{name} ({URL(provider.url).with_user(None).with_query(None)})"
 
 
 def _row(label: str, text: str, colour: str | None = None) -> None:

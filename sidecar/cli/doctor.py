@@ -14,11 +14,11 @@ from yarl import URL
 from sidecar import diagnostics
 from sidecar.app import create_app
 from sidecar.cli.options import Listening, Setup
-from sidecar.cli.report import Fault, Report, Skipped
+from sidecar.cli.report import Caution, Fault, Report, Skipped
 from sidecar.cli.search import OPERATOR, summary
 from sidecar.cli.serve import cannot_listen
 from sidecar.cli.terminal import say
-from sidecar.cli.toolcheck import check_tool_calling
+from sidecar.cli.toolcheck import check_model
 from sidecar.config import Provider, Settings, StoreSettings
 from sidecar.config.loader import ConfigError
 from sidecar.retrieval.pages.reader import OUT_OF_REACH
@@ -71,8 +71,8 @@ class _Checkup:
         for subject in dict.fromkeys([*checks, *(problem.subject for problem in problems)]):
             known = [problem for problem in problems if problem.subject == subject]
             await self._report.check(subject, self._check(subject, known))
-        if settings.web_search.read_pages and self._found:
-            await self._report.check("pages", self._check_pages(self._found))
+        if settings.web_search.read_pages:
+            await self._report.check("pages", self._check_pages())
 
     async def check_models(self, chosen: Sequence[str]) -> None:
         listed = await self._report.check("upstream", self._check_upstream())
@@ -116,12 +116,19 @@ class _Checkup:
         self._found = self._found or findings
         return "; ".join([summary(findings), *_describe_provider(provider)])
 
-    async def _check_pages(self, findings: Findings) -> str:
-        pages = await self._services.retriever.test_pages(findings, OPERATOR, self._services.live.current)
+    async def _check_pages(self) -> str:
+        if not self._found:
+            raise Skipped("no search gave a page to try")
+        pages = await self._services.retriever.test_pages(self._found, OPERATOR, self._services.live.current)
         statuses = Counter(page.status for page in pages)
-        if statuses.keys() <= {"late", "unreachable"}:
-            raise Skipped(OUT_OF_REACH)  # no fault, since searches still work
-        return "of the results' pages: " + ", ".join(f"{count} {status}" for status, count in statuses.items())
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+        tried = statuses.keys() - {"given", "refused"}
+        if tried and tried <= {"late", "unreachable"}:
+            cause, _, fix = OUT_OF_REACH.partition(": ")
+            raise Caution(f"{cause} ({counts})", fix + "; on a slow line, raise page_wait_ms" * ("late" in tried))
+        if statuses.keys() == {"refused"}:
+            counts += "\ntip: a private host is read only if web_search.private_hosts lists it"
+        return f"of the results' pages: {counts}"
 
     async def _check_upstream(self) -> str:
         upstream, settings = self._services.upstream, self._services.live.current
@@ -130,14 +137,8 @@ class _Checkup:
         return f"{settings.upstream} lists {len(self._listed)} model{'s' * (len(self._listed) != 1)}"
 
     async def _check_model(self, model: str) -> str:
-        settings = self._services.live.current
-        grant = settings.grant(model)
-        sizes = [f"{key}: {value}" for key in ("context_tokens", "evidence_chars") if (value := getattr(grant, key))]
-        if grant.web_search == "always":
-            raise Skipped("; ".join(["each turn is searched first, so it needs no tool calling", *sizes]))
-        if grant.web_search and grant.function_calling == "prompt":
-            raise Skipped("; ".join(["it is told in words how to search, so it needs no tool calling", *sizes]))
-        return "; ".join([await check_tool_calling(self._services.upstream, settings, model), *sizes])
+        evidence = self._services.live.current.grant(model).evidence_chars
+        return await check_model(self._services, model) + (f"\nevidence_chars: {evidence}" if evidence else "")
 
 
 def _fail_for(problems: Iterable[diagnostics.Problem]) -> None:

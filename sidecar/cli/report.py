@@ -16,6 +16,10 @@ class Fault(Exception):
         self.fix = fix
 
 
+class Caution(Fault):
+    """Answers are worse for it, but the sidecar works, so the exit code stays 0."""
+
+
 class Skipped(Exception):
     """The check does not apply."""
 
@@ -23,7 +27,7 @@ class Skipped(Exception):
 class Report:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self.faults = 0
+        self.faults = self.cautions = 0
 
     async def check(self, subject: str, check: Awaitable[str]) -> bool:
         """Prints the subject first, so a slow check shows what it waits for. False for a fault."""
@@ -41,7 +45,10 @@ class Report:
             fault = Fault("no answer in time", "a model that is loading may need a longer --timeout")
         except (UpstreamError, aiohttp.ClientError):
             fault = Fault("the model server dropped the connection", "look in its log; it may be out of memory")
-        if fault:
+        if isinstance(fault, Caution):
+            self.cautions += 1
+            verdict, colour, detail = "WARN", "yellow", str(fault)
+        elif fault:
             self.faults += 1
             verdict, colour, detail = "FAIL", "red", str(fault)
         say(f"{verdict:<4}", nl=False, fg=colour, bold=True)
@@ -51,5 +58,6 @@ class Report:
         return fault is None
 
     def conclude(self) -> bool:
-        say(f"\n{self.faults} to fix." if self.faults else "\nAll is well.")
+        well = "All is well, apart from the warning above." if self.cautions else "All is well."
+        say(f"\n{self.faults} to fix." if self.faults else f"\n{well}")
         return not self.faults

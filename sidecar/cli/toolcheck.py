@@ -1,73 +1,95 @@
-"""Whether a model calls the search tool, and if not, what to change."""
+"""Whether a model asks for a search when it should, and if not, what to change."""
 
-from dataclasses import asdict
+from contextlib import aclosing
+from dataclasses import dataclass
 
-from sidecar import jsonio
-from sidecar.cli.ask import error_text
 from sidecar.cli.report import Fault, Skipped
-from sidecar.config import Settings
-from sidecar.diagnostics import KEY_FIX
-from sidecar.jsonio import Json, as_dict, as_dicts, as_str
-from sidecar.protocols.tools import search_tool
-from sidecar.upstream import Upstream
+from sidecar.diagnostics import describe_model
+from sidecar.protocols.results import WantsLookups
+from sidecar.protocols.tools import SEARCH
+from sidecar.server.trial import Ended, RoundEnded, chat_request, run_trial
+from sidecar.services import Services
+from sidecar.types import Caller, LookupFailed
 
 QUESTION = "Search the web: what is the latest release of Zorblax, announced today?"
 MAX_TOKENS = 1024  # room for a reasoning model to think first
 
 _VLLM = "start vLLM with --enable-auto-tool-choice and the --tool-call-parser for this model, such as hermes"
 _LLAMA_CPP = "start llama-server with --jinja"
-_OTHER_MODEL = "use a model that can call tools, or set `function_calling: false` for this one under `models`"
 _REFUSALS = {"tool-call-parser": _VLLM, "--jinja": _LLAMA_CPP, "unsupported param: tools": _LLAMA_CPP}
+_TEMPLATE = "use a model that can call tools, with a template that has them (llama.cpp: --jinja --chat-template-file)"
+_PROMPT = "set `function_calling: prompt` for this one under `models`"
+_ALWAYS = "set `web_search: always` for this one under `models`"
 
 
-async def check_tool_calling(upstream: Upstream, settings: Settings, model: str) -> str:
-    if not settings.grant(model).web_search:
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    refusal: str  # the server's first error
+    ended: Ended | None  # None where the model asked for a search
+
+
+async def check_model(services: Services, model: str) -> str:
+    if not services.live.current.grant(model).web_search:
         raise Skipped("search is off for it, under `models`")
-    plain = {"model": model, "messages": [{"role": "user", "content": QUESTION}], "temperature": 0}
-    tool = search_tool(settings.web_search.tool_description)
-    offer = {"tools": [{"type": "function", "function": asdict(tool)}], "max_tokens": MAX_TOKENS}
-    choice, refusal = await _complete(upstream, settings, plain | offer)
-    if refusal:
-        _, plain_refusal = await _complete(upstream, settings, plain | {"max_tokens": 1})
-        raise _explain_refusal(model, refusal, plain_refusal)
-    message = as_dict(choice.get("message"))
-    if any(as_dict(call.get("function")).get("name") == tool.name for call in as_dicts(message.get("tool_calls"))):
-        return "calls the search tool"
-    if tool.name in (text := as_str(message.get("content"))) and "query" in text:
-        raise Fault(
-            "it writes its call as text, which the server does not parse",
-            f"match the server's parser to the model: {_VLLM}; or {_LLAMA_CPP}",
-        )
-    if choice.get("finish_reason") == "length":
-        raise Fault(
-            f"it made no call in its first {MAX_TOKENS} tokens",
-            f"lower its reasoning effort, or {_OTHER_MODEL}",
-        )
-    raise Fault(
-        "it accepts tools, but never called one",
-        f"its chat template may drop tools (llama.cpp: --jinja --chat-template-file); else {_OTHER_MODEL}",
-    )
+    reply = await _ask(services, model)
+    facts = await describe_model(services, model)
+    if reply.ended and facts.strategy.reason == "usage":  # that reply has shown it, so the next request is prompted
+        reply = await _ask(services, model)
+    if reply.ended:
+        _fail_for_an_error(model, reply.ended, reply.refusal)
+
+    if facts.strategy.name == "tools":
+        if reply.ended:
+            raise _why_no_call(reply.ended, facts.summary)
+        return f"calls the search tool\n{facts.summary}"
+    if facts.strategy.name == "first":
+        return f"answers, and each turn is searched first\n{facts.summary}"
+    lines = ["answers, but did not ask for a search" if reply.ended else "asks for a search in words", facts.summary]
+    if reply.ended:
+        lines.append(f"tip: so that it searches for certain, {_ALWAYS}")
+    if facts.strategy.reason != "setting":
+        lines.append(f"tip: for native calls, {_native_fix(reply.refusal) or _TEMPLATE}")
+    return "\n".join(lines)
 
 
-def _explain_refusal(model: str, refusal: str, plain_refusal: str) -> Exception:
-    if not plain_refusal:
-        fix = next((fix for phrase, fix in _REFUSALS.items() if phrase in refusal.lower()), _OTHER_MODEL)
-        return Fault(f"it refuses tools ({refusal})", fix)
-    if plain_refusal.startswith(("HTTP 401", "HTTP 403")):
-        return Fault(plain_refusal, KEY_FIX)
-    if "embed" in model.lower() or "support chat" in plain_refusal:
-        return Skipped("not a chat model")
-    return Fault(f"it fails without tools too ({plain_refusal})", "check the model's name and the server's log")
+async def _ask(services: Services, model: str) -> _Reply:
+    async def nobody() -> Caller:
+        """A lookup ends here, before it can spend a quota or leave an audit event."""
+        raise LookupFailed("off", "This is only a check")
+
+    request, refusal = chat_request(model, [QUESTION], temperature=0, max_tokens=MAX_TOKENS), ""
+    async with aclosing(run_trial(services, request, nobody)) as steps:
+        async for step in steps:
+            if isinstance(step, Ended):
+                return _Reply(refusal, step)
+            if isinstance(step, RoundEnded):
+                if isinstance(step.result, WantsLookups):
+                    break
+                refusal = refusal or step.error
+    return _Reply(refusal, None)
 
 
-async def _complete(upstream: Upstream, settings: Settings, body: Json) -> tuple[Json, str]:
-    """The first choice, or else why there is none."""
-    key = settings.upstream_api_key.get_secret_value()
-    headers = {"Content-Type": "application/json", **upstream.own_key}
-    async with await upstream.send("POST", "/v1/chat/completions", headers, jsonio.dumps(body)) as response:
-        reply = await response.read()
-    try:
-        return as_dicts(as_dict(jsonio.loads(reply)).get("choices"))[0], ""
-    except (ValueError, IndexError):
-        text = reply.replace(key.encode(), b"***") if key else reply  # some servers quote the key
-        return {}, f"HTTP {response.status}: {error_text(text)}"
+def _fail_for_an_error(model: str, ended: Ended, refusal: str) -> None:
+    if ended.problem and not ended.out_of_tokens:
+        if "embed" in model.lower() or "support chat" in ended.problem.cause:
+            raise Skipped("not a chat model")
+        raise Fault(ended.problem.cause, ended.problem.fix)
+    if ended.gave_up_search:
+        cause = f"it answers only without search ({refusal or 'with search, its answer is empty'})"
+        raise Fault(cause, _native_fix(refusal) or _PROMPT)
+
+
+def _why_no_call(ended: Ended, summary: str) -> Fault:
+    if SEARCH in ended.answer and "query" in ended.answer:
+        cause = "it writes its call as text that neither the server nor the sidecar can read"
+        fix = f"match the server's parser to the model: {_VLLM}; or {_LLAMA_CPP}"
+    elif ended.out_of_tokens:
+        cause, fix = f"it made no call in its first {MAX_TOKENS} tokens", f"lower its reasoning effort, or {_PROMPT}"
+    else:
+        cause = "it accepts tools, but never called one"
+        fix = f"its chat template may drop tools (llama.cpp: --jinja --chat-template-file); else {_PROMPT}"
+    return Fault(f"{cause}\n{summary}", fix)
+
+
+def _native_fix(refusal: str) -> str:
+    return next((fix for phrase, fix in _REFUSALS.items() if phrase in refusal.lower()), "")

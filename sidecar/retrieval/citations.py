@@ -66,6 +66,11 @@ def find_urls(text: str) -> list[Link]:
     return [_readings(match)[0] for match in _LINKS.finditer(text)]
 
 
+def short_citations(text: str) -> str:
+    """Each link that the sidecar wrote as its `[2]` again, for where Markdown is not rendered."""
+    return re.sub(CITATION_LINK, r"[\g<number>]", text)
+
+
 def check(text: str, sources: Sources) -> Citations:
     """What stands in code is neither a citation nor an invention."""
     found: list[Citation] = []

@@ -22,6 +22,9 @@ class SearchFailed(LookupFailed):
         self.provider = provider
         self.reason = reason or message
 
+    def bare(self) -> "SearchFailed":
+        return SearchFailed(self.trouble, str(self), self.provider, self.reason)
+
 
 class EnginesFailed(SearchFailed):
     """Nothing was found, but that may be for want of the engines that failed."""

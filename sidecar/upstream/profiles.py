@@ -93,9 +93,6 @@ class Profiles:
             case Overflow():
                 self._known(model).overflow = lesson.context_tokens, monotonic() + refusals.MEMORY_S
 
-    def refusing_models(self) -> list[str]:
-        return self._refusals.models("tools")
-
     def forget(self) -> None:
         self._kind = None
         self._models.clear()

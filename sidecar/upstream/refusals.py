@@ -11,13 +11,11 @@ from time import monotonic
 
 from cachetools import LRUCache
 
-from sidecar.jsonio import Json, as_str, dumps
+from sidecar.jsonio import Json, dumps
 from sidecar.upstream.profile import Refusal
 
 MEMORY_S = 300
 MAX_ENTRIES = 1000
-
-Key = tuple[str, bytes]
 
 # A server may refuse under some values of these only, so each value is remembered apart.
 _KEY_PARAMETERS = ("reasoning_effort", "reasoning", "provider", "chat_template", "chat_template_kwargs")
@@ -68,7 +66,7 @@ def context_size(error: str, request: bytes) -> int | None:
 
 class Refusals:
     def __init__(self) -> None:
-        self._expiry: LRUCache[Key, dict[str, float]] = LRUCache(MAX_ENTRIES)
+        self._expiry: LRUCache[bytes, dict[str, float]] = LRUCache(MAX_ENTRIES)
 
     def of(self, api: str, body: Json) -> list[str]:
         """What the server is known not to take, for a request like this one."""
@@ -86,16 +84,13 @@ class Refusals:
     def add(self, what: str, api: str, body: Json, seconds: float) -> None:
         self._expiry.setdefault(_key(api, body), {})[what] = monotonic() + seconds
 
-    def models(self, what: str) -> list[str]:
-        return sorted({key[0] for key, found in self._expiry.items() if monotonic() < found.get(what, 0)})
-
     def clear(self) -> None:
         self._expiry.clear()
 
 
-def _key(api: str, body: Json) -> Key:
+def _key(api: str, body: Json) -> bytes:
     given = [body.get(name) for name in _KEY_PARAMETERS]
-    return as_str(body.get("model"))[:200], hashlib.sha256(dumps([api, body.get("model"), given])).digest()
+    return hashlib.sha256(dumps([api, body.get("model"), given])).digest()
 
 
 def _names_any(error: str, parameters: Iterable[str]) -> bool:

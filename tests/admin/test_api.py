@@ -136,4 +136,4 @@ async def test_needs_you_names_each_fault(open_site, model, engine):
 
     model.will(error(400, {"error": {"message": "m does not support tools"}}), Say("Hello."))
     await site.proxy.post("/v1/chat/completions", json={"model": "m", "messages": [{"role": "user", "content": "hi"}]})
-    assert "The model m refuses tools" in await needs()
+    assert "The model m" not in await needs()  # it is prompted, which is no fault

@@ -1,5 +1,6 @@
 """The pages in a real Chromium, under their content security policy."""
 
+import asyncio
 import shutil
 import time
 
@@ -9,7 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from sidecar.store import AuditEvent
 from tests.admin.conftest import providers
-from tests.standin import Say, search
+from tests.standin import DONE, Say, chunk, search, sse
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -71,6 +72,17 @@ async def test_from_signing_in_to_finding_a_search_in_the_audit_on_a_phone(page,
     await page.get_by_label("Question").fill("Which Zorblax is the latest?")
     await page.keyboard.press("Enter")
     await shows("In the results")
+
+    go_on = asyncio.Event()
+    model.will(sse(chunk({"content": "Since "}), go_on, chunk({"content": "today."}, "stop"), DONE))
+    await page.get_by_label("Follow-up question").fill("Since when?")
+    await page.get_by_role("button", name="Ask").click(no_wait_after=True)
+    await expect(page.locator(".draft", has_text="Since")).to_be_visible()
+    go_on.set()
+    await shows("Did not search")
+    await expect(page.locator(".answer")).to_have_text("Since today.")
+    await page.reload()
+    assert len(model.requests) == 3
 
     await visit("Audit")
     await shows("latest AI research")

@@ -5,10 +5,12 @@ import unicodedata
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from structlog.testing import capture_logs
 
 from sidecar.cli.ask import ask
 from sidecar.cli.terminal import Failure, printable, say
 from tests.cli.conftest import replying
+from tests.standin import Say, search
 
 CHAT = "/v1/chat/completions"
 
@@ -37,6 +39,19 @@ async def test_sources_are_listed_and_invented_urls_flagged(server_of, capsys):
         "",
         "In no search result, so possibly invented",
         "  https://made.example/up",
+    ]
+
+
+async def test_a_linked_answer_has_short_marks_and_numbered_sources(sidecar, model, capsys):
+    model.will(search("zorblax"), Say("High tide is at six [2]. It is 7.3 [1][2]."))
+    with capture_logs():
+        await ask("q", str(sidecar.make_url("")), "m")
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "High tide is at six [2]. It is 7.3 [1][2].",
+        "",
+        "Sources",
+        "  [2] Tides  https://example.com/tides",
+        "  [1] Zorblax  https://example.org/z",
     ]
 
 

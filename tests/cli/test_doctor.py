@@ -7,8 +7,13 @@ from structlog.testing import capture_logs
 from sidecar.cli import serve
 from sidecar.cli.doctor import examine
 from sidecar.cli.options import Listening, Setup
-from sidecar.config import Settings
+from sidecar.config import Settings, StoreSettings
+from sidecar.metrics import Metrics
+from sidecar.retrieval.retriever import TEST_QUERY
+from sidecar.store import Store
 from tests.cli.conftest import replying
+from tests.engine.servers import as_vllm
+from tests.standin import Say, search
 
 MODELS = replying({"data": [{"id": "m"}]})
 VLLM = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
@@ -50,15 +55,57 @@ async def test_a_sound_setup_passes_with_a_time_for_each_check(doctor):
         ({}, "point --upstream"),
         ({"/v1/models": replying({}, 401)}, "set upstream_api_key"),
         ({"/v1/models": MODELS, "/v1/chat/completions": replying({}, 401)}, "set upstream_api_key"),
-        (model_that({"object": "error", "message": VLLM}, 400), "start vLLM with --enable-auto-tool-choice"),
-        (model_that({"error": {"message": "tools param requires --jinja flag"}}, 500), "start llama-server"),
-        (model_that({"error": {"message": "m does not support tools"}}, 400), "use a model that can call"),
+        (model_that({"error": {"message": "something odd"}}, 400), "set `function_calling: prompt`"),
+        ({"/v1/models": MODELS, "/v1/chat/completions": replying({"error": "no memory"}, 500)}, "look in its log"),
         (model_that({"choices": [{"message": {"content": "It is 2."}}]}), "its chat template may drop tools"),
         (model_that({"choices": [{"message": {"content": '<c>web_search {"query"'}}]}), "match the server's"),
     ],
 )
 async def test_an_upstream_fault_names_its_fix(doctor, server_of, handlers, fix):
     assert f"fix: {fix}" in await doctor(upstream=await server_of(handlers), models=())
+
+
+@pytest.mark.parametrize(
+    ("refusal", "status", "tip"),
+    [
+        ({"object": "error", "message": VLLM}, 400, "start vLLM with --enable-auto-tool-choice"),
+        ({"error": {"message": "tools param requires --jinja flag"}}, 500, "start llama-server"),
+        ({"error": {"message": "m does not support tools"}}, 400, "use a model that can call"),
+    ],
+)
+async def test_a_model_whose_server_refuses_tools_is_prompted_and_no_fault(doctor, server_of, refusal, status, tip):
+    printed = await doctor(upstream=await server_of(model_that(refusal, status)), models=())
+    assert "strategy: prompted, since the server refuses tools" in printed
+    assert f"tip: for native calls, {tip}" in printed and printed.endswith("All is well.\n")
+
+
+@pytest.mark.parametrize(
+    ("config", "script", "said"),
+    [
+        ("", [search("z")], "calls the search tool\n    strategy: tool calls"),
+        ("", [Say('<tool_call>{"name": "web_search", "arguments": {"query": "z"}}</tool_call>')], "calls the search"),
+        ("", [Say("No idea.", tokens=(70, 3)), Say('web_search("z")')], "in words\n    strategy: prompted, since its"),
+        ("models: {m: {web_search: always}}", [Say("No idea.")], "strategy: search first, since web_search is always"),
+    ],
+)
+async def test_a_models_check_names_its_strategy_and_searches_nothing(
+    doctor, model, engine, tmp_path, config, script, said
+):
+    as_vllm(model)
+    engine.results = []
+    model.will(*script)
+    printed = await doctor(config, upstream=model.url, search=(engine.url,), models=())
+    assert said in printed and "context: 40960 tokens" in printed and "All is well" in printed
+    assert engine.queries == [TEST_QUERY]
+    async with Store(StoreSettings(), tmp_path, Metrics()) as store:
+        assert [event.query for event in (await store.audit(limit=9))[0]] == [TEST_QUERY]
+
+
+async def test_pages_out_of_reach_are_a_warning_with_a_fix(pages, doctor, engine):
+    pages.network.names = {"example.org": [], "example.com": []}
+    printed = await doctor(search=(engine.url,))
+    assert re.search(r"pages +WARN.*no result page can be reached.*2 unreachable\)\n +fix: let the sidecar", printed)
+    assert printed.endswith("apart from the warning above.\n")
 
 
 async def test_an_upstream_that_is_down_or_speaks_no_tls(doctor, closed_url, standin):
@@ -106,7 +153,8 @@ async def test_the_research_settings_are_shown_and_a_prompted_model_needs_no_too
     for fact in (
         "language: de",
         "wiki.internal",
-        "context_tokens: 4096",
+        "context: 4096 tokens",
+        "strategy: prompted, since function_calling is prompt",
         "params engines",
         "headers X-Team",
         "All is well",

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sidecar.services import SERVICES
 from tests.completion import complete
 from tests.standin import CUT, Say, chunk, error, search, sse
 from tests.upstream.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, streamed_and_not, table
@@ -88,7 +87,6 @@ async def test_a_refusal_is_paid_for_once_and_by_that_model_only(sidecar, model,
         completion = await complete(sidecar, model=name)
         assert completion.text == TEXT
     assert forms(model) == ["tool", "prompted", "prompted", "tool"]
-    assert sidecar.app[SERVICES].profiles.refusing_models() == ["m"]
     assert fallbacks(sidecar) == {"refuses_tools": 1}
 
 

@@ -1,12 +1,16 @@
 """The Models page: the upstream's models and the rules in the settings, each with what it is granted."""
 
+import asyncio
+
 from aiohttp import web
 
 from sidecar.admin.pages.form import Form
 from sidecar.config import Settings
-from sidecar.diagnostics import list_models
+from sidecar.diagnostics import ModelFacts, describe_model, list_models
 from sidecar.jsonio import Json, as_dict
 from sidecar.services import SERVICES, Services
+
+MAX_DESCRIBED = 100  # each costs the model server a request, and a gateway may list thousands
 
 routes = web.RouteTableDef()
 
@@ -51,6 +55,12 @@ def _rule(settings: Settings, model: str, edit: Json) -> Json:
     return start | no_search | edit
 
 
+async def _facts(services: Services, names: list[str]) -> dict[str, ModelFacts]:
+    facts = [await describe_model(services, name) for name in names[:1]]  # alone, so the server's kind is found once
+    facts += await asyncio.gather(*(describe_model(services, name) for name in names[1:]))
+    return dict(zip(names, facts, strict=True))
+
+
 async def _page(services: Services, form: Form) -> web.Response:
     served, problem = await list_models(services.upstream, services.live.current)
     settings = services.live.current
@@ -60,5 +70,5 @@ async def _page(services: Services, form: Form) -> web.Response:
         served=served,
         removed=[name for name in services.live.configured.models if name not in settings.models],
         problem=problem,
-        refusing=services.profiles.refusing_models(),
+        facts=await _facts(services, [name for name in served if settings.grant(name).web_search][:MAX_DESCRIBED]),
     )
