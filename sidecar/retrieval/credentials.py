@@ -50,6 +50,8 @@ _FORMATS = [
         r"(?:hooks\.slack\.com/[a-z]++|discord(?:app)?\.com/api/webhooks)/ (?P<secret>(?=[\w/]{0,30}\d)[\w/-]{16,})",
         r"\$(?:2[aby]|[156y]|apr1|argon2id?)\$[\w./$=,+]{20,}",  # a password's hash
         rf"[?&][\w.\[\]-]{{1,40}}= (?P<secret>{EMAIL})",
+        r"/ (?P<secret>[\w.+-]++%40[\w.-]++)",  # an email address in a URL's path
+        r"\blogin\ (?P<secret>[\da-f]{32,})",
         r"(?i)[?&](?:app_?id|code|ticket|access|otp|invite|reset)= (?P<secret>(?=[\w-]{0,9}\d)[\w.%-]{20,})",
     )
 ]
@@ -67,6 +69,7 @@ _PASSWORD_FLAGS = {
     r"ldap\w+": r"-w\s?",
     r"openssl": r"-k\s",
     r"ssh-keygen": r"-[NP]\s",
+    r"snmp\w+": r"-[cAX]\s(?!public\b|private\b)",
     r"lftp": r"-u\s[^\s,]{1,100},",
     r"sqlplus|rman|(?:exp|imp)dp": r"\w++/",
     r"net use|cmdkey|schtasks|xfreerdp": r"(?:/user:\S++\s(?!/)|/r?p(?:ass)?[:\s])",
@@ -80,7 +83,9 @@ _PLACES = [
         *(rf"\b(?:{command})(?:\s++[^\s|]++){{0,16}}?\s{flag}VALUE" for command, flag in _PASSWORD_FLAGS.items()),
         r"\bhtpasswd\s-\w{0,4}b\w{0,4}(?:\s-\w++){0,3}\s\S++\s\S++\sVALUE",
         r"\becho\s(?:-n\s)?VALUE\s?\|\s?(?:sudo\s-S|(?:sudo\s)?chpasswd|[^|]{0,100}--password-stdin)",
-        r"""(?i)\b(?:identified\s(?:with\s\w++\s)?by|(?:with|encrypted|login)\spassword)\s(?=["'])VALUE""",
+        r"""(?i)\b(?:identified\s(?:with\s\w++\s)?by|set\spassword\s(?:for\s\S++\s)?=)\s(?=["'])VALUE""",
+        r"""(?i)\b(?:with|encrypted|login|(?:user|role)\s\S++)\spassword\s(?=["'])VALUE""",
+        r"""\s(?:-u|--user)[\s=]?(["'])[^\s:"']{1,100}:(?P<value>[^"']{1,200})\1""",
         r"""(?i)(?:auth|login|credentials?)\s?=?\s?\(\s?["'][^"']{0,100}["'],\s?(?=["'])VALUE""",
         r"(?i)\bauthorization\W{1,5}(?:bearer|basic|token|bot|api-?key)\s(?=\S{8})(?!(?-i:[a-z]++)\b)VALUE",
         r"(?<!\S)[\w.*-]++:(?:\d{4,5}|\*):[\w*-]++:[a-z][\w-]*+:(?!\d++\b)VALUE",  # a line of .pgpass
@@ -95,6 +100,16 @@ _LIKELY_PLACES = [
         r"""(?i)(?:connect|connection|bind|authenticate)\w{0,9}\([^()]{0,200}["'],\s?(?=["'][^"']{1,99}["']\))VALUE""",
     )
 ]
+# Too many commands take a password to list. After a word about signing in, one is known by how people make them up:
+# with digits for letters, or as a word, a number and a sign.
+_SIGN_IN = re.compile(r"(?i)(?<!by)pass|pw\b|secret|log[io]n|user|admin|root|auth|cred|jdbc:|\w@[\w.-]{1,100}:")
+_MADE_UP = re.compile(
+    r"""(?<![^\s:/='"]) (?=[A-Za-z\d!#$%*?@]{7}) (?=[a-z\d]*+[A-Z!#$%*])
+        (?: [A-Za-z]++ [013457] (?![jv]|x\d) [a-z]++ (?=[A-Z\d!#$%*]) [A-Za-z\d]*+
+          | [A-Za-z]{3,}+ (?: \d++(?=[!#$%*]) | [!#$%*@]\d++ ) )
+        (?:[!#$%*]++[A-Za-z\d]*+)*+ (?![\w(-]|\.\w)""",
+    re.VERBOSE,
+)
 
 
 def _in_their_places(text: str) -> Iterator[Span]:
@@ -104,6 +119,8 @@ def _in_their_places(text: str) -> Iterator[Span]:
     for patterns, is_secret in ((_PLACES, _is_literal), (_LIKELY_PLACES, _is_like_a_password)):
         for pattern in patterns:
             yield from (match.span("value") for match in pattern.finditer(text) if is_secret(_bare(match["value"])))
+    if cue := _SIGN_IN.search(text):
+        yield from (word.span() for word in _MADE_UP.finditer(text, cue.end()) if _is_like_a_password(word[0]))
 
 
 # By name. A name is read in lower case, with its words joined by `_`.
@@ -123,10 +140,16 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\s.-]+")
 _NAME_SUFFIX = re.compile(r"(?:_(?:base|value|b64|base64|hex|prod|dev|test|old|new)|_?\d{1,2})$")
 _PASSWORD_NAME = re.compile(
     r"(?:pass(?:word|wd|wort|phrase|code)|(?<!by)(?<!com)(?<!sur)(?<!low)(?<!high)(?<!band)(?<!over)pass|pwd|secret"
-    r"|contraseña|senha|пароль|密码|(?:^|_)(?:pw|psk|creds|credentials?)|(?:admin|user|card|sim|auth)_pin|masterauth)$"
+    r"|contraseña|senha|passe|пароль|密码|パスワード|비밀번호|(?:^|_|root|bind)(?:pw|psk|creds|credentials?)"
+    r"|(?:admin|user|card|sim|auth)_pin|masterauth|mnemonic|seed_phrase)$"
 )
 _KEY_NAME = re.compile(
-    r"(?:key|token|auth|authorization|bearer|(?:^|_)(?:sig|signature|salt|pat|jwt|sid|cookie)|sess(?:ion)?_?(?:id)?)$"
+    r"(?:key|token|auth|authorization|bearer|(?:^|_)(?:sig|signature|salt|pat|jwt|sid|sk|cookie)|sess(?:ion)?_?(?:id)?)$"
+)
+# PASSWORD_DB says whose it is. PASSWORD_FILE and KEY_ID are about one.
+_QUALIFIED_NAME = re.compile(
+    r"(?:^|_)(?:pass(?:word|wd)?|secret|token|api_?key)_"
+    r"(?!.*(?:id|name|file|path|url|uri|type|header|method|algorithm|hashers?|encryption|version|arn|ref|t)$)"
 )
 _SECRET_KEY_NAME = re.compile(
     r"(?:api|access|secret|private|account|auth|app|client|master|license|encryption|signing|shared|bot|refresh"
@@ -134,9 +157,10 @@ _SECRET_KEY_NAME = re.compile(
 )
 _PUBLIC_NAME = re.compile(
     r"(?:^|_)(?:pub|public|publishable|host|primary|foreign|sort|partition|cache|object|s3|idempotency|routing|gpg"
-    r"|recv|pad|eos|bos|unk|sep|cls|mask|page|unexpected|invalid|duplicate)_?(?:key|token)$"
+    r"|recv|pad|eos|bos|unk|sep|cls|mask|page|unexpected|invalid|duplicate|existing|pull)_?(?:key|token|secret)$"
 )
 _TOPIC_BEFORE = re.compile(r"(?i)\b(?:forgot(?:ten)?|lost|recover|reset|remove|bypass|default) $")
+_SETTER_BEFORE = re.compile(r"\b(?:ENV|setx|setenv|(?:config|configure|secrets?) set) $")
 _LOGIN_BEFORE = re.compile(r"(?i)(?:\b(?:user(?:name)?|login|email|host)\s?[:=]\s?\S+|\bmy|:)\s+$")
 
 
@@ -144,7 +168,7 @@ def _named(text: str) -> Iterator[Span]:
     done = 0
     for word in _NAME.finditer(text):
         name = _NAME_SUFFIX.sub("", _snake_case(word[0][-60:]))
-        if word.start() < done or not (_PASSWORD_NAME.search(name) or _KEY_NAME.search(name)):
+        if word.start() < done or not any(kind.search(name) for kind in (_PASSWORD_NAME, _KEY_NAME, _QUALIFIED_NAME)):
             continue
         if _PUBLIC_NAME.search(name) or not (label := _NAME_AND_VALUE.match(text, word.start())):
             continue
@@ -162,20 +186,23 @@ def _snake_case(name: str) -> str:
 def _is_named_secret(label: re.Match[str], name: str, value: str) -> bool:
     is_flag = label["name"].startswith("--")
     is_quoted = label["value"][0] in _QUOTES
+    before = label.string[max(0, label.start() - 100) : label.start()]
+    is_assigned = label["assigned"] or _SETTER_BEFORE.search(before)
     # Prose does not write DB_PASSWORD: or --password, but may well write "password:".
-    is_setting = label["assigned"] or is_flag or (label["colon"] and (is_quoted or "_" in name))
+    is_setting = is_assigned or is_flag or (label["colon"] and (is_quoted or "_" in name))
     if not is_setting and (
         label["name"].endswith(("_pass", "-pass")) or (name == "token" and _PUBLIC.fullmatch(value))
     ):
         return False  # nginx's proxy_pass, "two-pass x264", a coin's address
     if _PASSWORD_NAME.search(name):
-        before = label.string[max(0, label.start() - 100) : label.start()]
         if not is_setting and (_TOPIC_BEFORE.search(before) or (name == "secret" and not label["colon"])):
             return _is_opaque(value)
         if label["colon"] and not is_setting and name.startswith("passw"):
             is_setting = _LOGIN_BEFORE.search(before) or (not before and label.end("value") == len(label.string))
         return len(value) >= 4 if is_setting else _is_like_a_password(value)
-    if _SECRET_KEY_NAME.search(name) and label["assigned"]:
+    if not _KEY_NAME.search(name):
+        return bool(is_setting) and _is_like_a_password(value)
+    if _SECRET_KEY_NAME.search(name) and is_assigned:
         return len(value) >= 6
     if label["name"] == "AUTH":  # the command of Redis
         return _is_like_a_password(value)
@@ -191,7 +218,7 @@ def _is_named_secret(label: re.Match[str], name: str, value: str) -> bool:
 # What stands in for a secret in documentation, code and error messages.
 _STAND_IN = re.compile(
     r"""\$\{.* | \$\(.* | \$[A-Z_][A-Z\d_]*(?:\W.*)? | \$[a-z_]+ | %\w+%? | [<{\[].* | --?[a-zA-Z][a-z-]*(?:=.*)?
-      | [\W_]*
+      | [\W_]* | [\d.]+(?::\d+)+
       | (?:~|\.\.?|[A-Z]:)?[/\\][a-z.][\w./\\-]* | [a-z]+://.* | [A-Za-z_]+[(\[].*
       | [A-Za-z_]\w*(?:\.\w+)+[(\[].* | [a-z_]+(?:\.[A-Za-z_]+)+ | [A-Z]+(?:_[A-Z]+)+
       | (?i: (?:\w{1,8}[_-])? (?:x{3,}|\*{3,}|\.{3}|…) | your[a-z _-]* | [a-z _-]+[_-]here
@@ -200,7 +227,7 @@ _STAND_IN = re.compile(
            | bytes|bool|boolean|text|varchar|secretstr
            | required|optional|missing|invalid|incorrect|expired|denied|failed|error|unknown|prompt|flag|option|argument
            | warning|parameter|variable|field|file|deprecated|not|is|in|vs|and|or|with|without|for|from|the
-           | how|what|does )""",
+           | how|what|does|command|must|cannot )""",
     re.VERBOSE,
 )
 # Names that mix letters and digits as a password does: versions, error codes, standards and products.
@@ -215,6 +242,7 @@ _TECHNICAL = re.compile(
 )
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _RUN = re.compile(r"[A-Za-z\d]+")
+_CODE = re.compile(r"[A-Z]*\d+")  # a number, or an error's code
 
 
 def _bare(value: str) -> str:
@@ -238,9 +266,9 @@ def _is_like_a_password(value: str) -> bool:
 
 def _is_opaque(value: str) -> bool:
     """A generated value: hexadecimal, a UUID, or letters and digits that spell nothing."""
+    runs = (run for run in _RUN.findall(value) if len(run) >= 12 and not _CODE.fullmatch(run))
     return bool(_UUID.search(value)) or any(
-        len(run) >= 12 and not run.isdigit() and (_is_random(run) or (not run.isalpha() and _word_share(run) < 0.7))
-        for run in _RUN.findall(value)
+        _is_random(run) or (not run.isalpha() and _word_share(run) < (0.8 if run.islower() else 0.7)) for run in runs
     )
 
 
