@@ -20,15 +20,20 @@ _JOINED = re.compile(r"[\u0590-\u1fff\u20e3\u2600-\u2bff\ua800-\uabff\ufb1d-\ufd
 # hold one of the words that chat templates are made of.
 _TEMPLATE_WORD = r"""(?:
     tools?(?:calls?)? | functions?_?(?:calls?|responses?|results?|declarations?) | turn | think(?:ing)? | im | fim
-  | [bes]o[spt] | cot | longcat | seed(?=:) | (?:start|end|begin|beginning)_of | arg_(?:key|value|type) | soft_token
+  | [bes]o[spt] | eo[adhm] | endoftext | file_sep | (?:user|assistant|system)_(?:token|start|end)
+  | cot | longcat | seed(?=:) | (?:start|end|begin|beginning)_of | arg_(?:key|value|type) | soft_token
   | (?:extra_id|special|reserved|unused|ctrl|place_?holder)(?:_token)?_?\d+ | system_prompt | web_results
-  | scratch_pad | safety_policy
+  | scratch_pad | safety_policy | img_context
 )"""
 _TOKEN_OPENING = re.compile(
     rf"""
       < (?= /? [|\uff5c] [^\s>]                                  # <|im_start|>, <|turn>, and DeepSeek's wide bar
           | /? \w++ (?: [|\uff5c]> | \u2581 )                    # <turn|>
-          | /? (?i: (?:[a-z]++[_:|]){{0,4}} {_TEMPLATE_WORD} (?:[_:][a-z\d]++){{0,4}} ) (?<!<Tool) (?<!<Turn) >
+          | (?! [A-Z][a-z][A-Za-z]*+ > )                         # no token is spelled as a type is: List<ToolCall>
+            /? (?i: (?:[a-z]++[_:|]){{0,4}} {_TEMPLATE_WORD} (?:[_:|][a-z\d-]++){{0,4}} ) >
+          | _ (?: user | bot | system | end | _media__ | _image__ ) >  # TeleChat, and llama.cpp's place for an image
+          | [BCH]_ (?: Q | A | SYS ) >                           # Baichuan
+          | \[ \w++ \]>                                          # Seed's <[BOS_never_used_…]>
           | \ ?/\ ? (?i: web_results | tool_ )                   # a spaced-out end of our own list
           | / [A-Za-z]++ [_:|] \w++ >                            # an end tag of a family that is not known here
           | /? (?: s | SYS | system | (?:user|model)(?!>[@/]) | human | bot | assistant | role | response | answer
@@ -38,10 +43,11 @@ _TOKEN_OPENING = re.compile(
     | \[ (?= \| \w++ \|\]                                        # EXAONE's [|user|]
            | /? (?: INST | SYS | SYSTEM | SYSTEM_PROMPT | [gs]?MASK | THINK | ARGS | CALL_ID | MODEL_SETTINGS
                   | PREFIX | MIDDLE | SUFFIX | (?:BEGIN_)?AUDIO | TRANSCRIBE | IMG(?:_BREAK|_END)? | [BE]OS
+                  | (?:BEGIN|END)\ FINAL\ RESPONSE
                   | (?:[A-Z]++_)?TOOLS?(?:_[A-Z]++)? | unused\d+ ) \]
            | / [A-Z_]{{3,}}+ \]
            | e~\[ )                                              # MiniMax's [e~[
-    | \] (?= ~!?b )                                              # MiniMax's ]~b]
+    | \] (?= ~!?b[\[\]] | ![a-z]~\[ | <\][a-z ]++\[>\[ )           # MiniMax's ]~b] and its like
     | \u25c1 (?= /?think )                                       # Kimi's brackets
     """,
     re.VERBOSE,

@@ -11,7 +11,8 @@ TOKENS = [
     *["[|assistant|]", "<minimax:tool_call>", "<arg_key>", "<BOS_TOKEN>", "<extra_id_1>", "<TOOLCALL>", '<|"|>'],
     *["<longcat_tool_call>", "<start_function_call>", "[AVAILABLE_TOOLS]", "[SYSTEM_PROMPT]", "\u25c1think\u25b7"],
     *["<system>", "<eos>", "<unused12>", "<fim_prefix>", "<end_of_sentence>", "<web_results>", "< /web_results>"],
-    *["<ifm|tool_call>", "<ctrl100>", "<BEGIN_SAFETY_POLICY>", "<scratch_pad>"],
+    *["<ifm|tool_call>", "<ctrl100>", "<BEGIN_SAFETY_POLICY>", "<scratch_pad>", "<_user>", "<eoa>", "<C_Q>", "]!p~["],
+    *["]<]minimax[>[", "]~!b[", "<__media__>", "[BEGIN FINAL RESPONSE]", "<EOD|LLM-jp>", "<[BOS_never_used_51bc]>"],
 ]
 
 
@@ -34,6 +35,7 @@ def test_template_tokens_do_not_survive(token):
         "東京 é",
         "while i < max_len and j<max_len and n < s",
         "List<User> Promise<Response> Vec<Tool> Map<Model, User> Box<S>",
+        "Queue<ToolCall> List<FunctionCall> Set<Bot> useState<Thinking> a[i]~b",
         "std::vector<size_t> unique_ptr<std::string> Array<number|string>",
         "a[MAX_SIZE] [ERROR] [TODO] [PDF]",
         "f <| x, a <|> b",
