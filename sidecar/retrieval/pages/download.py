@@ -5,6 +5,7 @@ import errno
 import html
 import re
 import socket
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -35,9 +36,9 @@ _HEADERS = {
 _NOT_PUBLIC = "The page is not at a public address"
 _NOT_TEXT = "The page is not HTML, text or PDF"
 _MEDIA = ("image/", "audio/", "video/", "font/")
-_HTML_OPENING = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|!--|html|head|body|title|meta|div|h1|p)\b")
+_HTML_OPENING = re.compile(rb"(?is)(?:<(?:\?|!--).*?>\s*)*+<(?:!doctype html|html|head|body|title|script|div|h1|p)\b")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # about a tenth of any compressed file
 _REFRESH = re.compile(rb"""(?i)<meta\s(?=[^<>]*refresh)[^<>]*content=["']?[01] *; *url *= *["']?([^"'<>\s]+)""")
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 class Rules(NamedTuple):
@@ -169,29 +170,26 @@ class Downloader:
             _check_size(size)
             if size > 2**20 and self._held > MAX_HELD_MEGABYTES * 2**20:
                 raise LookupFailed("failed", "Too many large pages are being read")
-        body = b"".join(chunks[earlier:])
-        return Document(_kind(response.content_type, body[:1024]), response.charset or "", body)
+        return _document(response.content_type, response.charset or "", b"".join(chunks[earlier:]))
 
 
 def _may_dial(address: str, private_hosts: tuple[str, ...]) -> bool:
     return is_public(address) or is_listed(address, private_hosts)
 
 
-def _kind(content_type: str, opening: bytes) -> str:
+def _document(content_type: str, charset: str, body: bytes) -> Document:
     """As in a browser, the first bytes decide where the header is missing, vague or wrong."""
-    if opening.lstrip().startswith(b"%PDF-"):
-        return "pdf"
-    if "html" in content_type:
-        return "html"
-    if content_type.startswith("text/"):
-        return "text"
-    if _HTML_OPENING.match(opening):
-        return "html"
-    if "pdf" in content_type:
-        return "pdf"
-    if _BINARY.search(opening):
+    opening = body[:1024].removeprefix(BOM_UTF8).lstrip()
+    if opening.startswith(b"%PDF-"):
+        return Document("pdf", "", body)
+    if opening.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        charset = ""
+    elif len(_CONTROL.findall(opening)) > len(opening) / 20 and "16" not in charset:
         raise LookupFailed("failed", _NOT_TEXT)
-    return "text"
+    is_text = content_type.startswith("text/") and "xml" not in content_type
+    if "html" in content_type or (not is_text and _HTML_OPENING.match(opening)):
+        return Document("html", charset, body)
+    return Document("pdf" if "pdf" in content_type else "text", charset, body)
 
 
 def _refresh(document: Document) -> str:

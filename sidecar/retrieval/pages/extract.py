@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 from html import escape, unescape
 from io import BytesIO
 from typing import NamedTuple
@@ -21,11 +22,16 @@ MAX_WALL = 4000  # characters
 
 # What a site says in place of its page until the visitor consents, logs in or proves to be human.
 _WALL = re.compile(
-    r"cookie|consent|before you continue|(?:accept|reject) all|your privacy|javascript|captcha|ad ?blocker"
-    r"|are (?:a )?human|not a robot|checking your browser|just a moment|access denied|unusual traffic"
-    r"|(?:subscribe|sign in|log in) to (?:continue|read)|einwillig|zustimm|\u00e7erez"
+    r"cookie|куки|\u00e7erez|(?:your?|manage) consent|before you continue|(?:accept|reject) all|your privacy"
+    r"|(?:we and our|wir und unsere|nous et nos) part|einwillig|zustimm"
+    r"|(?:enable|turn on|requires?|aktivier|activ).{0,20}javascript|javascript (?:is|must) .{0,20}(?:abled|required)"
+    r"|captcha|ad ?blocker|are (?:a )?human|not a robot|checking your browser|security of your connection"
+    r"|just a moment|access denied|unusual traffic|(?:subscribe|sign in|log in) to (?:continue|read)"
 )
-_INLINE = re.compile(r"(?is)<(su[bp]|del|s)(?:\s[^<>]*)?>(.{0,600}?)</\1>")
+_WALL_TOPIC = re.compile(r"cookie|consent|privacy|javascript|captcha|ad ?block|access denied|einwillig|\u00e7erez")
+_INLINE = re.compile(r"(?is)<(su[bp]|del|s|strike)(?:\s[^<>]*)?>(.{0,600}?)</\1>")
+_MATH = re.compile(r"<m(sup|sub|frac)\b[^<>]*>\s*<(\w+)[^<>]*>(?:[^<]|<(?!/?\2\b)){0,600}+</\2>")
+_MATH_SIGNS = {"sup": "^", "sub": "_", "frac": "/"}
 _FOOTNOTE = re.compile(r"\[[^\]]*\]")
 _ANCHOR = re.compile(r"href=[\"']?#")
 _LIST = re.compile(r"<(/)?(?:ul|UL)(?=[\s>])")
@@ -51,8 +57,9 @@ def extract(document: Document) -> Page:
     return Page(" ".join(title[:MAX_TITLE].split()), split(text), _is_wall(text))
 
 
-def sounds_like_wall(text: str) -> bool:
-    return _WALL.search(text.casefold()) is not None
+def is_about_walls(title: str) -> bool:
+    """A page about cookies reads like a consent wall, and is none."""
+    return _WALL_TOPIC.search(title.casefold()) is not None
 
 
 def prepare_worker(parent: int) -> None:
@@ -77,14 +84,19 @@ def _read_html(document: Document) -> tuple[str, str]:
     from resiliparse.parse.html import HTMLTree
 
     # The markup is edited as text, because walking Resiliparse's node lists takes seconds on a long article.
-    tree = HTMLTree.parse(_keep_lists(_INLINE.sub(_mark_inline, _read_text(document)[1])))
-    return tree.title or "", extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
+    html = _keep_lists(_INLINE.sub(_mark_inline, _read_text(document)[1]))
+    if "</math>" in html:
+        html = _MATH.sub(lambda match: match[0] + _MATH_SIGNS[match[1]], html)
+    tree = HTMLTree.parse(html)
+    read = partial(extract_plain_text, tree, list_bullets=False, alt_texts=False)
+    # A wrapper with a class such as "nav-open" makes the whole page look like a menu.
+    return tree.title or "", read(main_content=True) or read(skip_elements=["nav", "header", "footer"])
 
 
 def _mark_inline(match: re.Match[str]) -> str:
     """Plain text would join raised or struck-out text to its neighbours, so that 2<sup>31</sup> became 231."""
     tag, text = match[1].lower(), _TAG.sub("", match[2]).strip()
-    if tag in ("del", "s"):
+    if tag in ("del", "s", "strike"):
         return f" ~~{text}~~ " if text else ""
     if _FOOTNOTE.fullmatch(unescape(text)) or _ANCHOR.search(match[2]):
         return ""
@@ -125,4 +137,4 @@ def _read_text(document: Document) -> tuple[str, str]:
 
 def _is_wall(text: str) -> bool:
     """Whether a short text is mostly such lines."""
-    return len(text) < MAX_WALL and 2 * sum(map(len, filter(sounds_like_wall, text.splitlines()))) > len(text)
+    return len(text) < MAX_WALL and 2 * sum(map(len, filter(_WALL.search, text.lower().splitlines()))) > len(text)

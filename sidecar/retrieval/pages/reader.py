@@ -13,7 +13,7 @@ from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.pages.download import Downloader, Resolver, Rules, Unreachable, new_socket
-from sidecar.retrieval.pages.extract import Page, sounds_like_wall
+from sidecar.retrieval.pages.extract import Page, is_about_walls
 from sidecar.retrieval.pages.workers import Workers
 from sidecar.types import Caller, LookupFailed, PageRead, PageStatus, Query, Result, Scope
 
@@ -84,8 +84,7 @@ class PageReader:
             try:
                 async with asyncio.timeout(wait_s):
                     page = await self.read(result.url, query.scope, settings)
-                # A result that is about cookies is no consent wall.
-                status = "wall" if page.is_wall and not sounds_like_wall(result.title) else "read"
+                status = "wall" if page.is_wall and not is_about_walls(result.title) else "read"
                 if on_page and status == "read":
                     await on_page(at, page)
             except TimeoutError:

@@ -9,6 +9,7 @@ import asyncio
 import os
 import time
 from collections.abc import Coroutine
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +22,7 @@ log = structlog.get_logger()
 
 USUAL_WORKERS = 2
 MAX_WORKERS = 8
-PATIENCE_S = 0.25  # if all are stuck this long, another starts; a mere queue starts none, as the CPU is then busy
+PATIENCE_S = 0.25  # another worker starts when none has finished a page for this long
 MAX_PARSE_S = 3.0
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
 SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
@@ -55,16 +56,21 @@ class Workers:
                 return await self._extract(document, None)
         return await self._extract(document, MAX_PARSE_S)
 
-    async def _extract(self, document: Document, seconds: float | None) -> Page:
+    async def _extract(self, document: Document, seconds: float | None, tries: int = 2) -> Page:
         executor = await self._acquire()
-        parsing: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
         try:
-            parsing = asyncio.wrap_future(executor.submit(extract, document))
+            parsing: asyncio.Future[Page] = asyncio.wrap_future(executor.submit(extract, document))
+        except BrokenExecutor:  # it died while idle, which is no fault of this page
+            await asyncio.shield(self._spawn(self._kill(executor)))
+            return await self._extract(document, seconds, tries)
+        try:
             return await asyncio.wait_for(asyncio.shield(parsing), seconds)
         except Exception as error:
-            raise LookupFailed("failed", "The page could not be read") from error
+            if tries == 1 or not isinstance(error, BrokenExecutor):  # loky takes a moment to notice a death
+                raise LookupFailed("failed", "The page could not be read") from error
         finally:
             self._spawn(self._release(executor, parsing))
+        return await self._extract(document, seconds, tries - 1)
 
     async def close(self) -> None:
         if self._retiring:
@@ -89,11 +95,9 @@ class Workers:
         self._idle.put_nowait(executor)
 
     async def _release(self, executor: Any, parsing: asyncio.Future[Page]) -> None:
-        from loky import BrokenProcessPool
-
         if not parsing.done():
             await asyncio.wait([parsing], timeout=GRACE_S)
-        if parsing.cancel() or isinstance(parsing.exception(), BrokenProcessPool):
+        if parsing.cancel() or isinstance(parsing.exception(), BrokenExecutor):
             await self._kill(executor)
         else:
             self._free(executor)

@@ -90,8 +90,12 @@ async def test_html_gives_the_main_text_that_bears_on_the_question(site):
 
 
 async def test_a_pdf_is_read_whatever_it_is_called(site):
-    for content_type in ("application/pdf", "application/octet-stream", "text/html"):
-        site.routes["/"] = reply(pdf("High tide is at six."), content_type)
+    for content_type, junk in [
+        ("application/pdf", b""),
+        ("binary/octet-stream", b"\xef\xbb\xbf"),
+        ("text/html", b"\n"),
+    ]:
+        site.routes["/"] = reply(junk + pdf("High tide is at six."), content_type)
         page = await site.read("https://site.example/")
         assert (page.title, page.text) == ("Tide tables", "High tide is at six.")
 
@@ -106,7 +110,11 @@ async def test_text_is_read_as_a_browser_would(site):
         ("<p>Привет".encode(), "text/html"),
         ("<p>Привет".encode("utf-8-sig"), "text/html; charset=utf8mb4"),
         ("<p>Привет".encode("utf-16"), "text/html"),
+        ("<p>Привет".encode("utf-16"), "text/html; charset=utf-8"),
         ("<!DOCTYPE html><p>Привет".encode(), "application/octet-stream"),
+        ("<!-- saved --> <script>run()</script>Привет".encode(), "application/octet-stream"),
+        ("<?xml version='1.0'?>\n<html><p>Привет".encode(), "text/xml"),
+        ("<nav>Home</nav><div class=nav-wrapper><p>Привет".encode(), "text/html"),
     ]:
         site.routes["/"] = reply(body, content_type, **{"Content-Security-Policy": "x" * 20_000})
         assert (await site.read()).text == "Привет", content_type
@@ -119,6 +127,7 @@ async def test_text_is_read_as_a_browser_would(site):
         ("x<sup>n+1</sup>, 10<sup>2</sup>3, 101<sub>2</sub>", "x^(n+1), 10^(2)3, 101_2"),
         ("H<sub>2</sub>O on the 4<sup>th</sup>", "H2O on the 4th"),
         ('In 1889<sup><a href="#note">[2]</a></sup> it opened', "In 1889 it opened"),
+        ("<math><msup><mn>2</mn><mn>31</mn></msup> + <mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "2^31 + 1/2"),
         ("Now <del>$10</del>$8", "Now ~~$10~~ $8"),
         ("<code>List&lt;User&gt; {**x,**y}</code>", "List<User> {**x,**y}"),
         ("Fares<ul><li>Adults <a href=/a>5</a><li>Dogs 0</ul><ul><li><a href=/>Home</a></ul>", "Fares Adults 5 Dogs 0"),
@@ -130,11 +139,27 @@ def test_no_number_or_code_is_changed(html, text):
     assert " ".join(passage.split()) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "is_wall"),
+    [
+        ("Vi använder cookies för att förbättra din upplevelse.\nGodkänn", True),
+        ("We and our partners store information on a device.\nI agree", True),
+        ("Please enable JavaScript to continue.", True),
+        ("Verifying you are human. This may take a few seconds.", True),
+        ("Node 24 ships a new version of the V8 JavaScript engine.", False),
+        ("The court approved the consent decree on Monday.", False),
+    ],
+)
+def test_a_wall_is_told_from_a_short_page(text, is_wall):
+    assert extract(Document("text", "utf-8", text.encode())).is_wall == is_wall
+
+
 async def test_a_bad_page_fails_with_its_cause(site):
     for route, cause in [
         (reply(b"gone", status=404), "HTTP status 404"),
         (reply(b"GIF89a", "image/gif"), "not HTML, text or PDF"),
         (reply(b"PK\x03\x04", "application/octet-stream"), "not HTML, text or PDF"),
+        (reply(gzip.compress(ARTICLE.encode()), "text/html"), "not HTML, text or PDF"),
         (reply(b"not a PDF", "application/pdf"), "could not be read"),
         (reply(b"<script>draw()</script>", "text/html"), "no readable text"),
         (reply(bytes(11 * 2**20)), "larger than 10 MB"),
@@ -158,11 +183,23 @@ async def test_a_silent_server_times_out(site):
     assert trouble == "timeout"
 
 
-async def test_a_parser_that_spins_is_killed_and_the_next_page_is_read(site, monkeypatch):
-    monkeypatch.setattr(workers, "GRACE_S", 0)
+@pytest.fixture
+async def worker(site):
     others = set(psutil.Process().children())
     await site.read()
-    (worker,) = (child for child in set(psutil.Process().children()) - others if "popen" in str(child.cmdline()))
+    (process,) = (child for child in set(psutil.Process().children()) - others if "popen" in str(child.cmdline()))
+    return process
+
+
+@pytest.mark.parametrize("pause_s", [0, 0.3])
+async def test_a_worker_that_dies_while_idle_costs_no_page(site, worker, pause_s):
+    worker.kill()
+    await asyncio.sleep(pause_s)
+    assert (await site.read()).text == "Hello."
+
+
+async def test_a_parser_that_spins_is_killed_and_the_next_page_is_read(site, worker, monkeypatch):
+    monkeypatch.setattr(workers, "GRACE_S", 0)
     with monkeypatch.context() as patch:
         patch.setattr(workers, "extract", lambda document: time.sleep(60))
         assert (await failure(site.read(web_search={"timeout_ms": 100})))[0] == "timeout"
