@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 from urllib.request import getproxies, proxy_bypass
@@ -30,6 +30,20 @@ MAX_REPLY_MB = 2  # after decompression
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")  # a proxy would look on its own machine
 
 
+class Proxies:
+    """aiohttp's `trust_env` would read the environment on a thread for every call, and add passwords from ~/.netrc."""
+
+    @cached_property
+    def _by_scheme(self) -> dict[str, str]:
+        return getproxies()
+
+    def for_url(self, url: URL) -> str | None:
+        proxy = self._by_scheme.get(url.scheme)
+        if not proxy or _LOOPBACK.fullmatch(url.host or "") or proxy_bypass(f"{url.host}:{url.port}"):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+
 class ProviderClient:
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
@@ -38,7 +52,7 @@ class ProviderClient:
             timeout=aiohttp.ClientTimeout(total=None),  # the pool keeps the deadline
             headers={"User-Agent": "search-sidecar", "Accept": "application/json"},
         )
-        self._proxy_for = lru_cache(proxy_for)
+        self._proxies = Proxies()
 
     async def close(self) -> None:
         await self._session.close()
@@ -61,7 +75,7 @@ class ProviderClient:
         proxy = None
         try:
             url, params, payload = _encode(adapter, provider, request)
-            proxy = self._proxy_for(url)
+            proxy = self._proxies.for_url(URL(url))
             async with self._session.request(
                 "POST" if payload else "GET",
                 url,
@@ -107,15 +121,6 @@ def _headers(provider: Provider, request: ProviderRequest) -> CIMultiDict[str]:
     if not provider.hosted and "@" in URL(provider.url).raw_authority:  # its user and password take this header
         headers.popall("Authorization", None)
     return headers
-
-
-def proxy_for(origin: str) -> str | None:
-    """aiohttp's `trust_env` would do this on a thread for every call, and add passwords from ~/.netrc."""
-    url = URL(origin)
-    proxy = getproxies().get(url.scheme)
-    if not proxy or _LOOPBACK.fullmatch(url.host or "") or proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _read_object(response: aiohttp.ClientResponse) -> jsonio.Json:

@@ -10,9 +10,10 @@ from aiohttp import web
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from yarl import URL
 
 from sidecar.config import Provider
-from sidecar.retrieval.client import ProviderClient, proxy_for
+from sidecar.retrieval.client import ProviderClient, Proxies
 from sidecar.retrieval.providers.base import ProviderError, ProviderQuery
 from tests.retrieval.standin import ANSWER, refuse
 
@@ -103,7 +104,7 @@ async def test_the_proxy_variables_are_obeyed(fetch, providers, monkeypatch):
 def test_loopback_and_no_proxy_hosts_are_called_directly(monkeypatch, url):
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
     monkeypatch.setenv("no_proxy", "wiki.test")
-    assert proxy_for(url) is None
+    assert Proxies().for_url(URL(url)) is None
 
 
 async def test_https_goes_through_a_tunnel(fetch, aiohttp_raw_server, monkeypatch):

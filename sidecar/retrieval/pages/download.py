@@ -15,7 +15,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from sidecar.retrieval.client import proxy_for
+from sidecar.retrieval.client import Proxies
 from sidecar.retrieval.domains import permits
 from sidecar.retrieval.pages.extract import Document
 from sidecar.retrieval.pages.guard import is_listed, is_public
@@ -82,6 +82,7 @@ class Downloader:
         self._resolver = resolver
         self._socket_factory = socket_factory
         self._on_reply = on_reply
+        self._proxies = Proxies()
         # One for each set of rules, so that no connection is reused under other rules than it was made by.
         self._sessions: dict[tuple[str, ...] | None, aiohttp.ClientSession] = {}
         self._held = 0
@@ -124,7 +125,7 @@ class Downloader:
             raise LookupFailed("not_allowed", "Only http and https URLs without a password can be opened")
         if not all(permits(scope, str(url)) for scope in rules.scopes):
             raise LookupFailed("not_allowed", "The page's domain is not allowed")
-        proxy = proxy_for(str(url))
+        proxy = self._proxies.for_url(url)
         listed = is_listed(url.raw_host, rules.private_hosts)
         if proxy and not listed:
             # The proxy does the dialling, so the best check left is on what the name means here.
