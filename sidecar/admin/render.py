@@ -3,15 +3,18 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jinja2
 from aiohttp import web
 
 from sidecar.diagnostics import STRATEGY_NAMES, sentence, with_cause
 from sidecar.retrieval.citations import short_citations
 from sidecar.retrieval.limits import clock_time
+
+if TYPE_CHECKING:
+    import jinja2
 
 CSRF = web.RequestKey("csrf", str)  # what this caller's forms must send back
 
@@ -20,22 +23,29 @@ _POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HERE = Path(__file__).parent
-_templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(_HERE / "templates"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
-_templates.filters["clock"] = clock_time
-_templates.filters["sentence"] = sentence
-_templates.filters["short_citations"] = short_citations
-_templates.filters["strategy_name"] = lambda strategy: STRATEGY_NAMES[strategy.name]
-_templates.filters["with_cause"] = with_cause
-_templates.filters["pairs"] = lambda names: [(name, name) for name in names]
-_templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2  # only now, since most processes never show a page
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+    templates.filters["clock"] = clock_time
+    templates.filters["sentence"] = sentence
+    templates.filters["short_citations"] = short_citations
+    templates.filters["strategy_name"] = lambda strategy: STRATEGY_NAMES[strategy.name]
+    templates.filters["with_cause"] = with_cause
+    templates.filters["pairs"] = lambda names: [(name, name) for name in names]
+    templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))
+    return templates
 
 
 def page(request: web.Request, template: str, *, status: int = 200, **values: Any) -> web.Response:
@@ -55,7 +65,8 @@ async def stream_page(request: web.Request, template: str, **values: Any) -> Asy
 
 
 def fragment(request: web.Request, template: str, **values: Any) -> bytes:
-    html = _templates.get_template(f"{template}.html").render(
+    source = _templates().get_template(f"{template}.html")
+    html = source.render(
         path=request.path,
         csrf=request.get(CSRF, ""),
         static=request.app.router["static"].canonical,

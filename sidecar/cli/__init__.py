@@ -1,6 +1,7 @@
 """The `sidecar` command. Each command imports its own module when it runs, which keeps `--help` quick."""
 
 import os
+import sys
 from typing import Any
 
 import click
@@ -14,6 +15,8 @@ from sidecar.cli.options import Listening, Setup, option
 def main() -> None:
     """Give any self-hosted model web search. Start with `sidecar demo`."""
     options.drop_service_links(os.environ)
+    # Where Rich is installed, structlog would load its 3 MB for a kind of traceback that the log never uses.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
 
 
 main.command_class = options.StrictCommand

@@ -15,7 +15,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune() -> None:
-    gc.collect()
+    _shrink()
     gc.freeze()  # what start-up made lives for good; later collections need not walk it
     gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
     if _glibc:
@@ -31,7 +31,11 @@ async def shrink_after_bursts(is_idle: Callable[[], bool]) -> None:
     while True:
         await asyncio.sleep(CHECK_EVERY_S)
         if is_idle() and time.process_time() - shrunk_at > BUSY_CPU_S:
-            gc.collect()
-            if _glibc:
-                _glibc.malloc_trim(0)
+            _shrink()
             shrunk_at = time.process_time()
+
+
+def _shrink() -> None:
+    gc.collect()
+    if _glibc:
+        _glibc.malloc_trim(0)
