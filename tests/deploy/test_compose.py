@@ -55,16 +55,13 @@ def test_searxng_gives_json_to_programs():
     assert settings["server"]["limiter"] is False
 
 
-@pytest.mark.parametrize(
-    ("overlay", "connections", "user"),
-    [("ollama.yaml", "OLLAMA_API_CONFIGS", ""), ("team.yaml", "OPENAI_API_CONFIGS", "ada@example.org")],
-)
+@pytest.mark.parametrize(("overlay", "user"), [("ollama.yaml", ""), ("team.yaml", "ada@example.org")])
 async def test_a_recipe_searches_for_a_chat_and_not_for_its_title(
-    overlay, connections, user, image, standins, searches, audit, tmp_path
+    overlay, user, image, standins, searches, audit, tmp_path
 ):
     stack = services(TEAM | {"UPSTREAM": standins, "SEARCH": standins}, overlay)
     environment = {name: value for name, value in stack["sidecar"]["environment"].items() if value is not None}
-    templates = json.loads(stack["open-webui"]["environment"][connections])["0"]["headers"]
+    templates = json.loads(stack["open-webui"]["environment"]["OPENAI_API_CONFIGS"])["0"]["headers"]
 
     def from_open_webui(task):
         headers = {name: value.replace("{{TASK}}", task) for name, value in templates.items()}

@@ -9,15 +9,17 @@ import shutil
 from dataclasses import dataclass
 
 import pytest
+import yaml
 from aiohttp import web
 from playwright.async_api import async_playwright, expect
 
 from sidecar import create_app
 from tests.real import parts, servers
-from tests.real.scripted import eager, offers_search, requests_with
+from tests.real.scripted import eager, offers_search, prompt_of, requests_with
 from tests.real.web import CHANGELOG, FACT, QUERY, QUESTION, RELEASES, number_of
-from tests.standin import Model, Say
+from tests.standin import Model, Say, error, search
 
+COMPOSE = parts.PROJECT / "deploy/compose"
 # The model's name picks the connection.
 MODELS = {"OpenAI": "smol", "Ollama": "smol:latest"}
 UPLOAD = {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Our office still runs Zorblax 6."}
@@ -47,10 +49,23 @@ def ports():
 
 
 @pytest.fixture(scope="module")
-def open_webui(ports, tmp_path_factory):
+def recipe(request):
+    """Open WebUI's variables in a file of deploy/compose/, less the addresses. Most tests need none."""
+    if not hasattr(request, "param"):
+        return {}
+    variables = yaml.safe_load((COMPOSE / request.param).read_text())["services"]["open-webui"]["environment"]
+    return {name: value for name, value in variables.items() if not name.endswith(("_URL", "_KEY"))}
+
+
+@pytest.fixture(scope="module")
+def open_webui(ports, recipe, tmp_path_factory):
     model, sidecar = f"http://127.0.0.1:{ports.model}", f"http://127.0.0.1:{ports.sidecar}"
     urls = {"embeddings_url": model, "openai_url": sidecar, "ollama_url": sidecar}
-    with servers.open_webui(tmp_path_factory.mktemp("open-webui"), **urls, MODELS_CACHE_TTL="0") as (url, token):
+    home = tmp_path_factory.mktemp("open-webui")
+    with servers.open_webui(home, **urls, **recipe) as (url, token):
+        if "ENABLE_FORWARD_USER_INFO_HEADERS" in recipe:
+            member = {"name": "Ada", "email": "ada@example.org", "password": "for tests", "role": "user"}
+            token = servers.post(f"{url}/api/v1/auths/add", member, token)["token"]
         servers.post(f"{url}/api/v1/users/user/settings/update", {"ui": {"showChangelog": False}}, token)
         yield url, token
 
@@ -67,6 +82,19 @@ def reply(prompt):
         return Say("I do not know.")
     changelog, releases = number_of(CHANGELOG, prompt), number_of(RELEASES, prompt)
     return Say(f"Zorblax now starts twice as fast [{changelog}]. Its latest release is {FACT} [{releases}].")
+
+
+def search_once(body):
+    """A model that searches for each question, and then answers with whatever came of it."""
+    last = body["messages"][-1]
+    return search(QUERY) if offers_search(body) and last["role"] == "user" else reply(last["content"])
+
+
+def without_tools(body):
+    if body.get("tools"):
+        return error(400, {"error": {"message": f"{body['model']} does not support tools"}})
+    prompt = prompt_of(body)
+    return Say(f'web_search("{QUERY}")') if "web_search(" in prompt and FACT not in prompt else reply(prompt)
 
 
 def answering(body):
@@ -106,7 +134,7 @@ async def page(request, open_webui):
         await page.context.add_cookies([{"name": "token", "value": token, "url": url}])
         await page.add_init_script(f"localStorage.token = '{token}'")
         yield page
-        await page.screenshot(path=parts.PARTS / "screenshots" / f"{request.node.name}.png")
+        await page.screenshot(path=parts.PARTS / "screenshots" / f"{request.node.name}.png", animations="disabled")
         await browser.close()
 
 
@@ -158,8 +186,7 @@ async def test_beside_an_upload_each_link_leads_to_the_page_meant(open_chat, pag
     assert requests_with('<source id=\\"1\\"', model)
     await expect(answer).to_contain_text(f"Its latest release is {FACT}")
     links = await links_of(answer)
-    assert [url for _, url in links] == [site.url(CHANGELOG), site.url(RELEASES)]
-    assert "1" not in dict(links), "the upload has that number"
+    assert links == [("3", site.url(CHANGELOG)), ("2", site.url(RELEASES))], "the upload is 1"
     await expect(answer).not_to_contain_text(UPLOAD["name"])
     assert [offers_search(job) for job in requests_with(QUERY_JOB, model)] == [False]
     await check_follow_up(page, engine, *links[0])
@@ -182,6 +209,10 @@ async def test_a_follow_up_is_answered_from_its_source(open_chat, page, engine, 
     await open_chat(MODELS[connection])
     await ask(page, QUESTION)
     await check_follow_up(page, engine, "2", site.url(CHANGELOG))
+    if connection == "OpenAI":
+        await page.get_by_role("button", name=re.compile("1 source", re.IGNORECASE)).click()
+        await page.get_by_role("button", name=re.compile("changelog", re.IGNORECASE)).last.click()
+        await expect(page.get_by_role("dialog")).to_contain_text(CHANGELOG.more)
 
 
 @each_connection
@@ -210,3 +241,36 @@ async def test_a_model_that_searches_on_request_is_also_listed_online(open_chat,
     await expect(await ask(page, QUESTION)).to_contain_text(FACT)
     assert len(engine.queries) == 1
     assert {seen.json["model"] for seen in model.requests if seen.json} == {name}
+
+
+async def test_a_failed_search_shows_its_reason(open_chat, page, model, engine):
+    async def broken(request):
+        return web.Response(status=500)
+
+    engine.handler = broken
+    model.will(search_once)
+    await open_chat(MODELS["OpenAI"])
+    await expect(await ask(page, QUESTION)).to_contain_text("I do not know.")
+    await expect(page.locator(".status-description").first).to_contain_text("failed")
+
+
+@pytest.mark.parametrize("recipe", ["ollama.yaml"], indirect=True)
+async def test_one_persons_recipe_serves_a_model_without_tools(open_chat, page, model, engine, site):
+    model.will(without_tools)
+    await open_chat(MODELS["OpenAI"])
+    links = await links_of(await ask(page, QUESTION))
+    assert links == [("2", site.url(CHANGELOG)), ("1", site.url(RELEASES))]
+    await check_follow_up(page, engine, *links[0])
+
+
+@pytest.mark.parametrize("recipe", ["team.yaml"], indirect=True)
+async def test_the_teams_recipe_shows_a_member_that_their_limit_is_spent(open_chat, page, model, engine):
+    users = yaml.safe_load((COMPOSE / "config/team.yaml").read_text())["users"]
+    model.will(search_once)
+    await open_chat(MODELS["OpenAI"], users=users | {"rate_limit": "1/hour"})
+    await expect(await ask(page, QUESTION)).to_contain_text(FACT)
+    await ask(page, "And the next one?")
+
+    await expect(page.locator(".status-description").last).to_contain_text("limit")
+    assert engine.queries == [QUERY]
+    assert {seen.headers["X-OpenWebUI-User-Email"] for seen in model.requests if seen.json} == {"ada@example.org"}
