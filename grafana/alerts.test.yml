@@ -48,7 +48,7 @@ tests:
         eval_time: 35m
         exp_alerts:
           - exp_labels: {severity: warning, job: a, provider: brave}
-            exp_annotations: {summary: brave has been benched for half an hour.}
+            exp_annotations: {summary: brave has been out of rotation for half an hour.}
 
   - interval: 1m
     input_series:
@@ -98,6 +98,7 @@ tests:
       - {series: 'sidecar_requests_total{job="a", outcome="ok"}', values: 0+20x40}
       - {series: 'sidecar_fallbacks_total{job="a", reason="often"}', values: 0+5x40}
       - {series: 'sidecar_fallbacks_total{job="a", reason="seldom"}', values: 0+1x40}
+      - {series: 'sidecar_fallbacks_total{job="a", reason="refuses_tools"}', values: 0+5x40}
     alert_rule_test:
       - alertname: SidecarFallingBack
         eval_time: 40m
@@ -130,3 +131,55 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: a, instance: busy}
             exp_annotations: {summary: busy uses 90% of its one core.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sidecar_result_pages_total{job="a", status="unreachable"}', values: 0+6x40}
+      - {series: 'sidecar_result_pages_total{job="a", status="late"}', values: 0+3x40}
+      - {series: 'sidecar_result_pages_total{job="a", status="read"}', values: 0+1x40}
+      - {series: 'sidecar_result_pages_total{job="usual", status="failed"}', values: 0+2x40}
+      - {series: 'sidecar_result_pages_total{job="usual", status="read"}', values: 0+2x40}
+      - {series: 'sidecar_result_pages_total{job="intranet", status="refused"}', values: 0+9x40}
+      - {series: 'sidecar_result_pages_total{job="quiet", status="late"}', values: 0x15 5x25}
+    alert_rule_test:
+      - alertname: SidecarPagesFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations: {summary: 90% of result pages cannot be read.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sidecar_evidence_characters_sum{job="a"}', values: 0+50x40}
+      - {series: 'sidecar_evidence_characters_count{job="a"}', values: 0+1x40}
+      - {series: 'sidecar_evidence_characters_sum{job="snippets"}', values: 0+700x40}
+      - {series: 'sidecar_evidence_characters_count{job="snippets"}', values: 0+1x40}
+    alert_rule_test:
+      - alertname: SidecarEvidenceThin
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a}
+            exp_annotations: {summary: A search gives the model 50 characters on average.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sidecar_strategies_total{job="a", model="qwen", strategy="tools", reason="default"}', values: 0+1x30 30x90}
+      - {series: 'sidecar_strategies_total{job="a", model="qwen", strategy="prompted", reason="refused"}', values: 0x30 0+1x90}
+      - {series: 'sidecar_strategies_total{job="a", model="gemma", strategy="prompted", reason="refused"}', values: 0+1x120}
+    alert_rule_test:
+      - alertname: SidecarModelLostTools
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: info, job: a, model: qwen}
+            exp_annotations: {summary: "qwen had tool calls until lately, and is now prompted."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sidecar_log_lines_lost_total{job="a", instance="full"}', values: 0x15 9x5}
+      - {series: 'sidecar_log_lines_lost_total{job="a", instance="mended"}', values: 0 9x20}
+    alert_rule_test:
+      - alertname: SidecarLogLinesLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, instance: full}
+            exp_annotations: {summary: full cannot write its log.}

@@ -127,7 +127,7 @@ def health() -> list[Panel]:
         ),
         figure(
             "Providers up",
-            "Search providers that have quota left and that no replica has benched.",
+            "Search providers that have quota left and that no replica has in cooldown.",
             "percentunit",
             f"avg(min by (provider) ({series('provider_up')}))",
             steps("red", (0.01, "orange"), (1, "green")),
@@ -206,9 +206,9 @@ def latency() -> list[Panel]:
 
 
 def search() -> list[Panel]:
-    bench = statetimeline.Panel().title("Bench").unit("none").span(8).height(8).mappings(up_or("benched"))
-    bench.description("A provider rests after a failure, or while out of quota. One replica's bench shows.")
-    ask(bench, {"{{provider}}": f"min by (provider) ({series('provider_up')})"})
+    cooldown = statetimeline.Panel().title("Cooldown").unit("none").span(8).height(8).mappings(up_or("in cooldown"))
+    cooldown.description("A provider rests after a failure, or while out of quota. One replica's cooldown shows.")
+    ask(cooldown, {"{{provider}}": f"min by (provider) ({series('provider_up')})"})
     return [
         graph(
             "Provider latency",
@@ -222,7 +222,7 @@ def search() -> list[Panel]:
             "percentunit",
             {"{{provider}}": share("searches_total", FAILED, CALLED, by="provider")},
         ).max(1),
-        bench,
+        cooldown,
         graph(
             "Cache hits",
             "Searches answered from a replica's cache, of all that were answered.",
@@ -245,6 +245,45 @@ def search() -> list[Panel]:
     ]
 
 
+def research() -> list[Panel]:
+    evidence = rate("evidence_characters_bucket", by="le")
+    return [
+        stack(
+            "Result pages",
+            "The pages of search results a minute, by how the read ended. Unless a page was read or given by the "
+            "provider, the model got only its snippet.",
+            "cpm",
+            {"{{status}}": per_minute("result_pages_total", by="status")},
+        ).no_value("No page was opened"),
+        graph(
+            "Wait for a page",
+            "How long a search waited for each result's page. web_search.page_wait_ms is the most.",
+            "s",
+            spread("result_page_duration"),
+        ),
+        stack(
+            "Pages that the model asked for",
+            "web_fetch calls a minute.",
+            "cpm",
+            {"{{status}}": per_minute("page_reads_total", by="status")},
+        ).no_value("None asked for"),
+        graph(
+            "Evidence size",
+            "The characters that a search or page had for the model, before they were fitted to its context. Far "
+            "below web_search.evidence_chars, pages are probably not being read.",
+            "short",
+            {f"p{p}": f"histogram_quantile({p / 100}, {evidence}) >= 0" for p in (50, 95)},
+        ),
+        stack(
+            "Strategies",
+            "Requests a minute, by how each model gets to search: by tool calls, prompted in words, or with the "
+            "search first. The reason is in brackets.",
+            "reqpm",
+            {"{{model}}: {{strategy}} ({{reason}})": per_minute("strategies_total", by="model, strategy, reason")},
+        ).span(16),
+    ]
+
+
 def traffic() -> list[Panel]:
     return [
         stack(
@@ -261,14 +300,14 @@ def traffic() -> list[Panel]:
         ),
         graph(
             "Requests that searched",
-            "The share of each model's answers that came after a search. A model that stays at 0 may be "
-            "unable to call tools: run sidecar doctor.",
+            "The share of each model's answers that came after a search. If a model stays at 0, run sidecar doctor.",
             "percentunit",
             {"{{model}}": share("requests_total", 'searched="true"', 'outcome="ok"', by="model")},
         ).max(1),
         stack(
             "Fallbacks by reason",
-            "Times a minute that a plainer request had to be sent. docs/monitoring.md explains each reason.",
+            "Times a minute that a plainer request had to be sent. refuses_tools is no fault: that request went on "
+            "prompted. docs/monitoring.md explains the others.",
             "cpm",
             {"{{reason}}": per_minute("fallbacks_total", by="reason")},
         ),
@@ -287,6 +326,14 @@ def traffic() -> list[Panel]:
             "percentunit",
             {"invented": share("citations_total", 'verdict="invented"')},
         ).max(1),
+        graph(
+            "Lost log lines",
+            "Lines a minute that standard error did not take, as on a full disk or an unread pipe. Requests go on.",
+            "cpm",
+            {"{{instance}}": per_minute("log_lines_lost_total", by="instance")},
+        )
+        .span(24)
+        .height(5),
     ]
 
 
@@ -316,7 +363,13 @@ def build() -> model.Dashboard:
         .with_variable(label_variable("job", "sidecar_active_requests"))
         .with_variable(label_variable("instance", 'sidecar_active_requests{job=~"$job"}'))
     )
-    rows = {"Is it healthy?": health(), "Time": latency(), "Search": search(), "Traffic": traffic()}
+    rows = {
+        "Is it healthy?": health(),
+        "Time": latency(),
+        "Search": search(),
+        "Research": research(),
+        "Traffic": traffic(),
+    }
     for title, panels in rows.items():
         board.with_row(dashboard.Row(title))
         for panel in panels:

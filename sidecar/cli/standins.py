@@ -79,7 +79,9 @@ async def _complete(request: web.Request) -> web.StreamResponse:
         return _error(400, f"{MODEL_WITHOUT_TOOLS} does not support tools")
     if "overload" in question.lower():
         return _error(503, "the stand-in model pretends to be overloaded")
-    return await _send(request, body, _reply(question, results, tools))
+    # A prompted model is shown example calls, and its own call comes back to it before the results.
+    calls = [m.get("role") == "assistant" and _text(m).startswith('web_search("') for m in messages[: asked[-1]]]
+    return await _send(request, body, _reply(question, results, tools, prompted=any(calls) and not calls[-1]))
 
 
 def _text(message: Json) -> str:
@@ -87,12 +89,14 @@ def _text(message: Json) -> str:
     return as_str(content) or " ".join(as_str(part.get("text")) for part in as_dicts(content))
 
 
-def _reply(question: str, results: list[str], tools: list[str]) -> Json:
+def _reply(question: str, results: list[str], tools: list[str], prompted: bool) -> Json:
     """The whole of the stand-in's mind: a few words in the question choose what it does."""
     asked = question.lower()
     seen = "\n".join([question, *results])  # results may also come as text in the question
     if re.match(r"(hello|hi|thanks)\b", asked):
         return {"content": "Hello! I am a scripted stand-in. Ask me about Zorblax or the Tarn Valley marathon."}
+    if prompted and "<web_results>" not in question:
+        return {"content": f"web_search({jsonio.dumps(question.strip('?. ')[:200]).decode()})"}
     if "web_search" in tools and not results:
         topics = [f" part {part}" for part in range(1, 6)] if "everything" in asked else [""]
         return _calls("web_search", [{"query": question.strip("?. ")[:200] + topic} for topic in topics])

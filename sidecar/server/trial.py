@@ -17,7 +17,7 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_str, dumps, loads
 from sidecar.protocols import markers
 from sidecar.protocols.apis import CHAT
 from sidecar.protocols.request import Addition, ClientRequest, RoundPlan
-from sidecar.protocols.results import Rejected, RoundResult
+from sidecar.protocols.results import Empty, Rejected, RoundResult
 from sidecar.protocols.turns import Lookup, Turn
 from sidecar.retrieval import citations
 from sidecar.retrieval.given_urls import given_url
@@ -129,7 +129,7 @@ class _Trial(Output):
         except UpstreamError as error:
             problem = None if self._result else upstream_problem(error, self._settings)
         answer = as_str(driver.encoder.answer()[0]["content"])
-        if self._result and not (problem or (stop and answer.strip())):
+        if self._result and not problem and (isinstance(self._result, Empty) or not (stop and answer.strip())):
             problem = reply_problem(self._result, self._content_type, self._settings)
         # The encoder checks links only after a search, and takes those that the user wrote for inventions.
         cited = citations.check(answer, driver.run.lookups.sources)

@@ -76,6 +76,11 @@ async def test_a_follow_up_has_the_conversation_and_its_sources(site, model, eng
     assert (await ask(tab, "More?", earlier='["odd"]')).status == 400
 
 
+async def test_half_a_surrogate_pair_does_not_end_the_conversation(site, model):
+    model.will(Say("Odd \ud83d text"), Say("Fine."))
+    assert "Answer Did not search Fine." in (await ask(await asked(site), "And?")).text
+
+
 async def test_the_round_that_writes_a_follow_ups_query_is_shown(open_site, model):
     site = await open_site(models={"m": {"web_search": "always"}})
     model.will(Say("It is 7.3 [1]."), Say("zorblax release date", tokens=(80, 4)), Say("Today."))

@@ -100,9 +100,24 @@ def test_a_share_moves_when_its_event_happens(title, query):
     assert 0 < share < 1
 
 
-@pytest.mark.parametrize("title", ["Blocked searches", "Fallbacks by reason", "Tokens"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Blocked searches",
+        "Fallbacks by reason",
+        "Result pages",
+        "Pages that the model asked for",
+        "Strategies",
+        "Tokens",
+    ],
+)
 def test_a_rate_moves_when_its_event_happens(title, query):
     assert all(sum(value for _, value in query(expr)) > 0 for expr in expressions(title))
+
+
+def test_the_model_without_tools_shows_as_prompted(query):
+    shown = {(labels["model"], labels["strategy"]) for labels, _ in query(*expressions("Strategies"))}
+    assert shown >= {("demo", "tools"), ("demo-no-tools", "prompted")}
 
 
 @pytest.mark.parametrize(("title", "combine"), [("Replicas", sum), ("Requests", sum), ("Quota left", min)])
@@ -140,7 +155,9 @@ def test_an_alert_reads_real_series_and_has_a_test_and_a_paragraph(rule, query):
     assert f"**{rule['alert']}**" in MANUAL
 
 
-def test_the_manual_lists_every_metric_and_fallback():
+def test_the_manual_lists_every_metric_once_and_every_fallback():
     names = [family.name for family in Metrics().registry.collect() if family.name.startswith("sidecar_")]
-    assert [name for name in names if f"`{name.removeprefix('sidecar_')}" not in MANUAL] == []
+    rows = MANUAL.partition("| Metric |")[2].partition("\n\n")[0].splitlines()
+    listed = [name.removesuffix("_total") for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1])]
+    assert sorted(listed) == sorted(name.removeprefix("sidecar_") for name in names)
     assert [reason for reason in get_args(Fallback) if f"`{reason}`" not in MANUAL] == []
