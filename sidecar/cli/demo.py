@@ -28,6 +28,8 @@ TRAFFIC = [
     (MODEL, "Invent a link about Zorblax build {}"),
     (MODEL, "Tell me everything about Zorblax {}"),
     (MODEL, "What is on the intranet?"),
+    (MODEL, "Read {site}/staff"),  # which `blocked_domains` forbids
+    (MODEL, "Search for Zorblax again and again"),
     (MODEL, "sk-" + "a1B2" * 12),  # nothing is left of it after redaction, so it is blocked
     (MODEL, "Pretend to be overloaded"),
     (MODEL_WITHOUT_TOOLS, QUESTION),
@@ -72,7 +74,8 @@ def _settings(url: URL, with_trouble: bool) -> Settings:
     return Settings.model_validate(
         {
             "upstream": str(url),
-            "web_search": {"private_hosts": [LOOPBACK]},  # where the stand-in pages are
+            # The stand-in pages are on loopback.
+            "web_search": {"private_hosts": [LOOPBACK], "blocked_domains": [f"{LOOPBACK}/staff"]},
             "integrations": {"search": {"providers": providers}},
             "users": {"rate_limit": "unlimited"},
         }
@@ -88,5 +91,5 @@ async def _send_traffic(url: URL) -> None:
 
     for number in itertools.count(1):
         stream = number % 4 != 0
-        await asyncio.gather(*(send(model, question.format(number), stream) for model, question in TRAFFIC))
+        await asyncio.gather(*(send(model, question.format(number, site=url), stream) for model, question in TRAFFIC))
         await asyncio.sleep(TRAFFIC_PAUSE_S)

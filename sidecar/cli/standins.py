@@ -97,7 +97,9 @@ def _reply(question: str, results: list[str], tools: list[str], prompted: bool) 
         return {"content": "Hello! I am a scripted stand-in. Ask me about Zorblax or the Tarn Valley marathon."}
     if prompted and "<web_results>" not in question:
         return {"content": f"web_search({jsonio.dumps(question.strip('?. ')[:200]).decode()})"}
-    if "web_search" in tools and not results:
+    if "web_fetch" in tools and not results and asked.startswith("read http"):
+        return _calls("web_fetch", [{"url": question.split()[1]}])
+    if "web_search" in tools and (not results or "again and again" in asked):
         topics = [f" part {part}" for part in range(1, 6)] if "everything" in asked else [""]
         return _calls("web_search", [{"query": question.strip("?. ")[:200] + topic} for topic in topics])
     intranet = re.search(r"http://127\.0\.0\.1:\d+/intranet", "".join(results))

@@ -98,7 +98,7 @@ async def test_a_change_of_strategy_is_shown_with_its_cause(site, model):
         ".* web_search: zorblax .* In the results",
         (await asked(site)).text,
     )
-    assert "Prompted The server refuses tools for it. Context: unknown" in (await site.tab("/models")).text
+    assert "Prompted: the server refuses tools for it. Context: unknown" in (await site.tab("/models")).text
     model.will(Say("7.3 [1]"))
     page = await site.admin.post("/try", data={"model": "m", "question": "Zorblax?", "online": "true"})
     assert "Strategy: search first" in await page.text()
@@ -107,7 +107,7 @@ async def test_a_change_of_strategy_is_shown_with_its_cause(site, model):
 async def test_the_models_page_has_the_strategy_and_the_context_before_any_request(site, model):
     as_llama_cpp(model, context=8192, tools=False)
     text = (await site.tab("/models")).text
-    assert "Prompted The server says that its template has no tools. Context: 8192 tokens" in text
+    assert "Prompted: the server says that its template has no tools. Context: 8192 tokens" in text
     assert model.requests == [] and "All is well" in (await site.tab("/")).text
 
 
