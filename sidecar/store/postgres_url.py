@@ -10,11 +10,11 @@ from urllib.parse import parse_qsl, urlencode
 from sidecar.store.errors import StoreError
 
 # These tune a client and protect nothing. The store has its own deadlines, health check and pool.
-_TUNING = {
-    *("connect_timeout", "tcp_user_timeout", "load_balance_hosts", "fallback_application_name"),
-    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "sslcompression", "sslsni"),
-    *("connection_limit", "pool_timeout", "socket_timeout", "pgbouncer"),  # Prisma's
-}
+_TUNING = re.compile(
+    r"(?:connect|socket|tcp_user)_?timeout|keepalives.*|pool_.*|connection_limit|pgbouncer|supa|uselibpqcompat"
+    r"|.*statement_cache_size|load_balance_hosts|fallback_application_name|sslcompression|sslsni",
+    re.IGNORECASE,
+)
 # asyncpg cannot do these. They may be preferred, but to ignore a demand would weaken the connection.
 _UNSUPPORTED = {"channel_binding", "gssencmode"}
 
@@ -27,15 +27,15 @@ def asyncpg_dsn(url: str) -> str:
     if not re.fullmatch(r"postgresql://([^/?#@]*@)?[^/?#@]*([/?][^#@]*)?", dsn):
         raise StoreError("store.url: percent-encode each / ? # and @ in the user name and the password")
     address, _, query = dsn.partition("?")
-    options = {name: value for name, value in parse_qsl(query) if name not in _TUNING}
+    options = {name: value for name, value in parse_qsl(query) if not _TUNING.fullmatch(name)}
     for name in _UNSUPPORTED:
         if options.pop(name, "prefer") not in ("prefer", "disable"):
             raise StoreError(
                 f"store.url: the driver cannot promise {name}. Write {name}=prefer, and check the server's "
                 "identity with sslmode=verify-full&sslrootcert=system"
             )
-    if options.pop("ssl", "false") != "false":  # JDBC's and Node's spelling
-        options.setdefault("sslmode", "require")
+    if (mode := options.pop("ssl", "false")) not in ("false", "0"):  # as JDBC, Node and SQLAlchemy write it
+        options.setdefault("sslmode", mode if re.fullmatch("disable|allow|prefer|verify-.*", mode) else "require")
     if "schema" in options:  # Prisma's
         options["search_path"] = options.pop("schema")
     if options.get("sslrootcert") == "system":

@@ -21,3 +21,8 @@ def test_a_demand_for_protection_is_kept_or_refused():
     assert "sslmode=verify-full" in asyncpg_dsn(f"{URL}?sslrootcert=system")
     with pytest.raises(StoreError, match="channel_binding=prefer"):
         asyncpg_dsn(f"{URL}?channel_binding=require")
+    assert asyncpg_dsn(f"{URL}?ssl=verify-full") == f"{URL}?sslmode=verify-full"
+
+
+def test_other_drivers_tuning_is_left_out():
+    assert asyncpg_dsn(f"{URL}?supa=base-pooler.x&connectTimeout=5&pool_max_conns=9&statement_cache_size=0") == URL
