@@ -1,10 +1,12 @@
 import asyncio
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from sidecar.config import StoreSettings
 from sidecar.metrics import Metrics
+from sidecar.retrieval.pages import workers
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, Query
@@ -57,9 +59,25 @@ async def rig(tmp_path):
         yield Rig(retriever, store, metrics)
 
 
+@pytest.fixture(scope="package")
+def shared_parser():
+    executor = workers._new_executor()
+    yield executor
+    executor.shutdown(kill_workers=True)
+
+
+@pytest.fixture
+def pages(pages, request, monkeypatch):
+    """Tests share one parser process, which is slow to start, unless they ask for a `worker` to kill."""
+    if "worker" not in request.fixturenames:
+        parser = request.getfixturevalue("shared_parser")
+        monkeypatch.setattr(workers, "_new_executor", lambda: Mock(submit=parser.submit))
+    return pages
+
+
 @pytest.fixture
 def skip_ahead(monkeypatch):
-    """Moves the wall clock, which benches and limits go by."""
+    """Moves the wall clock, which cooldowns and limits go by."""
 
     def skip(seconds):
         now = time.time
