@@ -1,4 +1,7 @@
-"""One provider in the pool, with its last failure, its cooldown and its quota. No I/O."""
+"""One provider in the pool, with its last failure, its cooldown and its quota. No I/O.
+
+Each wait is checked against its start as well as its end, so that a clock that is put back prolongs none.
+"""
 
 import time
 from dataclasses import dataclass
@@ -52,7 +55,7 @@ class ProviderHealth:
 
     @property
     def ready(self) -> bool:
-        return time.time() >= self._cooldown_until and not self.out_of_quota
+        return not self._cooldown_left and not self.out_of_quota
 
     @property
     def last_resort(self) -> bool:
@@ -64,17 +67,22 @@ class ProviderHealth:
     @property
     def wait_s(self) -> float:
         """What is left of a wait that the provider asked for."""
-        return max(0, self._cooldown_until - time.time()) if self.error and self.error.wait_s else 0
+        return self._cooldown_left if self.error and self.error.wait_s else 0
+
+    @property
+    def _cooldown_left(self) -> float:
+        now = time.time()
+        return self._cooldown_until - now if self._failed_at <= now < self._cooldown_until else 0
 
     @property
     def out_of_quota(self) -> bool:
-        return self._quota_left == 0 and time.time() < self._quota_resets_at
+        return self.quota_remaining == 0
 
     @property
     def quota_remaining(self) -> int | None:
-        if self.rate and self._quota_left is not None and time.time() >= self._quota_resets_at:
-            return self.rate.count
-        return self._quota_left
+        if self.rate is None or self._quota_left is None:
+            return None
+        return self._quota_left if 0 < self._quota_resets_at - time.time() <= self.rate.seconds else self.rate.count
 
     def note_quota(self, remaining: int, resets_at: float) -> None:
         self._quota_left, self._quota_resets_at = remaining, resets_at
@@ -85,7 +93,7 @@ class ProviderHealth:
             self._cooldown_until = time.time() + PROBE_S
 
     def note_success(self, started_at: float) -> None:
-        if started_at >= self._failed_at:  # an older call says nothing about the failure
+        if not started_at < self._failed_at <= time.time():  # an older call says nothing about the failure
             self.error, self._empty_searches = None, 0
             self.clear_cooldown()
 
@@ -96,14 +104,14 @@ class ProviderHealth:
             if self._empty_searches < EMPTY_SEARCHES_TO_FLAG:
                 return
         if error.kind in (ErrorKind.QUERY, ErrorKind.ENGINES):  # the next query may do well, so no cooldown
-            if now >= self._cooldown_until:
+            if not self._cooldown_left:
                 self.error, self._failed_at = error, now
             return
         if error.kind is ErrorKind.SETUP:
             pause: float = PROBE_S
         elif error.wait_s:
             pause = min(error.wait_s, LONGEST_HINT_S)
-        elif now < self._cooldown_until:
+        elif self._cooldown_left:
             return  # calls that fail together count once
         else:
             pause = min(FIRST_COOLDOWN_S << self._failures, LONGEST_COOLDOWN_S)

@@ -117,7 +117,8 @@ class Searcher:
             async with asyncio.timeout(QUOTA_WAIT_S):
                 for member in self._registry.members.values():
                     if member.rate:
-                        member.note_quota(*await self._store.left(member.counter, member.rate))
+                        usage = await self._store.usage(member.counter, member.rate)
+                        member.note_quota(usage.remaining, usage.resets_at)
 
     def clear_cooldown(self) -> None:
         for member in self._registry.members.values():

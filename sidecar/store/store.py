@@ -96,11 +96,6 @@ class Store:
     async def spend(self, counter: str, rate: Rate) -> Spend:
         return await self._counters.spend(counter, rate)
 
-    async def left(self, counter: str, rate: Rate) -> tuple[int, float]:
-        """How much remains and when the window ends, without spending any."""
-        usage = await self.usage(counter, rate)
-        return usage.remaining, usage.resets_at
-
     async def usage(self, counter: str, rate: Rate) -> Usage:
         return await self._counters.usage(counter, rate)
 

@@ -154,3 +154,14 @@ async def test_a_narrowed_search_that_finds_nothing_is_widened_once(rig, provide
 
     findings = await rig.search(settings)
     assert (findings.results, findings.notes, providers.called) == ((), (), "aaa")
+
+
+async def test_a_clock_that_is_put_back_prolongs_no_cooldown_or_quota(rig, providers, skip_ahead):
+    providers.script("a", refuse(429, {"Retry-After": "60"}), ANSWER)
+    settings = providers.settings("ab", {"b": {"quota": "1/minute"}})
+    await rig.search(settings)
+    assert rig.states(settings) == ["benched", "out_of_quota"]
+    skip_ahead(-7200)
+    assert rig.states(settings) == ["failing", "ready"]
+    assert {(await rig.search(settings, text)).provider for text in ("one", "two")} == {"a", "b"}
+    assert rig.states(settings)[0] == "ready"
