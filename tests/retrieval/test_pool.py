@@ -163,5 +163,5 @@ async def test_a_clock_that_is_put_back_prolongs_no_cooldown_or_quota(rig, provi
     assert rig.states(settings) == ["benched", "out_of_quota"]
     skip_ahead(-7200)
     assert rig.states(settings) == ["failing", "ready"]
-    assert {(await rig.search(settings, text)).provider for text in ("one", "two")} == {"a", "b"}
-    assert rig.states(settings)[0] == "ready"
+    assert (await rig.search(settings)).provider == "a"
+    assert rig.states(settings) == ["ready", "ready"]
