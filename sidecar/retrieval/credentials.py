@@ -97,7 +97,7 @@ _LIKELY_PLACES = [
     for pattern in (
         r"(?<![\w:/.@-])(?!mailto)[\w.-]++:(?!//)(?P<value>[^\s/]{1,100})@(?!sha\d)[a-z\d]",
         r"(?<!\S)(?:-[uU]|--user(?:name)?)[\s=]?[\w.@-]++(?::|\s-[pP]\s?)VALUE",
-        r"""(?i)(?:connect|connection|bind|authenticate)\w{0,9}\([^()]{0,200}["'],\s?(?=["'][^"']{1,99}["']\))VALUE""",
+        r"""(?i)(?:connect|bind|auth|begin|pw)\w{0,9}\([^()]{0,200}["'],\s?(?=["'][^"']{1,99}["']\))VALUE""",
     )
 ]
 # Too many commands take a password to list. After a word about signing in, one is known by how people make them up:
@@ -105,8 +105,8 @@ _LIKELY_PLACES = [
 _SIGN_IN = re.compile(r"(?i)(?<!by)pass|pw\b|secret|log[io]n|user|admin|root|auth|cred|jdbc:|\w@[\w.-]{1,100}:")
 _MADE_UP = re.compile(
     r"""(?<![^\s:/='"]) (?=[A-Za-z\d!#$%*?@]{7}) (?=[a-z\d]*+[A-Z!#$%*])
-        (?: [A-Za-z]++ [013457] (?![jv]|x\d) [a-z]++ (?=[A-Z\d!#$%*]) [A-Za-z\d]*+
-          | [A-Za-z]{3,}+ (?: \d++(?=[!#$%*]) | [!#$%*@]\d++ ) )
+        (?: [A-Za-z]++ [013457] (?![jv]|x\d|s[A-Z]) [a-z]++ (?=[A-Z\d!#$%*]) [A-Za-z\d]*+
+          | [A-Za-z]{3,}+ (?: \d++(?=[!#$%*]) | [!#$%@]\d++ ) )
         (?:[!#$%*]++[A-Za-z\d]*+)*+ (?![\w(-]|\.\w)""",
     re.VERBOSE,
 )
@@ -159,7 +159,7 @@ _PUBLIC_NAME = re.compile(
     r"(?:^|_)(?:pub|public|publishable|host|primary|foreign|sort|partition|cache|object|s3|idempotency|routing|gpg"
     r"|recv|pad|eos|bos|unk|sep|cls|mask|page|unexpected|invalid|duplicate|existing|pull)_?(?:key|token|secret)$"
 )
-_TOPIC_BEFORE = re.compile(r"(?i)\b(?:forgot(?:ten)?|lost|recover|reset|remove|bypass|default) $")
+_TOPIC_BEFORE = re.compile(r"(?i)\b(?:forgot(?:ten)?|lost|recover|reset|remove|bypass|default) (?:\w+ )?$")
 _SETTER_BEFORE = re.compile(r"\b(?:ENV|setx|setenv|(?:config|configure|secrets?) set) $")
 _LOGIN_BEFORE = re.compile(r"(?i)(?:\b(?:user(?:name)?|login|email|host)\s?[:=]\s?\S+|\bmy|:)\s+$")
 
@@ -187,7 +187,7 @@ def _is_named_secret(label: re.Match[str], name: str, value: str) -> bool:
     is_flag = label["name"].startswith("--")
     is_quoted = label["value"][0] in _QUOTES
     before = label.string[max(0, label.start() - 100) : label.start()]
-    is_assigned = label["assigned"] or _SETTER_BEFORE.search(before)
+    is_assigned = label["assigned"] or ("_" in name and _SETTER_BEFORE.search(before))
     # Prose does not write DB_PASSWORD: or --password, but may well write "password:".
     is_setting = is_assigned or is_flag or (label["colon"] and (is_quoted or "_" in name))
     if not is_setting and (
