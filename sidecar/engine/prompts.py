@@ -15,15 +15,19 @@ from sidecar.types import PageQuery
 MAX_REPEATED_QUESTION = 400  # characters
 
 _INSTRUCTION = (
-    "Today is {today}. You can search the web. When a message needs recent events or facts you are not sure of, reply "
-    'with only {search}("query").{fetch} Otherwise answer directly.'
+    "Today is {today}, and your knowledge is out of date. For anything recent, upcoming or changing, reply with only "
+    '{search}("query").{fetch} Otherwise answer directly.'
 )
 _FETCH_INSTRUCTION = f' To read a link, reply with only {FETCH}("url").'
 # A small model follows examples where it ignores an instruction.
 _EXAMPLES = (
     ("Who won the last Tour de France?", f'{SEARCH}("latest Tour de France winner")'),
-    ("Thanks! What is 12 times 3?", "12 times 3 is 36."),
+    ("What is 12 times 3?", "12 times 3 is 36."),
+    ("Is the Dover ferry running today?", f'{SEARCH}("Dover ferry status today")'),
+    ("When is the next eclipse?", f'{SEARCH}("next eclipse date")'),
 )
+# A small model cites only if this comes after the question, and if the mark opens its answer.
+_HOW_TO_CITE = 'Answer directly and cite by number, like "According to [{number}], ...".'
 
 Part = Turn | Message | Addition
 
@@ -55,10 +59,10 @@ def as_messages(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
             continue
         place = question_before(request, turn.place)
         question = "" if place is None else text_of(request.history[place])
-        reminder = f"\n\n{question}" if 0 < len(question) <= MAX_REPEATED_QUESTION else ""
+        reminder = question if len(question) <= MAX_REPEATED_QUESTION else ""
         parts += [
             Message(turn.place, "assistant", "\n".join(map(_written_call, turn.lookups))),
-            Message(turn.place, "user", _results([turn]) + reminder),
+            Message(turn.place, "user", _joined(_results([turn]), reminder, _how_to_cite(request, [turn]))),
         ]
     return parts
 
@@ -66,7 +70,8 @@ def as_messages(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
 def as_plain_text(request: ClientRequest, turns: Sequence[Turn]) -> list[Part]:
     """With no message added, for a server that refuses the other forms."""
     parts: list[Part] = [_before_question(request, turn) for turn in turns if not turn.by_model]
-    if results := _results(turn for turn in turns if turn.by_model):
+    called = [turn for turn in turns if turn.by_model]
+    if results := _joined(_results(called), _how_to_cite(request, called)):
         place = question_before(request, len(request.history))
         parts.append(
             Message(len(request.history), "user", results) if place is None else Addition(place, after=results)
@@ -80,13 +85,25 @@ def question_before(request: ClientRequest, place: int) -> int | None:
 
 
 def _before_question(request: ClientRequest, turn: Turn) -> Part:
-    """A small model answers best when the question comes last."""
+    """A small model answers best when the question follows the results."""
     place = question_before(request, turn.place)
-    return Message(turn.place, "user", _results([turn])) if place is None else Addition(place, before=_results([turn]))
+    before, after = _results([turn]), _how_to_cite(request, [turn])
+    return Message(turn.place, "user", _joined(before, after)) if place is None else Addition(place, before, after)
 
 
 def _results(turns: Iterable[Turn]) -> str:
-    return "\n\n".join(dict.fromkeys(lookup.text for lookup in lookups_in(turns)))
+    texts = (lookup.evidence.results() if lookup.evidence else lookup.text for lookup in lookups_in(turns))
+    return _joined(*dict.fromkeys(texts))
+
+
+def _how_to_cite(request: ClientRequest, turns: Iterable[Turn]) -> str:
+    """Nothing where a schema or a grammar sets the answer's form."""
+    found = [lookup.evidence for lookup in lookups_in(turns) if lookup.evidence and lookup.evidence.sources]
+    return _HOW_TO_CITE.format(number=found[0].best_number) if found and not request.options.constrained else ""
+
+
+def _joined(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _written_call(lookup: Lookup) -> str:

@@ -55,7 +55,17 @@ class Evidence:
     # What the snippets are made of, best first. Results that a client replays have lost this order.
     ranked: tuple[Passage, ...] = field(default=(), compare=False, repr=False)
 
+    @property
+    def best_number(self) -> int:
+        """Of the source with the best passage. A small model copies the number that it is given as an example."""
+        return self.ranked[0].source if self.ranked else self.sources[0].number
+
     def text(self) -> str:
+        """As a tool's result."""
+        how_to_cite = f'\nCite by number, like "According to [{self.best_number}], ...".' if self.sources else ""
+        return self.results() + how_to_cite
+
+    def results(self) -> str:
         query = sanitize(clip(self.query, QUERY_LIMIT))
         if not self.sources and not self.answer:
             outcome = "gave nothing to show" if _NO_ROOM in self.notes else "found no results"
@@ -73,11 +83,7 @@ class Evidence:
             date = f" ({_quoted(source.date[:TITLE_LIMIT])})" if source.date else ""
             lines += [f"[{source.number}] {_quoted(source.title[:TITLE_LIMIT])}{date}", _safe_url(source.url)]
             lines += filter(None, map(_quoted, source.snippet.splitlines()))
-        lines.append("</web_results>")
-        if self.sources:
-            example = self.ranked[0].source if self.ranked else self.sources[0].number
-            lines.append(f"Cite your sources by number, like [{example}].")
-        return "\n".join(lines)
+        return "\n".join([*lines, "</web_results>"])
 
     def fit(self, max_tokens: int) -> "Evidence":
         """Gives up the worst passages first, then the ends of the titles, then the last results."""

@@ -12,6 +12,7 @@ from tests.protocols.common import FOUND, WEATHER, streamed, tool_names, whole
 from tests.server.support import metric
 from tests.standin import Say, error, search
 
+HOW_TO_CITE = 'Answer directly and cite by number, like "According to [1], ...".'
 PROMPTED = {"models": {"m": {"function_calling": "prompt"}}}
 ALWAYS = {"models": {"m": {"web_search": "always"}}}
 CITED, LINKED = "It is 7.3 [1].", "It is 7.3 ([1: example.org](https://example.org/z))."
@@ -110,7 +111,7 @@ async def test_searching_first_takes_a_short_message_as_it_stands(connect, model
     assert ((await client.ask()).text, engine.queries) == (LINKED, [QUESTION])
     [seen] = model.requests
     [message] = seen.json[client.history_key]
-    assert message["content"].endswith(QUESTION)
+    assert message["content"].endswith(f"</web_results>\n\n{QUESTION}\n\n{HOW_TO_CITE}")
     assert FOUND in seen.raw
     assert tool_names(seen) == []
 
@@ -188,6 +189,7 @@ async def test_a_grammar_is_treated_as_a_response_format(sidecar, model, engine,
     model.will(Say("a"))
     assert (await complete(sidecar, web_search_options={}, **fields)).text == "a"
     assert engine.queries == ["What is new?"]
+    assert b"cite" not in model.requests[-1].raw
 
 
 async def test_beside_a_schema_an_unknown_server_gets_strict_tools(sidecar, model):

@@ -37,7 +37,7 @@ def test_the_evidence_as_the_model_sees_it():
         "https://a.example/",
         "High tide is at six.",
         "</web_results>",
-        "Cite your sources by number, like [7].",
+        'Cite by number, like "According to [7], ...".',
     ]
 
 
