@@ -70,7 +70,7 @@ def _settings(url: URL, with_trouble: bool) -> Settings:
     providers = {"stand-in": {"type": "searxng", "url": str(url)}}
     if with_trouble:
         providers["broken"] = {"type": "searxng", "url": str(url / "broken")}
-        providers["metered"] = {"type": "searxng", "url": str(url), "quota": "5/minute"}
+        providers["metered"] = {"type": "searxng", "url": str(url), "quota": "20/minute"}
     return Settings.model_validate(
         {
             "upstream": str(url),
