@@ -21,6 +21,7 @@ _NOT_MARKS = bytes(set(range(256)) - set(b'"[{,'))
 _SCAN_BYTES = 2**18
 
 _decode = msgspec.json.Decoder().decode
+_decode_shallow = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | Json | str | int | float | bool | None]).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -67,6 +68,14 @@ def check_before_loading(data: bytes) -> None:
             raise ValueError("JSON has too many values")
 
 
+def encoded_items(data: bytes, key: str) -> list[msgspec.Raw]:
+    """The items of an object's list, each as its own bytes, which `dumps` copies. Empty for what is no such JSON."""
+    try:
+        return as_list(_decode_shallow(data).get(key))
+    except ValueError:
+        return []
+
+
 def dumps(value: Any) -> bytes:
     try:
         return _encode(value)
@@ -86,7 +95,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def as_dicts(value: Any) -> list[Json]:
-    return [item for item in as_list(value) if isinstance(item, dict)]
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def as_str(value: Any) -> str:

@@ -16,10 +16,10 @@ from sidecar.upstream.profile import ModelProfile
 UNKNOWN_ROOM = 16_000  # for evidence, where the context's size is unknown
 OUR_PROMPT = 300  # the tools and the note, or a prompted model's instruction
 PER_MESSAGE = 8
-PER_LOOKUP = 60  # the call, and the template's marks around it and its result
 ANSWER = 1024  # kept free, where the client sets no limit
 LEAST_EVIDENCE = 300
 PER_IMAGE = 800
+_SAMPLE_CHARS = 20_000
 
 
 class ContextBudget:
@@ -83,7 +83,11 @@ class ContextBudget:
         texts = list(strings_in(messages))
         prose = [text for text in texts if len(text) < 1000 or not _is_encoded(text)]
         images = PER_IMAGE * (len(texts) - len(prose))
-        return OUR_PROMPT + PER_MESSAGE * len(messages) + estimate_tokens(" ".join(prose)) + images
+        text = " ".join(prose)
+        step = len(text) // _SAMPLE_CHARS + 1  # of a long conversation, only every so many pieces are read
+        sample = "".join(text[start : start + 500] for start in range(0, len(text), 500 * step))
+        tokens = estimate_tokens(sample) * len(text) // max(len(sample), 1)
+        return OUR_PROMPT + PER_MESSAGE * len(messages) + tokens + images
 
 
 def fit(earlier: Sequence[Turn], current: Sequence[Turn], room: int) -> tuple[list[Turn], list[Turn]]:
@@ -92,14 +96,14 @@ def fit(earlier: Sequence[Turn], current: Sequence[Turn], room: int) -> tuple[li
     room -= size_of(current)
     kept: list[Turn] = []
     for turn in reversed(earlier):
-        if room >= min(size_of([turn]), LEAST_EVIDENCE) or turn.replayed:
+        if room >= min(turn.tokens, LEAST_EVIDENCE) or turn.replayed:
             kept += _shared([turn], room)
-            room -= size_of(kept[-1:])
+            room -= kept[-1].tokens
     return kept[::-1], current
 
 
 def size_of(turns: Sequence[Turn]) -> int:
-    return sum(turn.message_tokens + sum(lookup.tokens + PER_LOOKUP for lookup in turn.lookups) for turn in turns)
+    return sum(turn.tokens for turn in turns)
 
 
 def _shared(turns: Sequence[Turn], room: int) -> list[Turn]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from sidecar.jsonio import Json, as_dict, as_str, dumps
+from sidecar.jsonio import Json, as_str, dumps
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, text_of
 from sidecar.protocols.tool_calls import new_id
@@ -72,8 +72,6 @@ class ConversationCache:
 
     def restore(self, scope: CallerScope, request: ClientRequest) -> Sequence[Turn]:
         """The turns of the conversation's earlier requests, oldest first. What the client replays comes before ours."""
-        if not (self._hints or self._pages or request.replayed or "previous_response_id" in request.sent):
-            return ()
         turns: list[Turn] = []
         covered: set[int] = set()
         replayed: dict[int, list[Turn]] = {}
@@ -84,7 +82,8 @@ class ConversationCache:
             turns += _filled(sent, kept) or [replace(turn, place=answer.start) for turn in kept]
             covered.update(answer)
         turns += (turn for others in replayed.values() for turn in others if turn.has_results)
-        turns += self._linked_pages(scope, request, covered, turns)
+        if self._pages:
+            turns += self._linked_pages(scope, request, covered, turns)
         turns = [*self.of_response(scope, request), *sorted(turns, key=lambda turn: turn.place)]
         return _apart_from_uploads(request, turns) if turns else ()
 
@@ -92,8 +91,8 @@ class ConversationCache:
         """The places of each answer in the history whose turns are kept. On Responses, one answer is several items."""
         digests: list[bytes] = []
         start = 0
-        for place, item in enumerate(map(as_dict, request.history)):
-            if not _is_from_model(item):
+        for place, item in enumerate(request.history if self._hints else ()):
+            if not isinstance(item, dict) or item.get("role") == "user" or not _is_from_model(item):
                 start = place + 1
                 continue
             for mark in (*request.api.call_keys(item), _answer_text(item)):
@@ -113,8 +112,8 @@ class ConversationCache:
     ) -> list[Turn]:
         pages: list[Turn] = []
         known: set[int] | None = None
-        for place, text in request.texts("assistant") if self._pages else ():
-            if place in covered or "](http" not in text:
+        for place, text in request.texts("assistant"):
+            if place in covered or "]" not in text:
                 continue
             if known is None:
                 known = {source.number for source in _sources(turns)}
@@ -170,7 +169,8 @@ def _texts(lookup: Lookup) -> list[tuple[str, str]]:
 
 def _answer_text(item: Json) -> str:
     """Clients trim an answer, and take the thinking out of it."""
-    return text_of(item).rpartition("</think>")[2].strip() if item.get("role") == "assistant" else ""
+    text = text_of(item) if item.get("role") == "assistant" else ""
+    return (text.rpartition("</think>")[2] if "<" in text else text).strip()
 
 
 def _is_from_model(item: Json) -> bool:

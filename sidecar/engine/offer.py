@@ -7,7 +7,6 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.jsonio import as_dict
 from sidecar.protocols.request import ClientRequest, text_of
 from sidecar.protocols.tools import SEARCH
 
@@ -19,7 +18,7 @@ JOB_ENDS = 300  # the characters at each end of a prompt that a pattern sees. Be
 def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Settings) -> ClientRequest | None:
     """The request, with what its headers say of search. None where it gets none."""
     options, web_search = request.options, settings.web_search
-    boons = {boon.strip() for boon in headers.get(web_search.header, "").lower().split(",")}
+    boons = headers.get(web_search.header, "").lower().replace(",", " ").split()
     if len(request.model) > MAX_MODEL_CHARS:  # what is known of a model is kept under its name
         return None
     if options.search == "never" or "off" in boons or headers.get("x-sidecar-task") or not settings.can_search:
@@ -40,15 +39,12 @@ def _is_background_job(request: ClientRequest, patterns: tuple[str, ...]) -> boo
     """A job is a new conversation, whose system prompt or first message is the front end's own text."""
     if len(request.history) > MAX_JOB_MESSAGES:
         return False
-    prompts = [{"content": request.body.get("system") or request.body.get("instructions")}]
-    for item in map(as_dict, request.history):
-        if item.get("role") == "assistant":
-            return False
-        prompts.append(item)
-    for text in filter(None, map(text_of, prompts)):
-        ends = (text if len(text) <= 2 * JOB_ENDS else f"{text[:JOB_ENDS]}\n{text[-JOB_ENDS:]}").lstrip()
-        if any(pattern.match(ends) for pattern in _compiled(patterns)):
-            return True
+    for item in (*request.history, {"content": request.body.get("system") or request.body.get("instructions")}):
+        if isinstance(item, dict) and item.get("role") != "assistant" and (text := text_of(item)):
+            ends = (text if len(text) <= 2 * JOB_ENDS else f"{text[:JOB_ENDS]}\n{text[-JOB_ENDS:]}").lstrip()
+            for pattern in _compiled(patterns):
+                if pattern.match(ends):
+                    return not any(request.texts("assistant"))
     return False
 
 

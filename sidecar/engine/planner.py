@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from sidecar.config import Grant, WebSearch
 from sidecar.engine import prompts
-from sidecar.engine.context import LEAST_EVIDENCE, PER_LOOKUP, ContextBudget, fit, size_of
+from sidecar.engine.context import LEAST_EVIDENCE, ContextBudget, fit, size_of
 from sidecar.engine.fallback import FallbackPolicy, FallbackStep
 from sidecar.engine.lookups import LookupPolicy
 from sidecar.engine.usage import Usage
 from sidecar.protocols.request import ClientRequest, RoundPlan
-from sidecar.protocols.turns import ON_SERVER, Turn, lookups_in
+from sidecar.protocols.turns import ON_SERVER, TOKENS_PER_CALL, Turn, lookups_in
 from sidecar.types import StrategyName
 from sidecar.upstream.profile import ModelProfile
 
@@ -76,7 +76,7 @@ class Planner:
         limit, current = usage.tokens_left, self._lookups.turns
         room = self.context.room(limit)
         if self._fallback.shortens:
-            least = (LEAST_EVIDENCE + PER_LOOKUP) * max(len(list(lookups_in(current))), 1)
+            least = (LEAST_EVIDENCE + TOKENS_PER_CALL) * max(len(list(lookups_in(current))), 1)
             room = min(room, max(min(room, size_of([*self._earlier, *current])) // 3, least))
         turns = [turn for part in fit(self._earlier, current, room) for turn in part]
         left = self.context.answer_room(turns) if limit else None

@@ -56,9 +56,13 @@ class Decoder(ABC):
         self._error: tuple[str, bool] | None = None  # with whether it is the server's own
 
     @property
-    def triggers(self) -> tuple[str, ...] | None:
-        """What in a piece of text needs reading. None while every piece does."""
-        return (text_calls.TRIGGER,) if self._detector.idle else None
+    def triggers(self) -> tuple[str, ...]:
+        """What in a piece of text needs reading, even while `idle`."""
+        return (text_calls.TRIGGER,) if self._tools else ()
+
+    @property
+    def idle(self) -> bool:
+        return self._detector.idle
 
     def is_document(self) -> bool:
         """Whether a reply that starts as JSON is one document. Servers get the content type wrong."""
@@ -84,9 +88,14 @@ class Decoder(ABC):
                 self._calls.clients[number].arguments.add(more.text)
             case _:
                 self._text.add(self._detector.feed(more.text))
-        if b"usage" in more.last_frame:  # Gemini, and vLLM on request, keep a running total in every frame
-            latest = as_dict(loads(self._payload(more.last_frame)[1].decode(errors="replace")))
-            self._usage = as_dict(latest.get("usage")) or self._usage
+        self._read_running_total(more.last_frame)
+
+    def read_text(self, like: TextDelta, text: str, frame: bytes) -> list[Event]:
+        """For a frame that differs from that of `like` only in its text."""
+        self._frame = frame
+        self._on_text(text, like.raw, like.text_key)
+        self._read_running_total(frame)
+        return self._take_events()
 
     def fail(self, error: Any, by_server: bool = False) -> None:
         self.done = True
@@ -163,7 +172,7 @@ class Decoder(ABC):
         self._deltas += bool(text)
         self.reasoned = True
         self._reasoning[block, part].add(text)
-        self._emit(ReasoningDelta(text, raw, (text_key and self._frame) or b"", text_key, block=block, part=part))
+        self._emit(ReasoningDelta(text, raw, self._frame if text_key else b"", text_key, block=block, part=part))
 
     def _on_call(
         self, index: object, call_id: str, name: str, arguments: Any, extra: Json, raw: Json, text_key: str = ""
@@ -183,6 +192,12 @@ class Decoder(ABC):
         events, self._events = self._events, []
         return events
 
+    def _read_running_total(self, frame: bytes) -> None:
+        """Gemini, and vLLM on request, put the usage so far in every frame."""
+        if b"usage" in frame:
+            latest = as_dict(loads(self._payload(frame)[1].decode(errors="replace")))
+            self._usage = as_dict(latest.get("usage")) or self._usage
+
     def _read_json(self, name: bytes, data: bytes) -> None:
         if data == b"[DONE]":
             self.done = True
@@ -201,7 +216,7 @@ class Decoder(ABC):
     def _write(self, text: str, raw: Json, text_key: str = "") -> None:
         if self._held is None:
             self._text.add(text)
-            self._emit(TextDelta(text, raw, (text_key and self._frame) or b"", text_key))
+            self._emit(TextDelta(text, raw, self._frame if text_key else b"", text_key))
             return
         # White space alone is no answer, and a preamble would spoil a JSON one.
         self._held.append(text)

@@ -45,11 +45,13 @@ class Encoder(ABC):
         self._new_round = False  # no text has come in this round
 
     @property
-    def triggers(self) -> tuple[str, ...] | None:
-        """What in a piece of text needs reading. None while every piece does."""
-        if not self._linker:
-            return ()
-        return (links.TRIGGER,) if self._linker.idle else None
+    def triggers(self) -> tuple[str, ...]:
+        """What in a piece of text needs reading, even while `idle`."""
+        return (links.TRIGGER,) if self._linker else ()
+
+    @property
+    def idle(self) -> bool:
+        return not self._linker or self._linker.idle
 
     def take(self) -> bytes:
         """The frames that are ready for the client."""

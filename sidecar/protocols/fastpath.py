@@ -27,6 +27,7 @@ _HOLES = {
     _STRING: rb'"[^"]*+"',
     _NUMBER: rb"[\d.]++",
 }
+_last_shapes: dict[str, re.Pattern[bytes]] = {}  # by the text's key
 PLACEHOLDER = "\x00text\x00"
 _ESCAPED_PLACEHOLDER = dumps(PLACEHOLDER)[1:-1]
 
@@ -44,11 +45,11 @@ FORWARD = Template()
 class FastPath:
     """A series of frames that are like one delta's."""
 
-    __slots__ = ("_count", "_escaped", "_head", "_id", "_last", "_like", "_match", "_numbers", "_stops", "_tail")
+    __slots__ = ("_count", "_escaped", "_head", "_id", "_last", "_match", "_numbers", "_stops", "_tail", "like")
 
     def __init__(self, like: Delta, shape: re.Match[bytes], template: Template, triggers: tuple[str, ...]) -> None:
-        """Text in which one of the `triggers` is found must be read, and so takes the slow path."""
-        self._like = like
+        """Text in which one of the `triggers` is found must be read, so `take` leaves it."""
+        self.like = like
         self._match, self._id = shape.re.fullmatch, shape["id"]
         self._head, _, self._tail = template.frame.partition(_ESCAPED_PLACEHOLDER)
         self._numbers = template.numbers
@@ -71,24 +72,31 @@ class FastPath:
             return b"%s%s%s%d}\n\n" % (self._head, text, self._tail, next(self._numbers))
         return self._head + text + self._tail
 
-    def close(self) -> Repeated | None:
+    def text_in(self, frame: bytes) -> str | None:
+        """The text of a frame of this shape, for when it has to be read."""
+        match = self._match(frame)
+        return _unescaped(match["text"]) if match and match["id"] == self._id else None
+
+    def flush(self) -> Repeated | None:
+        """All that `take` has passed on since the last flush."""
         if not self._last:
             return None
-        return Repeated(self._like, loads(f'"{self._escaped.decode(errors="replace")}"'), self._count, self._last)
+        repeated = Repeated(self.like, _unescaped(self._escaped), self._count, self._last)
+        self._escaped, self._count, self._last = bytearray(), 0, b""
+        return repeated
 
 
-class Shapes:
-    """Finds a frame's shape. Trying the last one again is much cheaper than working it out."""
+def _unescaped(text: bytes | bytearray) -> str:
+    return str(loads(f'"{text.decode(errors="replace")}"'))
 
-    def __init__(self) -> None:
-        self._last: dict[str, re.Pattern[bytes]] = {}
 
-    def match(self, frame: bytes, text_key: str) -> re.Match[bytes] | None:
-        if (last := self._last.get(text_key)) and (match := last.fullmatch(frame)):
-            return match
-        if shape := _compile(_skeleton(frame, text_key.encode())):
-            self._last[text_key] = shape
-        return shape.fullmatch(frame) if shape else None
+def shape_of(frame: bytes, text_key: str) -> re.Match[bytes] | None:
+    """Most servers use one shape for ever, and trying the last one again is much cheaper than working it out."""
+    if (last := _last_shapes.get(text_key)) and (match := last.fullmatch(frame)):
+        return match
+    if shape := _compile(_skeleton(frame, text_key.encode())):
+        _last_shapes[text_key] = shape
+    return shape.fullmatch(frame) if shape else None
 
 
 def _skeleton(frame: bytes, text_key: bytes) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, encoded_items
 from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.token_limits import dependent_limits
 from sidecar.protocols.tools import FETCH, SEARCH, Tool
@@ -72,13 +72,18 @@ class ClientRequest(Struct, frozen=True):
         return self.body == self.sent
 
     @property
+    def continues(self) -> bool:
+        """Whether an earlier answer may be part of it."""
+        return len(self.history) > 1 + self.has_system_message or "previous_response_id" in self.body
+
+    @property
     def has_system_message(self) -> bool:
         return bool(self.history) and as_dict(self.history[0]).get("role") in SYSTEM_ROLES
 
     def texts(self, *roles: str) -> Iterator[tuple[int, str]]:
         """The place and text of each message of these roles. Tool results are no part of it."""
         for place, item in enumerate(self.history):
-            if as_dict(item).get("role") in roles:
+            if isinstance(item, dict) and item.get("role") in roles:
                 yield place, text_of(item)
 
 
@@ -215,7 +220,13 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
     body = api.with_options(body, plan)
     if body == request.sent:
         return request.raw
-    return request.blobs.restore(dumps(body)) if request.blobs else dumps(body)
+    if not request.blobs:
+        return dumps(body)
+    # A long conversation's messages are copied as they came, which is three times as fast as encoding them.
+    sent, encoded = as_list(request.sent.get(api.history_key)), encoded_items(request.blobs.slim, api.history_key)
+    if unchanged := dict(zip(map(id, sent), encoded, strict=False)):
+        body = {**body, api.history_key: [unchanged.get(id(item), item) for item in body[api.history_key]]}
+    return request.blobs.restore(dumps(body))
 
 
 def _history(request: ClientRequest, plan: RoundPlan) -> list[Any]:
@@ -260,7 +271,9 @@ def country_of(options: Json) -> str:
 
 def text_of(message: Json) -> str:
     content = message.get("content")
-    return as_str(content) or "\n".join(text for part in as_dicts(content) if (text := as_str(part.get("text"))))
+    if not isinstance(content, list):
+        return as_str(content)
+    return "\n".join(text for part in as_dicts(content) if (text := as_str(part.get("text"))))
 
 
 def take(body: Json, key: str, is_ours: Callable[[Json], bool]) -> list[Json]:

@@ -15,7 +15,8 @@ from sidecar.retrieval.markdown import MarkdownContext
 # While the detector is idle, a piece without this passes unchanged, and may be fed later, joined with others.
 TRIGGER = r"[]<[{`]|web_|w$|we$|web$"
 
-_START = re.compile(r"[<\[{]|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?:web_|w(?:eb?)?\Z)")
+_START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?:web_|w(?:eb?)?\Z)")
+_PROSE = re.compile(r"\s*[^\Wa-z_]")  # an opening that no call has
 _DECORATION = re.compile(r"\A[\s*]*(?:```\w*|`)?\s*")
 _has_trigger = re.compile(TRIGGER).search
 _SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
@@ -27,6 +28,9 @@ class TextCalls:
     calls: list[tuple[str, Json]] = field(default_factory=list)
     cut_off: bool = False  # the round ended inside a call of ours, whose markup is in neither of the above
     wrapper: str = ""  # the end of `rest`, where it opens a call and names no tool yet
+
+
+_NOTHING = TextCalls()
 
 
 class _Nameless(NotACall):
@@ -50,15 +54,15 @@ class TextToolCallDetector:
         """The text that may go on now."""
         if not self._tools or not text:
             return text
-        if self.idle and not _has_trigger(text):
+        if (self.idle or (not self._last and not self._held and _PROSE.match(text))) and not _has_trigger(text):
             self._context.add(text)
-            self._last = text[-1]
+            self._last, self.idle = text[-1], True
             return text
         self._held += text
         return self._scan(final=False).rest if len(self._held) >= self._read_again_at else ""
 
     def close(self) -> TextCalls:
-        return self._scan(final=True)
+        return self._scan(final=True) if self._held else _NOTHING
 
     def _scan(self, final: bool) -> TextCalls:
         """Releases the held text up to the first place where a call may begin."""
@@ -69,6 +73,8 @@ class TextToolCallDetector:
         while (start := _next_start(text, position)) < len(text):
             self._context.add(text[passed:start])
             passed = start
+            if not final and text[start:] in "[]":  # most often a citation's, as its next character will show
+                break
             try:
                 calls, cut_off = self._read(text[start : start + MAX_MARKUP + 1], final)
                 break
@@ -110,7 +116,7 @@ def calls_at_end(text: str, tools: Collection[str], is_quoted: Callable[[str], b
 
 
 def _next_start(text: str, position: int) -> int:
-    if position == 0:
+    if position == 0 and not _PROSE.match(text):
         return 0
     start = _START.search(text, position)
     return start.start() if start else len(text)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from typing import get_args
 
 from sidecar.jsonio import Json
@@ -39,7 +40,12 @@ FETCH_TOOL = Tool(
 
 
 def search_tool(description: str) -> Tool:
-    return Tool(SEARCH, f"{description} Today is {date.today().isoformat()}.", _SEARCH_PARAMETERS)
+    return _search_tool(description, date.today())
+
+
+@lru_cache(maxsize=4)
+def _search_tool(description: str, today: date) -> Tool:
+    return Tool(SEARCH, f"{description} Today is {today.isoformat()}.", _SEARCH_PARAMETERS)
 
 
 def declared(tool: Tool, strict: bool) -> Json:

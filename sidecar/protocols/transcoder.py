@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.encoder import Encoder
 from sidecar.protocols.events import Delta, Event, TextDelta, ToolCall
-from sidecar.protocols.fastpath import FastPath, Shapes
+from sidecar.protocols.fastpath import FastPath, shape_of
 from sidecar.protocols.sse import Framer
 
 MAX_DOCUMENT_BYTES = 128 * 2**20
@@ -14,18 +14,21 @@ MAX_DOCUMENT_BYTES = 128 * 2**20
 class Transcoder:
     def __init__(self, decoder: Decoder, encoder: Encoder, on_call: Callable[[ToolCall], None]) -> None:
         """`on_call` hears of each call of ours as soon as it is whole."""
-        self.fast_path: FastPath | None = None  # while set, a read that is one whole frame may go straight to it
+        self._fast_path: FastPath | None = None  # the series, unless text is being held back
+        self.reads = 0  # those that took the slow path
         self._decoder = decoder
         self._encoder = encoder
         self._on_call = on_call
         self._framer = Framer(decoder.separator)
-        self._shapes = Shapes()
         self._series: FastPath | None = None
         self._started = False
         self._document: bytearray | None = None
 
     def feed(self, data: bytes) -> bytes:
         """Takes bytes of the server's reply, and gives those that the client is to get now."""
+        if (fast_path := self._fast_path) and not self._framer.pending and (frame := fast_path.take(data)):
+            return frame  # most reads are one token, and get no further
+        self.reads += 1
         if not self._started:
             data = data.lstrip()
             self._started = bool(data)
@@ -37,25 +40,30 @@ class Transcoder:
                 self._decoder.fail("The model server's reply is too large.")
             return b""
         frames = [
-            (self._series and self._series.take(frame)) or self._decode(frame) for frame in self._framer.feed(data)
+            (self._fast_path and self._fast_path.take(frame)) or self._read(frame) for frame in self._framer.feed(data)
         ]
-        self.fast_path = None if self._framer.pending else self._series
         return b"".join(frames)
 
     def close(self) -> bytes:
         if self._document is not None and not self._decoder.done:
             self._write(self._decoder.read_document(bytes(self._document)))
-        last = self._decode(self._framer.close())
-        self._end_series()
+        last = self._read(rest) if (rest := self._framer.close()) else b""
+        self._flush_series()
         self._write(self._decoder.close())
         return last + self._encoder.take()
 
-    def _decode(self, frame: bytes) -> bytes:
-        self._end_series()
-        events = self._decoder.read_frame(frame)
-        self._write(events)
-        if events and isinstance(last := events[-1], Delta) and last.text_key and not self._decoder.done:
-            self._start_series(last)
+    def _read(self, frame: bytes) -> bytes:
+        self._flush_series()
+        series = self._series
+        if series and isinstance(series.like, TextDelta) and (text := series.text_in(frame)) is not None:
+            self._write(self._decoder.read_text(series.like, text, frame))
+        else:
+            events = self._decoder.read_frame(frame)
+            self._write(events)
+            series = self._series = self._series_after(events[-1]) if events and not self._decoder.done else None
+        # While a filter holds text back, it has to see each token.
+        holds = series and isinstance(series.like, TextDelta) and not (self._decoder.idle and self._encoder.idle)
+        self._fast_path = None if holds else series
         return self._encoder.take()
 
     def _write(self, events: list[Event]) -> None:
@@ -65,15 +73,14 @@ class Transcoder:
             else:
                 self._encoder.write(event)
 
-    def _start_series(self, like: Delta) -> None:
-        calls, marks = (self._decoder.triggers, self._encoder.triggers) if isinstance(like, TextDelta) else ((), ())
-        if calls is None or marks is None or not (template := self._encoder.template(like)):
-            return
-        if shape := self._shapes.match(like.frame, like.text_key):
-            self._series = FastPath(like, shape, template, calls + marks)
+    def _series_after(self, like: Event) -> FastPath | None:
+        if not (isinstance(like, Delta) and like.text_key and (template := self._encoder.template(like))):
+            return None
+        triggers = self._decoder.triggers + self._encoder.triggers if isinstance(like, TextDelta) else ()
+        shape = shape_of(like.frame, like.text_key)
+        return FastPath(like, shape, template, triggers) if shape else None
 
-    def _end_series(self) -> None:
-        if self._series and (repeated := self._series.close()):
+    def _flush_series(self) -> None:
+        if self._series and (repeated := self._series.flush()):
             self._decoder.repeat(repeated)
             self._encoder.write(repeated)
-        self._series = self.fast_path = None

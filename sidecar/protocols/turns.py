@@ -11,6 +11,7 @@ from sidecar.protocols.events import ToolCall
 from sidecar.retrieval.sources import Evidence, estimate_tokens, failure_text
 from sidecar.types import LookupFailed, PageQuery, Query
 
+TOKENS_PER_CALL = 60  # the call, and the template's marks around it and its result
 ON_SERVER = -1  # the place of a turn that is part of the server's stored response
 
 
@@ -35,7 +36,7 @@ class Lookup(Struct, frozen=True, dict=True):
         return estimate_tokens(self.text)
 
 
-class Turn(Struct, frozen=True):
+class Turn(Struct, frozen=True, dict=True):
     place: int  # the index of the history's item that it comes before
     message: Any  # the model's text and reasoning, in the API's own form
     lookups: tuple[Lookup, ...]
@@ -50,9 +51,10 @@ class Turn(Struct, frozen=True):
         """A client may replay a search without them."""
         return all(lookup.evidence or lookup.error for lookup in self.lookups)
 
-    @property
-    def message_tokens(self) -> int:
-        return estimate_tokens(" ".join(strings_in(self.message))) if self.message else 0
+    @cached_property
+    def tokens(self) -> int:
+        said = estimate_tokens(" ".join(strings_in(self.message))) if self.message else 0
+        return said + sum(lookup.tokens + TOKENS_PER_CALL for lookup in self.lookups)
 
 
 def lookups_in(turns: Iterable[Turn]) -> Iterator[Lookup]:

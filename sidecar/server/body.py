@@ -4,6 +4,7 @@ import asyncio
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from time import monotonic
 from typing import Self
 
@@ -79,6 +80,9 @@ class RequestBody:
         self._check_size(request.content_length or 0)
         if not request.can_read_body:  # an earlier middleware has read it
             return await request.read()
+        if request.content.is_eof() and request.content.total_bytes <= _ALWAYS_FITS // _COPIES:
+            with suppress(web.RequestPayloadError):  # the loop below meets it again
+                return request.content.read_nowait()
         body = io.BytesIO()  # it grows in place, where joining chunks would hold the body twice
         # Only what has arrived is held, or a client could fill the budget by announcing a length. Yet reading goes on
         # only while there is room to finish, or half-read bodies would fill it and all wait for each other.

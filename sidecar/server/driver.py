@@ -43,7 +43,7 @@ class Origin(NamedTuple):
     identify: Callable[[], Awaitable[Caller]]
     credentials: Mapping[str, str]  # among the headers
     key: str = ""  # the caller's own, to keep it out of queries
-    scope: CallerScope = CallerScope()
+    scope: Callable[[], CallerScope] = CallerScope
 
 
 class Output:
@@ -85,7 +85,7 @@ class Driver:
         origin: Origin,
         profile: ModelProfile,
     ) -> None:
-        self._earlier = services.conversations.restore(origin.scope, request)
+        self._earlier = services.conversations.restore(origin.scope(), request) if request.continues else ()
         self.run = Run(request, settings, profile, self._earlier)
         # With no round before the search, only the server's kind tells which field the model will think on.
         thinks_on_reasoning = self.run.strategy.name == "first" and profile.server in ("vllm", "ollama")
@@ -143,13 +143,15 @@ class Driver:
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
         ending = self.encoder.finish(command.stop, self.run.usage.total)
-        cache, scope, turns = self._services.conversations, self._origin.scope, self.run.lookups.turns
+        if not (self.run.lookups.turns or self._earlier):
+            return ending
+        cache, scope, turns = self._services.conversations, self._origin.scope(), self.run.lookups.turns
         if turns:
             cache.keep(scope, self._request, self.encoder.answer(), turns)
         cache.keep_pages(
             scope, self._request, {cited.source.number: cited.source for cited in self.encoder.cited}.values()
         )
-        if (response_id := self.encoder.continuable_id()) and (turns or self._earlier):
+        if response_id := self.encoder.continuable_id():
             cache.keep_response(scope, response_id, [*self._earlier, *turns])
         return ending
 
@@ -194,28 +196,24 @@ class Driver:
         self, content: aiohttp.StreamReader, transcoder: Transcoder, decoder: Decoder, output: Output
     ) -> None:
         self.clock.first_answer = None
-        read, try_send = content.readany, output.try_send
+        read, feed, try_send, reads = content.readany, transcoder.feed, output.try_send, 0
         while True:
             try:
-                data = await read()
+                if not (data := await read()):
+                    break
+                frames = feed(data)
             except aiohttp.ClientError:
                 break  # whether the reply was whole is for the decoder to say
-            if (fast_path := transcoder.fast_path) and (frame := fast_path.take(data)):
-                if not try_send(frame):
-                    await output.send(frame)
-                continue
-            if not data:
-                break
-            try:
-                frames = transcoder.feed(data)
             except FrameTooLong as error:
                 raise UpstreamError(str(error)) from None
-            self._note_progress(decoder)
             if frames and not try_send(frames):
                 await output.send(frames)
-            if decoder.done:
-                await _drain(content)
-                break
+            if transcoder.reads != reads:
+                reads = transcoder.reads
+                self._note_progress(decoder)
+                if decoder.done:
+                    await _drain(content)
+                    break
         if frames := transcoder.close():
             await output.send(frames)
         self._note_progress(decoder)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Literal
 
@@ -92,7 +93,7 @@ class RequestHandler:
         http, services, settings = self._http, self._services, self._settings
         headers = upstream_headers(http, services, BODY_HEADERS)
         headers["Accept-Encoding"] = "identity"
-        path, scope = http.rel_url.raw_path_qs, cache_scope(http, settings)
+        path, scope = http.rel_url.raw_path_qs, partial(cache_scope, http, settings)
         origin = Origin(path, headers, self._identify, credentials(headers), client_key(http), scope)
         driver = await Driver.create(services, settings, self._api, request, origin)
         if not request.api.generates:

@@ -79,6 +79,8 @@ class Profiles:
         return known.profile.context_tokens if known.profile else None
 
     def note_request(self, model: str, own_size: bool) -> None:
+        if self._kind and self._kind[0] != "ollama":
+            return
         if own_size or model in self._models:
             self._known(model).resized = own_size
 

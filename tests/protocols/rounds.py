@@ -22,5 +22,5 @@ def transcode(path, request, reads, sources=None):
     )
     encoder.start_round()
     transcoder = Transcoder(decoder, encoder, lambda _: None)
-    sent = [(transcoder.fast_path and transcoder.fast_path.take(data)) or transcoder.feed(data) for data in reads]
+    sent = list(map(transcoder.feed, reads))
     return b"".join([*sent, transcoder.close()]), decoder.result(), encoder

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sidecar.protocols.events import TextDelta
-from sidecar.protocols.fastpath import FORWARD, FastPath, Shapes
+from sidecar.protocols.fastpath import FORWARD, FastPath, shape_of
 from sidecar.protocols.text import Text
 from sidecar.retrieval.sources import Evidence, Source, Sources
 from tests.completion import QUESTION, check
@@ -29,7 +29,7 @@ def framed(event, ascii=True, spaced=False):
 
 
 def fast_path_after(first, triggers=()):
-    return FastPath(TextDelta("", {}), Shapes().match(first, "content"), FORWARD, triggers)
+    return FastPath(TextDelta("", {}), shape_of(first, "content"), FORWARD, triggers)
 
 
 def test_text_joins_the_halves_of_a_surrogate_pair():
@@ -43,7 +43,7 @@ def test_text_joins_the_halves_of_a_surrogate_pair():
 def test_it_takes_the_text_of_a_frame_of_its_shape(first, second, ascii, spaced):
     fast_path = fast_path_after(framed(chunk({"content": first}), ascii, spaced))
     later = framed(chunk({"content": second}, created=22), ascii, spaced)
-    assert (fast_path.take(later), fast_path.close().text) == (later, second)
+    assert (fast_path.take(later), fast_path.flush().text) == (later, second)
 
 
 @given(AWKWARD)
@@ -101,7 +101,7 @@ def events_of(stretches, habits):
 
 
 def slowly():
-    return patch.object(Shapes, "match", return_value=None)
+    return patch("sidecar.protocols.transcoder.shape_of", return_value=None)
 
 
 def learnt(result):

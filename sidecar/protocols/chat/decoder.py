@@ -48,9 +48,9 @@ class ChatDecoder(Decoder):
                 self.fail(choice.get("error") or "The model server ended its reply with an error.")
 
         pieces = {key: value for key, value in delta.items() if value and key not in _NOT_TEXT}
-        entries = delta.get("tool_calls")
-        entries = as_dicts([entries] if isinstance(entries, dict) else entries or [delta.get("function_call") or None])
-        if self._document:  # some gateways put the text in one choice and the calls in the next
+        entries = delta.get("tool_calls") or delta.get("function_call")
+        entries = as_dicts([entries] if isinstance(entries, dict) else entries) if entries else []
+        if self._document and len(choices) > 1:  # some gateways put the text in one choice and the calls in the next
             entries += (
                 call for other in choices[1:] for call in as_dicts(as_dict(other.get("message")).get("tool_calls"))
             )
@@ -65,6 +65,20 @@ class ChatDecoder(Decoder):
     def _read_pieces(self, pieces: Json, event: Json, alone: bool) -> None:
         """Reasoning and content go on in separate deltas, since LibreChat drops the content of a mixed one."""
         content = pieces.pop("content", None)
+        if pieces:
+            self._read_others(pieces, event, alone)
+        if isinstance(content, str):
+            self._on_text(content, event, "content" if alone else "")
+            return
+        for part in as_dicts(content):  # Mistral's form
+            if part.get("type") == "text":
+                self._on_text(as_str(part.get("text")), event)
+            else:
+                self.reasoned = True
+                self.answered |= part.get("type") != "thinking"
+                self._emit(Other({"content": [part]}, event))
+
+    def _read_others(self, pieces: Json, event: Json, alone: bool) -> None:
         if all(key in pieces for key in REASONING_FIELDS):  # some releases of vLLM send both
             self._reasoning["reasoning", None].add(as_str(pieces.pop("reasoning")))
         for detail in as_dicts(pieces.get("reasoning_details")):
@@ -75,15 +89,6 @@ class ChatDecoder(Decoder):
         if pieces:
             self.answered |= any(key in pieces for key in ("refusal", "audio", "images"))
             self._emit(Other(pieces, event))
-        if isinstance(content, str):
-            self._on_text(content, event, "content" if alone else "")
-        for part in as_dicts(content):  # Mistral's form
-            if part.get("type") == "text":
-                self._on_text(as_str(part.get("text")), event)
-            else:
-                self.reasoned = True
-                self.answered |= part.get("type") != "thinking"
-                self._emit(Other({"content": [part]}, event))
 
     def _merge_detail(self, detail: Json) -> None:
         last = self._details[-1] if self._details else {}
@@ -109,6 +114,9 @@ class ChatDecoder(Decoder):
 
 def _is_plain(event: Json, choice: Json) -> bool:
     """Whether a chunk has no data of its own, such as logprobs, beside its delta."""
-    return not any(value for key, value in choice.items() if key != "delta") and not any(
-        value and isinstance(value, dict | list) for key, value in event.items() if key not in ("choices", "usage")
+    for key, value in choice.items():
+        if value and key != "delta":
+            return False
+    return all(
+        not value or type(value) not in (dict, list) or key in ("choices", "usage") for key, value in event.items()
     )

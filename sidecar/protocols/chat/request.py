@@ -22,7 +22,7 @@ from sidecar.protocols.tools import NAMES, declared
 from sidecar.protocols.turns import Turn
 from sidecar.types import ServerKind
 
-_REPLAYED_FIELDS = ("reasoning_content", "reasoning", "thinking", "content", "annotations")
+_REPLAYED_FIELDS = {"reasoning_content", "reasoning", "thinking", "content", "annotations"}
 # Each of these holds the answer to a grammar: on vLLM, on llama.cpp, and on SGLang.
 _GRAMMAR_KEYS = {
     *("structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structural_tag"),
@@ -41,8 +41,7 @@ class ChatFormat(RequestFormat):
         options = _take_search_fields(body, online)
         if history:
             body["messages"] = [_without_ours(message) for message in history]
-        tools = (as_dict(tool.get("function") or tool.get("custom") or tool) for tool in as_dicts(body.get("tools")))
-        client_tools = frozenset(name for tool in tools if (name := as_str(tool.get("name"))))
+        client_tools = frozenset(filter(None, map(_tool_name, as_dicts(body.get("tools")))))
         if (
             not history
             or as_dict(history[-1]).get("role") in (None, "assistant")  # a prefill
@@ -95,7 +94,12 @@ class ChatFormat(RequestFormat):
         return replace(turn, message={key: value for key, value in as_dict(turn.message).items() if key != "content"})
 
     def call_keys(self, item: Json) -> list[str]:
-        return [as_str(call.get("id")) for call in as_dicts(item.get("tool_calls"))]
+        calls = item.get("tool_calls")
+        return [as_str(call.get("id")) for call in as_dicts(calls)] if calls else []
+
+
+def _tool_name(tool: Json) -> str:
+    return as_str(as_dict(tool.get("function") or tool.get("custom") or tool).get("name"))
 
 
 def _take_search_fields(body: Json, online: bool) -> SearchOptions:
@@ -103,6 +107,12 @@ def _take_search_fields(body: Json, online: bool) -> SearchOptions:
     asked, options = online, _ALLOWED
     if (given := body.pop("web_search_options", None)) is not None:
         asked, options = True, replace(options, country=country_of(as_dict(given)))
+    if "plugins" in body or "tools" in body:
+        asked, options = _take_open_router(body, asked, options)
+    return replace(options, search="asked") if asked else options
+
+
+def _take_open_router(body: Json, asked: bool, options: SearchOptions) -> tuple[bool, SearchOptions]:
     plugins = take(body, "plugins", lambda plugin: plugin.get("id") == "web")
     if plugins and not body["plugins"]:
         del body["plugins"]
@@ -112,16 +122,17 @@ def _take_search_fields(body: Json, online: bool) -> SearchOptions:
         limits = ToolLimits(scope_of(given), as_int(given.get("max_uses")))
         options = replace(options, tools=dict.fromkeys(NAMES, limits), max_results=as_int(given.get("max_results")))
         options = replace(options, country=country_of(given) or options.country)
-    return replace(options, search="asked") if asked else options
+    return asked, options
 
 
 def _without_ours(message: Any) -> Any:
     """Clients replay our markers and citations, and Groq and Mistral refuse fields that they did not send."""
-    if as_dict(message).get("role") != "assistant":
+    if not isinstance(message, dict) or message.get("role") != "assistant":
         return message
-    for key in _REPLAYED_FIELDS:
-        value = message.get(key)
-        if value and (kept := markers.strip(value) if type(value) is str else _parts_without_ours(value)) != value:
+    for key in _REPLAYED_FIELDS.intersection(message):
+        value = message[key]
+        kept = markers.strip(value) if type(value) is str else _parts_without_ours(value)
+        if kept is not value and kept != value:
             message = {**message, key: kept}
             if key != "content" and not (kept and str(kept).strip()):
                 del message[key]
