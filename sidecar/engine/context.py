@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sidecar.config import Grant
 from sidecar.jsonio import as_dict, dumps, strings_in
+from sidecar.protocols import blobs
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, is_from_user
 from sidecar.protocols.turns import Lookup, Turn, lookups_in
 from sidecar.retrieval.sources import estimate_tokens
@@ -43,14 +44,17 @@ class ContextBudget:
 
     @property
     def overflows_anyway(self) -> bool:
-        return self.size is not None and self._prompt >= self.size
+        if self.size is None:
+            return False
+        was_cut = self._truncates and self._estimated >= self.size and self._prompt > self.size * 3 // 4
+        return was_cut or self._prompt >= self.size
 
     def room(self, limit: int | None) -> int:
         """For evidence, if the answer may take `limit` tokens."""
         if self.size is None:
             return UNKNOWN_ROOM
         free = self.size - self._prompt
-        if free <= 0 and self._truncates:  # it cuts this conversation with or without us, so only the question counts
+        if self._truncates and self.overflows_anyway:  # it is cut with or without us, so only the question counts
             free = (self.size - self._estimate(self._last_exchange())) // 2
         room = free - min(limit or min(ANSWER, self.size // 8), free // 2)
         # The estimate is on the high side, and a server that refuses an overflow gives us another try.
@@ -81,7 +85,7 @@ class ContextBudget:
     @staticmethod
     def _estimate(messages: list[object]) -> int:
         texts = list(strings_in(messages))
-        prose = [text for text in texts if len(text) < 1000 or not _is_encoded(text)]
+        prose = [text for text in texts if not _is_encoded(text)]
         images = PER_IMAGE * (len(texts) - len(prose))
         text = " ".join(prose)
         step = len(text) // _SAMPLE_CHARS + 1  # of a long conversation, only every so many pieces are read
@@ -122,4 +126,4 @@ def _shared(turns: Sequence[Turn], room: int) -> list[Turn]:
 
 
 def _is_encoded(text: str) -> bool:
-    return text.isascii() and " " not in text and "\n" not in text
+    return blobs.TOKEN in text or (len(text) > 1000 and text.isascii() and " " not in text and "\n" not in text)

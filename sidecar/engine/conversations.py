@@ -7,20 +7,22 @@ the history differs, the same credentials get back only the pages that its links
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from sidecar.jsonio import Json, as_str, dumps
+from sidecar.jsonio import Json, as_dict, as_str, dumps
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, text_of
 from sidecar.protocols.tool_calls import new_id
 from sidecar.protocols.tools import SEARCH
 from sidecar.protocols.turns import ON_SERVER, Lookup, Turn, lookups_in
+from sidecar.retrieval.domains import permits
 from sidecar.retrieval.links import highest_number, links_in, upload_numbers
 from sidecar.retrieval.sources import Evidence, Source
+from sidecar.types import Scope
 from sidecar.urls import url_key
 
 EXPIRY_S = 3600
@@ -30,7 +32,6 @@ _HINT_CHARS = 24
 
 # Beside the history, these shape the prompt.
 _CONTEXT = ("model", "system", "instructions", "prompt", "documents", "chat_template_kwargs", "previous_response_id")
-_END_USER = ("user", "safety_identifier")
 
 
 class CallerScope(NamedTuple):
@@ -70,7 +71,7 @@ class ConversationCache:
         previous = as_str(request.sent.get("previous_response_id"))
         return self._turns.get(_digest(scope.credentials, previous), ()) if previous else ()
 
-    def restore(self, scope: CallerScope, request: ClientRequest) -> Sequence[Turn]:
+    def restore(self, scope: CallerScope, request: ClientRequest, operators: Scope) -> Sequence[Turn]:
         """The turns of the conversation's earlier requests, oldest first. What the client replays comes before ours."""
         turns: list[Turn] = []
         covered: set[int] = set()
@@ -85,6 +86,9 @@ class ConversationCache:
         if self._pages:
             turns += self._linked_pages(scope, request, covered, turns)
         turns = [*self.of_response(scope, request), *sorted(turns, key=lambda turn: turn.place)]
+        lists = [operators, *(limits.scope for name, limits in request.options.tools.items() if name == SEARCH)]
+        if lists := [domains for domains in lists if domains.allowed or domains.blocked]:
+            turns = _edited(turns, lambda source: source if all(permits(each, source.url) for each in lists) else None)
         return _apart_from_uploads(request, turns) if turns else ()
 
     def _answers(self, scope: CallerScope, request: ClientRequest) -> Iterator[tuple[range, Sequence[Turn]]]:
@@ -149,14 +153,21 @@ def _apart_from_uploads(request: ClientRequest, turns: list[Turn]) -> list[Turn]
     numbers = {source.number for source in _sources(turns)}
     highest = max(highest_number(texts), *numbers, 0)
     moved = {old: highest + step for step, old in enumerate(sorted(taken & numbers), 1)}
+    return _edited(turns, lambda s: dataclasses.replace(s, number=moved[s.number]) if s.number in moved else s)
 
-    def renumbered(lookup: Lookup) -> Lookup:
-        if not lookup.evidence or all(source.number not in moved for source in lookup.evidence.sources):
+
+def _edited(turns: list[Turn], edit: Callable[[Source], Source | None]) -> list[Turn]:
+    """With each source changed, or left out."""
+
+    def edited(lookup: Lookup) -> Lookup:
+        if (
+            not lookup.evidence
+            or (sources := tuple(filter(None, map(edit, lookup.evidence.sources)))) == lookup.evidence.sources
+        ):
             return lookup
-        sources = (dataclasses.replace(s, number=moved.get(s.number, s.number)) for s in lookup.evidence.sources)
-        return replace(lookup, evidence=dataclasses.replace(lookup.evidence, sources=tuple(sources), ranked=()))
+        return replace(lookup, evidence=dataclasses.replace(lookup.evidence, sources=sources, ranked=()))
 
-    return [replace(turn, lookups=tuple(map(renumbered, turn.lookups))) for turn in turns]
+    return [replace(turn, lookups=tuple(map(edited, turn.lookups))) for turn in turns]
 
 
 def _sources(turns: Iterable[Turn]) -> Iterator[Source]:
@@ -180,9 +191,14 @@ def _is_from_model(item: Json) -> bool:
 def _prefix_digests(scope: CallerScope, request: ClientRequest) -> Iterator[bytes]:
     """The digest of all that comes before each item of the history, and last that of the whole."""
     conversation = hashlib.sha256()
-    for item in ([request.api.name, scope, *map(request.body.get, (*_CONTEXT, *_END_USER))], *request.history):
+    for item in ([request.api.name, scope, *_end_user(request), *map(request.body.get, _CONTEXT)], *request.history):
         conversation.update(request.blobs.restore(dumps(item)) if request.blobs else dumps(item))
         yield conversation.digest()
+
+
+def _end_user(request: ClientRequest) -> tuple[object, ...]:
+    body = request.body
+    return body.get("user"), body.get("safety_identifier"), as_dict(body.get("metadata")).get("user_id")
 
 
 def _key(prefix: bytes, mark: str) -> bytes:
@@ -190,7 +206,7 @@ def _key(prefix: bytes, mark: str) -> bytes:
 
 
 def _page_key(scope: CallerScope, request: ClientRequest, number: int, url: str) -> bytes:
-    return _digest(scope.credentials, *map(request.body.get, _END_USER), number, url_key(url))
+    return _digest(scope.credentials, *_end_user(request), number, url_key(url))
 
 
 def _digest(*values: object) -> bytes:

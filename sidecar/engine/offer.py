@@ -23,13 +23,15 @@ def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Se
         return None
     if options.search == "never" or "off" in boons or headers.get("x-sidecar-task") or not settings.can_search:
         return None
+    grant = settings.grant(request.model).web_search
+    if options.search == "undeclared" and (grant != "always" or options.constrained):
+        return None
     # A client that brings a search of its own keeps it, unless it also declares the hosted tool.
     own_search = (SEARCH,) if options.declared else (SEARCH, *web_search.client_search_tools)
     if not request.client_tools.isdisjoint(own_search) or _is_background_job(request, web_search.background_jobs):
         return None
-    if SEARCH in boons and options.search != "forced":
+    if SEARCH in boons and options.search in ("allowed", "offered"):
         request = replace(request, options=replace(options, search="asked"))
-    grant = settings.grant(request.model).web_search
     if request.options.search == "allowed" and (grant == "on_request" or options.only_if_asked):
         return None
     return request if grant else None

@@ -4,6 +4,7 @@ import re
 from datetime import date
 
 from sidecar.jsonio import as_dict
+from sidecar.protocols import blobs
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import ClientRequest, is_from_user, text_of
 from sidecar.protocols.tools import FETCH, SEARCH
@@ -61,7 +62,7 @@ def first_calls(request: ClientRequest, query: str, fetches: bool) -> list[ToolC
 def _conversation(request: ClientRequest) -> list[tuple[str, str]]:
     messages = (as_dict(item) for item in request.history)
     spoken = (message for message in messages if is_from_user(message) or message.get("role") == "assistant")
-    return [(message["role"].title(), text) for message in spoken if (text := text_of(message).strip())]
+    return [(message["role"].title(), text) for message in spoken if (text := blobs.left_out(text_of(message)).strip())]
 
 
 def _ends(text: str, size: int) -> str:

@@ -39,7 +39,8 @@ class Run:
         )
         self._asked = CallModel(RoundPlan())  # the latest
         self._last: RoundResult | None = None
-        self._suspected: list[Refusal] = []  # the model's own only once a lesser request has worked
+        self._key_checked = False
+        self._suspected: list[Lesson] = []  # the model's own only once a lesser request has worked
         self._admitted_before = self._idle_turns = 0
 
     @property
@@ -57,7 +58,10 @@ class Run:
 
     def after_key_check(self, accepted: bool) -> Command:
         """Where the check proved nothing, a real request with the caller's key must come before the search."""
-        return self._search_first("") if accepted else self._ask_aside()
+        self._key_checked = True
+        if accepted:
+            return self._search_first("")
+        return self._step_down(None) if self._asked.hidden else self._ask_aside()
 
     def relays(self, status: int) -> bool:
         """Whether a reply with this status is the client's answer as it is, provided that nothing has been sent."""
@@ -73,7 +77,7 @@ class Run:
 
     def admit(self, call: ToolCall) -> Sequence[Lookup]:
         """The lookups to start for a call, while its round goes on."""
-        takes_calls = self.fallback.step < FallbackStep.FLAT and self._asked.tools
+        takes_calls = self.fallback.step < FallbackStep.FLAT and not self._asked.hidden
         return self.lookups.admit(call) if takes_calls else ()
 
     def after_round(self, result: RoundResult) -> Command:
@@ -84,6 +88,8 @@ class Run:
                 return Fail(result.message)  # a retry would repeat what the client has
             if result.status != 200 and self.relays(result.status):
                 return Fail(f"The model server answered with status {result.status}: {result.message}")
+            if self._asked.hidden:  # the user's own words will do for a query, if the key is good
+                return self._step_down(None) if self._key_checked or result.status == 404 else CheckKey()
             return self._retry(result)
         if self._asked.hidden:
             self.usage.add(reply, against_limit=False)
@@ -132,7 +138,9 @@ class Run:
 
     def _call_model(self, discard_last: bool = False) -> CallModel:
         self._admitted_before = len(self.lookups.admitted)
-        tools = () if self.strategy.name == "first" else self.lookups.names
+        # Searching first offers no tool, but a model copies the calls that it sees in earlier turns.
+        has_seen_calls = any(turn.by_model for turn in (*self._earlier, *self.lookups.turns))
+        tools = self.lookups.names if self.strategy.name != "first" or has_seen_calls else ()
         self._asked = CallModel(self._planner.plan(self.strategy.name, self.usage), tools, discard_last)
         return self._asked
 
@@ -156,23 +164,25 @@ class Run:
         refusal = failed.message if isinstance(failed, Rejected) and failed.by_server else None
         if not self.offers_search:
             return Fail(failed.message if isinstance(failed, Rejected) else "The model's answer was empty.")
-        if refusal and (size := context_size(refusal, request.raw)):
-            self._planner.context.learn_size(size)
-            if not request.api.context_tokens(request.body):  # one request's `num_ctx` says nothing of the others
-                self.lessons.append(Overflow(size))
-        if (
-            refusal
-            and plan.tools
-            and not (self.lookups.turns or request.body.get("tools"))
-            and NO_TOOLS.search(refusal)
-        ):
+        if refusal is None:
+            return self._step_down(None)
+        if plan.tools and not (self.lookups.turns or request.body.get("tools")) and NO_TOOLS.search(refusal):
             return self._without_tools(refusal)
-        if refusal and (extra := self.fallback.leave_out(plan, refusal)):
+        if extra := self.fallback.leave_out(plan, refusal):
             if extra == "usage" or not request.has_system_message:
                 self._suspected.append(Refusal(extra, refusal))
-        else:
-            self._suspected = []
-            self.fallback.step_down(refusal, has_results=self._planner.has_evidence and not self._asked.hidden)
+            return self._call_model(discard_last=True)
+        return self._step_down(refusal)
+
+    def _step_down(self, refusal: str | None) -> CallModel:
+        self._suspected = []
+        if refusal and (size := context_size(refusal, self._request.raw)):
+            self._planner.context.learn_size(size)
+            if not self._request.api.context_tokens(self._request.body):  # `num_ctx` says nothing of other requests
+                self._suspected.append(Overflow(size))
+        elif refusal and self._asked.plan.ask_usage and self._profile.server == "other" and not self.usage.rounds:
+            self._suspected.append(Refusal("usage", refusal))  # a gateway need not name the field that it refuses
+        self.fallback.step_down(refusal, has_results=self._planner.has_evidence and not self._asked.hidden)
         return self._call_model(discard_last=True)
 
     def _without_tools(self, refusal: str) -> Command:
@@ -189,7 +199,7 @@ class Run:
             self._planner.context.learn_prompt(result.reply.prompt_tokens)
         if profile.calls_tools or not plan.tools:
             return
-        if isinstance(result, WantsLookups | CallsClientTool):
+        if result.reply.native_call:
             self.lessons.append(CallsTools())
         elif self._request.api.name != "ollama" and dropped_tools(self._request, plan, result.reply):
             self.lessons.append(DropsTools())

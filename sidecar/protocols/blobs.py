@@ -7,7 +7,8 @@ it would stall every other stream, so it is swapped for a token first, and splic
 import secrets
 
 MIN_BYTES = 2**17
-_TOKEN = secrets.token_hex(16).encode()  # no client can guess it
+TOKEN = secrets.token_hex(16)  # no client can guess it
+_TOKEN = TOKEN.encode()
 
 
 class Blobs:
@@ -32,3 +33,8 @@ class Blobs:
             return slim
         parts = slim.split(_TOKEN)
         return b"".join(self._blobs[int(part)] if place % 2 else part for place, part in enumerate(parts))
+
+
+def left_out(text: str) -> str:
+    """A text of the request, less any blob in it."""
+    return "".join(text.split(TOKEN)[::2])

@@ -71,18 +71,18 @@ class BlockEncoder(Encoder):
         self._blocks: list[Block] = []
         self._keyed: dict[Hashable, Block] = {}  # this round's
         self._round_start = 0
-        self._char_before_round = ""
+        self._tail_before_round = ""
 
     def start_round(self) -> None:
         super().start_round()
         self._close_all()
-        self._keyed, self._round_start, self._char_before_round = {}, len(self._blocks), self._last_char
+        self._keyed, self._round_start, self._tail_before_round = {}, len(self._blocks), self._tail
 
     def discard_round(self) -> None:
         self._close_all()
         if not self._request.stream:
             del self._blocks[self._round_start :]
-            self._last_char = self._char_before_round
+            self._tail = self._tail_before_round
 
     def answer(self) -> list[Json]:
         return [block.value for block in self._blocks]

@@ -50,6 +50,7 @@ class Decoder(ABC):
         self._calls = CallReader(request.client_tools)
         self._ours_reported = self._clients_reported = 0
         self._deltas = 0
+        self._native_call = False
         self._usage: Json = {}
         self._reason = ""
         self._ending: Json = {}  # the JSON that held the reason
@@ -126,7 +127,14 @@ class Decoder(ABC):
     def result(self) -> RoundResult:
         out_of_tokens, calls = self._reason == self.length_reason, tuple(self._calls.ours)
         reply = Reply(
-            self._text, self._usage, *self._tokens(), self._deltas, self.answered, self.reasoned, out_of_tokens
+            self._text,
+            self._usage,
+            *self._tokens(),
+            self._deltas,
+            self.answered,
+            self.reasoned,
+            out_of_tokens,
+            self._native_call,
         )
         # Whole calls are worth running after an error too, unless the client has seen a broken text.
         if self._error and not (calls and not (self._request.stream and (self.answered or self.reasoned))):
@@ -177,6 +185,7 @@ class Decoder(ABC):
     def _on_call(
         self, index: object, call_id: str, name: str, arguments: Any, extra: Json, raw: Json, text_key: str = ""
     ) -> None:
+        self._native_call = True
         call, text = self._calls.add(index, call_id, name, arguments, extra)
         self._deltas += bool(name or text)
         if call in self._calls.clients[: self._clients_reported]:

@@ -41,7 +41,7 @@ class Encoder(ABC):
         self._searched = False
         self._links = style.links and not request.options.constrained
         self._linker: links.CitationLinker | None = None  # of the text in hand
-        self._last_char = ""  # of the answer's text
+        self._tail = ""  # the last two characters of the answer's text
         self._new_round = False  # no text has come in this round
 
     @property
@@ -112,9 +112,10 @@ class Encoder(ABC):
     def _edit(self, text: str) -> str:
         if not text:
             return text
-        if self._new_round and self._last_char.strip() and not text[0].isspace():
-            text = f"\n\n{text}"
-        self._last_char, self._new_round = text[-1], False
+        # Each round's text is a paragraph of its own, unless the model left a space to go on from.
+        if self._new_round and self._tail and not (self._tail.endswith(" ") and text[0].isalpha()):
+            text = "\n" * (2 - len(self._tail) + len(self._tail.rstrip("\n"))) + text.lstrip()
+        self._tail, self._new_round = (self._tail + text)[-2:], False
         if not self._linker and self._links and len(self._sources):
             self._linker = links.CitationLinker(self._sources)
         return self._linker.feed(text) if self._linker else text

@@ -19,6 +19,16 @@ SYSTEM_ROLES = ("system", "developer")
 ONLINE = ":online"  # after a model's name, it asks for search
 
 
+Search = Literal[
+    "never",
+    "undeclared",  # an API with a hosted tool, which this request lacks
+    "allowed",  # it says nothing, so the model's rule decides
+    "offered",  # a hosted tool
+    "asked",
+    "forced",
+]
+
+
 class ToolLimits(Struct, frozen=True):
     """The client's conditions for one of our tools. They apply within the operator's."""
 
@@ -40,8 +50,7 @@ class UrlSources(Struct, frozen=True):
 class SearchOptions(Struct, frozen=True):
     """What a request says about search."""
 
-    # `allowed` leaves it to the model's rule, `offered` is a hosted tool, and `forced` a `tool_choice` of it.
-    search: Literal["never", "allowed", "offered", "asked", "forced"] = "never"
+    search: Search = "never"
     tools: Mapping[str, ToolLimits] = _BOTH_TOOLS
     declared: frozenset[str] = frozenset()  # by the client, so they are offered even where they can only fail
     only_if_asked: bool = False  # search would change what the client measures or parses
@@ -74,7 +83,11 @@ class ClientRequest(Struct, frozen=True):
     @property
     def continues(self) -> bool:
         """Whether an earlier answer may be part of it."""
-        return len(self.history) > 1 + self.has_system_message or "previous_response_id" in self.body
+        return (
+            len(self.history) > 1 + self.has_system_message
+            or bool(self.replayed)
+            or "previous_response_id" in self.body
+        )
 
     @property
     def has_system_message(self) -> bool:

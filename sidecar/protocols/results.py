@@ -22,6 +22,7 @@ class Reply(Struct, frozen=True):
     answered: bool = False  # it holds text or a call for the client
     reasoned: bool = False
     out_of_tokens: bool = False
+    native_call: bool = False  # the server parsed a call, so its template shows the tools
 
 
 class Answered(Struct, frozen=True):

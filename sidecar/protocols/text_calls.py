@@ -17,6 +17,7 @@ TRIGGER = r"[]<[{`]|web_|w$|we$|web$"
 
 _START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?:web_|w(?:eb?)?\Z)")
 _PROSE = re.compile(r"\s*[^\Wa-z_]")  # an opening that no call has
+_MID_SENTENCE = re.compile(r"[A-Za-z0-9,=(][ *`]*\Z")  # there, a call with no wrapper is being talked about
 _DECORATION = re.compile(r"\A[\s*]*(?:```\w*|`)?\s*")
 _has_trigger = re.compile(TRIGGER).search
 _SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
@@ -95,6 +96,7 @@ class TextToolCallDetector:
             context.in_code_block
             or (markup[0] == "`" and context.in_inline_code)
             or (markup[0] != "<" and context.in_json())
+            or (markup[0] in "w`{" and _MID_SENTENCE.search(context.before))
         ):
             raise NotACall(0)
         reader = MarkupReader(markup, self._tools, not context.opening, final)

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
 
 from sidecar.jsonio import strings_in
 from sidecar.protocols.events import ToolCall
-from sidecar.retrieval.sources import Evidence, estimate_tokens, failure_text
+from sidecar.retrieval.sources import Evidence, Source, estimate_tokens, failure_text
 from sidecar.types import LookupFailed, PageQuery, Query
 
 TOKENS_PER_CALL = 60  # the call, and the template's marks around it and its result
+MAX_REPLAYED_RESULTS = 100
 ON_SERVER = -1  # the place of a turn that is part of the server's stored response
 
 
@@ -55,6 +57,11 @@ class Turn(Struct, frozen=True, dict=True):
     def tokens(self) -> int:
         said = estimate_tokens(" ".join(strings_in(self.message))) if self.message else 0
         return said + sum(lookup.tokens + TOKENS_PER_CALL for lookup in self.lookups)
+
+
+def replayed_sources(sources: Iterable[Source]) -> tuple[Source, ...]:
+    """A client may send any number of results, and one many times."""
+    return tuple({source.number: source for source in islice(sources, MAX_REPLAYED_RESULTS)}.values())
 
 
 def lookups_in(turns: Iterable[Turn]) -> Iterator[Lookup]:

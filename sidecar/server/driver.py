@@ -1,7 +1,7 @@
 """Carries out one `Run`'s commands. It owns the sockets, the tasks and the clocks, and decides nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -24,10 +24,10 @@ from sidecar.protocols.request import ClientRequest, build_request
 from sidecar.protocols.results import Rejected, Reply, RoundResult
 from sidecar.protocols.sse import FrameTooLong
 from sidecar.protocols.transcoder import Transcoder
-from sidecar.protocols.turns import Lookup
+from sidecar.protocols.turns import Lookup, Turn
 from sidecar.retrieval.sources import Sources
 from sidecar.services import Services
-from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scope
 from sidecar.upstream import UpstreamError
 from sidecar.upstream.profile import ModelProfile
 
@@ -85,7 +85,10 @@ class Driver:
         origin: Origin,
         profile: ModelProfile,
     ) -> None:
-        self._earlier = services.conversations.restore(origin.scope(), request) if request.continues else ()
+        self._earlier: Sequence[Turn] = ()
+        if request.continues:
+            lists = Scope(settings.web_search.allowed_domains, settings.web_search.blocked_domains)
+            self._earlier = services.conversations.restore(origin.scope(), request, lists)
         self.run = Run(request, settings, profile, self._earlier)
         # With no round before the search, only the server's kind tells which field the model will think on.
         thinks_on_reasoning = self.run.strategy.name == "first" and profile.server in ("vllm", "ollama")
@@ -259,7 +262,9 @@ class Driver:
         return following
 
     async def _loaded_context(self) -> int | None:
-        if self._profile.context_guessed and self.run.usage.rounds and not self.run.lookups.turns:
+        """Once a round with no size of its own has been answered, Ollama runs the model at its usual size."""
+        own_size = self._request.api.context_tokens(self._request.body)
+        if self._profile.context_guessed and self.run.usage.rounds and not (self.run.lookups.turns or own_size):
             return await self._services.profiles.loaded_context(self._request.model, self._origin.credentials)
         return None
 

@@ -64,11 +64,12 @@ class RequestHandler:
             if body.json is None:  # whether it is wrong is for the model server to say
                 return await self._relay(body.sent)
             request = self._api.format.parse(body.raw, body.json, body.blobs)
-            self._model = request.model
+            self._model = request.model[:200].encode(errors="replace").decode()
             if stored_id := request.api.stored_id(request):
                 kept = self._services.conversations.of_response(cache_scope(self._http, self._settings), request)
                 request = request.api.resume(request, await self._services.recall(stored_id), kept)
-            self._services.profiles.note_request(request.model, bool(request.api.context_tokens(request.body)))
+            if request.api.context_tokens(request.body):
+                self._services.profiles.note_resize(request.model)
             if searching := with_search(request, self._http.headers, self._settings):
                 return await self._answer(searching)
             if request.untouched:
@@ -132,7 +133,7 @@ class RequestHandler:
         return response
 
     async def _identify(self) -> Caller:
-        return replace(await identify(self._http, self._settings, self._services.upstream), model=self._model[:200])
+        return replace(await identify(self._http, self._settings, self._services.upstream), model=self._model)
 
     def _on_cut(self) -> bytes:
         transport = self._http.transport
@@ -144,7 +145,7 @@ class RequestHandler:
         duration = perf_counter() - began
         outcome = Outcome(
             api=self._api.format.name,
-            model=self._model[:200],
+            model=self._model,
             result=self._result or "cancelled",
             status=status,
             duration=duration,

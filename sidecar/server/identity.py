@@ -17,6 +17,7 @@ USER = web.RequestKey("sidecar_user", str)
 
 _MAX_CHARS = 200
 _DIGEST_ENDING = re.compile(r"…[0-9a-f]{32}\Z")
+_OTHER_CREDENTIALS = ("Cookie", "x-goog-api-key", "X-OpenWebUI-User-Id")
 _PROJECT = ("x-sidecar-project", "OpenAI-Project")
 _CONVERSATION = ("x-sidecar-conversation", "X-OpenWebUI-Chat-Id")
 
@@ -45,7 +46,9 @@ def credentials(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def cache_scope(request: web.Request, settings: Settings) -> CallerScope:
-    claimed = (request.headers.get(name, "") for name in (*KEY_HEADERS, settings.users.header))
+    claimed = (
+        request.headers.get(name, "") for name in (*KEY_HEADERS, *_OTHER_CREDENTIALS, *_PROJECT, settings.users.header)
+    )
     return CallerScope((str(request.get(USER, "")), *claimed), _first(request, _CONVERSATION))
 
 

@@ -86,7 +86,7 @@ async def run_trial(
     """The last step is an `Ended`. `patience` is how many seconds the model server may stay silent."""
     key = services.upstream.own_key
     headers = {**key, "Content-Type": "application/json"}
-    origin = Origin("/v1/chat/completions", headers, identify, key, scope=CallerScope((ADMIN.user,)))
+    origin = Origin("/v1/chat/completions", headers, identify, key, scope=lambda: CallerScope((ADMIN.user,)))
     driver = await Driver.create(services, services.live.current, CHAT, request, origin)
     trial = _Trial(services, request, driver, patience)
     running = asyncio.create_task(trial.run())

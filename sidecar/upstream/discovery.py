@@ -23,6 +23,7 @@ class Discovery:
         self._upstream = upstream
         self._model = model
         self._credentials = credentials
+        self.refused = False  # perhaps for this caller alone, as by LiteLLM's 500 for a missing key
         self._replies: dict[str, Json | None] = {}
 
     async def server_kind(self) -> ServerKind:
@@ -90,6 +91,7 @@ class Discovery:
             status, reply = await self._upstream.call("POST" if body else "GET", path, self._credentials, body)
             if status in (401, 429, 502, 503, 504):
                 raise UpstreamError(f"The model server answered {path} with status {status}.", status)
+            self.refused |= status == 403 or status >= 500
             self._replies[path] = reply if status == 200 and isinstance(reply, dict) else None
         return self._replies[path]
 

@@ -18,7 +18,7 @@ from sidecar.upstream.profile import CallsTools, DropsTools, Extra, Lesson, Mode
 from sidecar.upstream.refusals import Refusals
 
 FRESH_S = 60
-RETRY_S = 5
+RETRY_S = 10
 LESSON_S = 3600
 WAIT_S = 1.0  # for a model's first profile. Later ones are fetched while requests go on
 MAX_MODELS = 1000
@@ -32,7 +32,7 @@ class _Model:
     has_called: bool = False
     overflow: tuple[int, float] | None = None  # the size that an error named, with its expiry
     loaded_context: int | None = None
-    # A request has set its own `num_ctx`, and no other has been served since. Ollama's size is then that request's.
+    # A request has set its own `num_ctx` since the size was last asked for. Ollama's is then that request's.
     resized: bool = False
 
 
@@ -43,7 +43,7 @@ class Profiles:
         self._kind: tuple[ServerKind, int] | None = None  # with the count of outages when it was found
         self._models: LRUCache[str, _Model] = LRUCache(MAX_MODELS)
         # By credentials too, so that one caller's bad key keeps nothing from another.
-        self._attempts: TTLCache[tuple[str, ...], asyncio.Task[None]] = TTLCache(MAX_MODELS, RETRY_S)
+        self._attempts: TTLCache[tuple[str, ...], asyncio.Task[ModelProfile | None]] = TTLCache(MAX_MODELS, RETRY_S)
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,13 +55,15 @@ class Profiles:
     async def get(self, model: str, credentials: Mapping[str, str], api: str, body: Json) -> ModelProfile:
         """A refusal may depend on the request's `api` and on parameters in its `body`."""
         known = self._known(model)
+        profile = known.profile
         if known.expiry < monotonic():
             key = (model, *credentials.values())
             if not (attempt := self._attempts.get(key)):
                 attempt = self._attempts[key] = asyncio.create_task(self._discover(known, model, credentials))
-            if not known.profile:
-                await asyncio.wait([attempt], timeout=WAIT_S)
-        profile = known.profile or _UNKNOWN
+            profile = profile or await _within_wait(attempt)
+        profile = profile or _UNKNOWN
+        if known.resized and profile.server == "ollama":
+            profile = replace(profile, context_guessed=True)
         if known.has_called and not profile.calls_tools:
             profile = replace(profile, calls_tools=True)
         if known.overflow and monotonic() < known.overflow[1]:
@@ -73,16 +75,14 @@ class Profiles:
         return replace(profile, refused=frozenset(extra for extra in get_args(Extra) if extra in found))
 
     async def loaded_context(self, model: str, credentials: Mapping[str, str]) -> int | None:
-        """Asks Ollama for the size of a model that was not loaded when its profile was made."""
+        """Asks Ollama for the model's size, just after it has answered a request that set none."""
         known = self._known(model)
-        await asyncio.wait([asyncio.create_task(self._discover(known, model, credentials))], timeout=WAIT_S)
-        return known.profile.context_tokens if known.profile else None
+        known.resized = False
+        profile = await _within_wait(asyncio.create_task(self._discover(known, model, credentials)))
+        return profile.context_tokens if profile else None
 
-    def note_request(self, model: str, own_size: bool) -> None:
-        if self._kind and self._kind[0] != "ollama":
-            return
-        if own_size or model in self._models:
-            self._known(model).resized = own_size
+    def note_resize(self, model: str) -> None:
+        self._known(model).resized = True
 
     def learn(self, lesson: Lesson, model: str, api: str, body: Json) -> None:
         match lesson:
@@ -106,17 +106,29 @@ class Profiles:
             known = self._models[model] = _Model()
         return known
 
-    async def _discover(self, known: _Model, model: str, credentials: Mapping[str, str]) -> None:
+    async def _discover(self, known: _Model, model: str, credentials: Mapping[str, str]) -> ModelProfile | None:
+        """What this caller can find out. It is kept for all, unless the server refused the caller something."""
         upstream, discovery = self._upstream, Discovery(self._upstream, model, credentials)
         try:
-            if not self._kind or self._kind[1] != upstream.outages:
-                self._kind = await discovery.server_kind(), upstream.outages
-            profile = await discovery.profile(self._kind[0])
+            kind = self._kind[0] if self._kind and self._kind[1] == upstream.outages else await discovery.server_kind()
+            profile = await discovery.profile(kind)
             if profile.context_guessed and not known.resized:
                 known.loaded_context = await discovery.loaded_context() or known.loaded_context
-            if profile.context_guessed and known.loaded_context:
-                profile = replace(profile, context_tokens=known.loaded_context, context_guessed=False)
-            known.profile, known.expiry = profile, monotonic() + FRESH_S
         except UpstreamError as error:
-            if error.status != 401:  # that is one caller's key, and says nothing of the model
+            if error.status != 401:
                 known.profile, known.expiry = known.profile or _UNKNOWN, monotonic() + RETRY_S
+            return None
+        if profile.context_guessed and known.loaded_context:
+            profile = replace(profile, context_tokens=known.loaded_context, context_guessed=False)
+        if kind != "other" or not discovery.refused:
+            self._kind = kind, upstream.outages
+        if discovery.refused:
+            return replace(profile, own_prompt=True)
+        known.profile, known.expiry = profile, monotonic() + FRESH_S
+        return profile
+
+
+async def _within_wait(attempt: asyncio.Task[ModelProfile | None]) -> ModelProfile | None:
+    if not attempt.done():
+        await asyncio.wait([attempt], timeout=WAIT_S)
+    return attempt.result() if attempt.done() and not attempt.cancelled() else None

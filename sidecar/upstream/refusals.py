@@ -46,7 +46,7 @@ NO_SYSTEM_ROLE = re.compile(
 )
 
 
-_WORDING = {"tools": NO_TOOLS, "note": NO_SYSTEM_ROLE, "usage": re.compile("stream_options|include_usage")}
+_WORDING = {"tools": NO_TOOLS, "note": NO_SYSTEM_ROLE}
 _CONTEXT_SIZE = re.compile(
     r"maximum context length is (\d{3,9})"  # vLLM, OpenAI
     r"|available context size \((\d{3,9}) tokens|\"n_ctx\": ?(\d{3,9})"  # llama.cpp
@@ -75,6 +75,9 @@ class Refusals:
 
     def learn(self, refusal: Refusal, api: str, body: Json) -> None:
         """Call it once the client's `body` has worked without the addition that was refused."""
+        if refusal.of == "usage":  # whatever the words, since a wrong guess costs only the counts
+            self.add(refusal.of, api, body, MEMORY_S)
+            return
         found = _WORDING[refusal.of].search(refusal.error)
         if not found or _names_any(refusal.error, body.keys() - _COMMON_PARAMETERS):
             return

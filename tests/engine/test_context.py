@@ -87,3 +87,25 @@ async def test_earlier_evidence_gives_way_oldest_first(start, model, rich):
     assert kept == sorted(kept)
     assert (kept[0], kept[-2]) == (False, True)
     assert all(tokens(seen.json) < 6000 for seen in model.requests)
+
+
+async def test_an_error_that_recurs_without_the_evidence_teaches_nothing(sidecar, model, rich):
+    model.will(error(400, b'Unknown field {"n_ctx": 512}'))
+    await complete(sidecar, n_ctx=512)
+    model.will(search("a"), Say("So."))
+    await complete(sidecar)
+    assert tokens(model.requests[-1].json) > 1000
+
+
+async def test_a_relayed_requests_num_ctx_changes_nothing_either(sidecar, model, rich):
+    as_ollama(model, loaded=lambda: model.requests and model.requests[-1].json["options"].get("num_ctx", 32768))
+    job = {"model": "m", "messages": [user("Hi")], "stream": False, "options": {"num_ctx": 512}}
+    await sidecar.post("/api/chat", json=job, headers={"x-sidecar-task": "title"})
+    assert tokens(await ollama_chat(sidecar, model)) > 1000
+
+
+async def test_a_conversation_that_ollama_cuts_anyway_still_gets_evidence(sidecar, model, rich):
+    as_ollama(model)
+    model.will(search("a", tokens=(3950, 5)), Say("So."))
+    await complete(sidecar, messages=[*[user(LONG), {"role": "assistant", "content": "So."}] * 3, user("And now?")])
+    assert len(model.requests[-1].json["messages"][-1]["content"]) > 800

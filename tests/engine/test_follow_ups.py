@@ -225,3 +225,23 @@ async def test_previous_response_id_keeps_the_results_and_their_numbers(client, 
     assert (second.text, model.requests[-1].raw.count(FOUND)) == (f"So {TWO}.", 1)
     third = await client.ask([user("Sure?")], previous_response_id=second.whole["id"])
     assert (third.text, model.requests[-1].raw.count(FOUND)) == (f"So {TWO}.", 0)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"headers": {**ANN, "Cookie": "s=bob"}},
+        {"headers": ANN, "user": "bob"},
+        {"headers": ANN, "metadata": {"user_id": "bob"}},
+    ],
+)
+async def test_no_other_user_of_a_shared_key_gets_them(sidecar, model, other):
+    await complete(sidecar, messages=await turn_one(sidecar, model), **other)
+    assert FOUND not in model.requests[-1].raw
+
+
+async def test_earlier_sources_pass_the_present_domain_lists(sidecar, model):
+    history = await turn_one(sidecar, model)
+    plugins = [{"id": "web", "blocked_domains": ["example.com"]}]
+    await complete(sidecar, headers=ANN, messages=history, plugins=plugins)
+    assert [text in model.requests[-1].raw for text in (b"Zorblax 7.3", FOUND)] == [True, False]

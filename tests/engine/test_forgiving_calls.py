@@ -38,10 +38,12 @@ async def test_the_search_runs_and_no_markup_shows(client, model, engine, reply)
     [
         ("How?", 'web_search("cats") is how you would call it, and it gives results.'),
         ("How?", f"Like this:\n```\n{HERMES}\n```"),
+        ("How?", 'To search, you would write web_search("cats").'),
+        ("How?", 'def f():\n    return web_search("cats")'),
         (f"Repeat: {HERMES}", HERMES),
         ("How?", '<tool_call>{"name": "weather", "arguments": {"city": "Oslo"}}</tool_call>'),
     ],
-    ids=["prose follows", "a code block", "quoted from the user", "another tool"],
+    ids=["prose follows", "a code block", "mid-sentence", "code", "quoted from the user", "another tool"],
 )
 async def test_markup_that_is_no_call_is_text(sidecar, model, engine, stream, question, text):
     model.will(Say(text))
@@ -91,8 +93,9 @@ async def test_a_null_tool_choice_is_not_sent_on(sidecar, model):
 
 @streamed
 async def test_rounds_are_paragraphs(client, model):
-    model.will(search("x", text="Part one."), Say("Part two."))
-    assert (await client.ask()).text == "Part one.\n\nPart two."
+    for one, two in (("One.", "Two."), ("One.\n", " Two."), ("One.\n\n", "\nTwo.")):
+        model.will(search("x", text=one), Say(two))
+        assert (await client.ask()).text == "One.\n\nTwo."
 
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])

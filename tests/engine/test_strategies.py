@@ -255,3 +255,52 @@ async def test_the_requests_location_reaches_the_provider(connect, model, engine
 
 
 NL = {"country": "NL"}
+
+
+@pytest.mark.parametrize("status", [403, 500])
+async def test_a_refused_caller_hides_the_servers_kind_from_nobody(sidecar, model, status):
+    as_llama_cpp(model, tools=False)
+    props = model.routes["/props"]
+
+    async def guarded(request):
+        return await props(request) if "good" in request.headers["Authorization"] else web.Response(status=status)
+
+    model.routes["/props"] = guarded
+    for key in ("bad", "good"):
+        await complete(sidecar, headers={"Authorization": f"Bearer {key}"})
+    assert is_prompted(model.requests[-1])
+
+
+async def test_a_failed_hidden_round_does_not_cost_the_search(start, model, engine):
+    model.will(error(500, b"Oops"), Say("Sun."))
+    assert (await complete(await start(**ALWAYS), messages=FOLLOW_UP)).text == "Sun."
+    assert len(engine.queries) == 1
+
+
+async def test_a_model_that_copies_an_earlier_call_after_searching_first_gets_its_search(start, model, engine):
+    sidecar = await start(**PROMPTED)
+    model.will(Say('web_search("a")'), Say("One."), Say("b"), Say('web_search("c")'), Say("Two."))
+    history = [
+        user(QUESTION),
+        {"role": "assistant", "content": (await complete(sidecar, messages=[user(QUESTION)])).text},
+    ]
+    completion = await complete(sidecar, model="m:online", messages=[*history, user("More?")])
+    assert (completion.text, engine.queries) == ("Two.", ["a", "b", "c"])
+
+
+@whole
+async def test_always_needs_no_hosted_tool(connect, model, engine):
+    await (await connect(**ALWAYS)).ask(search=False)
+    assert engine.queries == [QUESTION]
+
+
+async def test_a_gateway_that_refuses_to_count_in_other_words_costs_one_search(sidecar, model, engine):
+    refusal = error(400, b"Bad request")
+    model.will(
+        lambda b: (
+            refusal if "stream_options" in b else search("x") if "tools" in b and "tool" not in roles(b) else Say("So.")
+        )
+    )
+    for _ in range(2):
+        assert (await complete(sidecar)).text == "So."
+    assert engine.queries == ["x"]

@@ -32,7 +32,7 @@ class MessageEncoder(Encoder):
 
     def discard_round(self) -> None:
         if not self._request.stream:
-            self._text, self._reasoning, self._calls, self._last_char = Text(), defaultdict(Text), [], ""
+            self._text, self._reasoning, self._calls, self._tail = Text(), defaultdict(Text), [], ""
 
     def answer(self) -> list[Json]:
         calls = [self._whole_call(call, str(arguments)) for call, arguments in self._calls]

@@ -104,25 +104,30 @@ def _tool_name(tool: Json) -> str:
 
 def _take_search_fields(body: Json, online: bool) -> SearchOptions:
     """Removes each way of asking for search."""
-    asked, options = online, _ALLOWED
-    if (given := body.pop("web_search_options", None)) is not None:
-        asked, options = True, replace(options, country=country_of(as_dict(given)))
-    if "plugins" in body or "tools" in body:
-        asked, options = _take_open_router(body, asked, options)
-    return replace(options, search="asked") if asked else options
+    options = _take_open_router(body) if "plugins" in body or "tools" in body else _ALLOWED
+    if (given := body.pop("web_search_options", None)) is None and not online:
+        return options
+    return replace(options, search="asked", country=country_of(as_dict(given)) or options.country)
 
 
-def _take_open_router(body: Json, asked: bool, options: SearchOptions) -> tuple[bool, SearchOptions]:
+def _take_open_router(body: Json) -> SearchOptions:
+    """Its plugin asks for a search. Its tool leaves that to the model."""
     plugins = take(body, "plugins", lambda plugin: plugin.get("id") == "web")
     if plugins and not body["plugins"]:
         del body["plugins"]
-    for given in (*plugins, *take_tools(body, lambda kind: kind == "openrouter:web_search")):
-        asked = asked or given.get("enabled") is not False
-        given = as_dict(given.get("parameters")) or given
-        limits = ToolLimits(scope_of(given), as_int(given.get("max_uses")))
-        options = replace(options, tools=dict.fromkeys(NAMES, limits), max_results=as_int(given.get("max_results")))
-        options = replace(options, country=country_of(given) or options.country)
-    return asked, options
+    plugins = [plugin for plugin in plugins if plugin.get("enabled") is not False]
+    tools = take_tools(body, lambda kind: kind == "openrouter:web_search")
+    if not (plugins or tools):
+        return _ALLOWED
+    given = {
+        key: value for entry in (*plugins, *tools) for key, value in (as_dict(entry.get("parameters")) or entry).items()
+    }
+    return SearchOptions(
+        "asked" if plugins else "offered",
+        dict.fromkeys(NAMES, ToolLimits(scope_of(given), as_int(given.get("max_uses")))),
+        max_results=as_int(given.get("max_results")),
+        country=country_of(given),
+    )
 
 
 def _without_ours(message: Any) -> Any:

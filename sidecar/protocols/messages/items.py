@@ -11,7 +11,7 @@ from typing import Any
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.tools import FETCH, NAMES, SEARCH
-from sidecar.protocols.turns import Lookup, Turn
+from sidecar.protocols.turns import Lookup, Turn, replayed_sources
 from sidecar.retrieval.sources import Evidence, Source, Sources
 from sidecar.types import LookupFailed
 
@@ -112,7 +112,7 @@ def _lookup(use: Json, result: Json, sources: Sources) -> Lookup:
     own_id, content = call.id.removeprefix("srvtoolu_"), result.get("content")
     if isinstance(content, list):
         entries = [(entry, _unpack(entry.get("encrypted_content"))) for entry in as_dicts(content)]
-        found = tuple(_source(entry, packed, sources) for entry, packed in entries)
+        found = replayed_sources(_source(entry, packed, sources) for entry, packed in entries)
         answer = as_str(entries[0][1].get("answer")) if entries else None
         return Lookup(own_id, call, evidence=Evidence(as_str(call.arguments.get("query")), found, answer))
     if document := as_dict(as_dict(content).get("content")):

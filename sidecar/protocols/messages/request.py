@@ -1,5 +1,6 @@
 """A Messages request."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, strings_in
@@ -14,7 +15,6 @@ from sidecar.protocols.request import (
     country_of,
     scope_of,
     take_tools,
-    text_of,
 )
 from sidecar.protocols.tools import FETCH, NAMES, SEARCH
 from sidecar.protocols.turns import Turn
@@ -40,17 +40,26 @@ class MessagesFormat(RequestFormat):
             body.pop("tool_choice", None)
         history = self.history(body)
         prefill = not history or as_dict(history[-1]).get("role") == "assistant"
-        if not (hosted or online) or prefill or not (names_ours or choice.get("type") in (None, "auto", "any")):
+        if prefill or not (names_ours or choice.get("type") in (None, "auto", "any")):
             return SearchOptions(), client_tools, replayed
 
         given = {SEARCH if tool["type"].startswith(SEARCH) else FETCH: tool for tool in hosted}
         declared = frozenset(given)
         given = given or {SEARCH: {}, FETCH: {}}
-        question = text_of(as_dict(history[0])) if len(history) == 1 else ""
-        query = question.removeprefix(_CLAUDE_CODE).strip() if question.startswith(_CLAUDE_CODE) else ""
-        forced = choice.get("name") == SEARCH if names_ours else choice.get("type") == "any" and not client_tools
+        query = _claude_code_query(history) if hosted else ""
+        forced = (
+            choice.get("name") == SEARCH
+            if names_ours
+            else choice.get("type") == "any" and not client_tools and bool(hosted)
+        )
         options = SearchOptions(
-            "forced" if (forced or query) and SEARCH in given else "asked" if online else "offered",
+            "forced"
+            if (forced or query) and SEARCH in given
+            else "asked"
+            if online
+            else "offered"
+            if hosted
+            else "undeclared",
             {name: ToolLimits(scope_of(tool), as_int(tool.get("max_uses"))) for name, tool in given.items()},
             declared,
             constrained=bool(as_dict(body.get("output_config")).get("format") or body.get("output_format")),
@@ -101,26 +110,36 @@ class MessagesFormat(RequestFormat):
         return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
 
 
+def _claude_code_query(history: list[Any]) -> str:
+    """Its one message may have a reminder before it, and a system message after it."""
+    spoken = [message for message in as_dicts(history[:3]) if message.get("role") != "system"]
+    content = spoken[0].get("content") if len(spoken) == 1 and len(history) < 3 else None
+    texts = [as_str(content), *(as_str(part.get("text")) for part in as_dicts(content))]
+    return next((text.removeprefix(_CLAUDE_CODE).strip() for text in texts if text.startswith(_CLAUDE_CODE)), "")
+
+
 def _url_sources(given: Json, history: list[Any]) -> UrlSources:
     """A client's tools count only where it says so: their results may be anybody's text."""
 
-    def admits(source: str, tool: object, default: str) -> bool:
-        choice = as_dict(given.get(source))
-        named = tool in [entry.get("name") for entry in as_dicts(choice.get("tools"))]
-        return {"all": True, "only": named, "except": not named}.get(as_str(choice.get("type")) or default, False)
+    def admitted(source: str, tools: Iterable[str], default: str) -> set[str]:
+        choice, known = as_dict(given.get(source)), set(tools)
+        named = {as_str(entry.get("name")) for entry in as_dicts(choice.get("tools"))}
+        return {"all": known, "only": known & named, "except": known - named}.get(
+            as_str(choice.get("type")) or default, set()
+        )
 
     if not given:
         return UrlSources()
     blocks = [block for message in history for block in as_dicts(as_dict(message).get("content"))]
-    names = {as_str(block.get("id")): block.get("name") for block in blocks if block.get("type") == "tool_use"}
+    names = {as_str(b.get("id")): as_str(b.get("name")) for b in blocks if b.get("type") == "tool_use"}
+    tools = admitted("client_tool_results", names.values(), "none")
     results = [
-        block.get("content")
-        for block in blocks
-        if block.get("type") == "tool_result"
-        and admits("client_tool_results", names.get(as_str(block.get("tool_use_id"))), "none")
+        b.get("content")
+        for b in blocks
+        if b.get("type") == "tool_result" and names.get(as_str(b.get("tool_use_id"))) in tools
     ]
-    ours = tuple(name for name in NAMES if admits("server_tool_results", name, "all"))
-    return UrlSources(admits("user_input", None, "all"), ours, tuple(strings_in(results)))
+    ours = tuple(admitted("server_tool_results", NAMES, "all"))
+    return UrlSources(bool(admitted("user_input", ["user"], "all")), ours, tuple(strings_in(results)))
 
 
 class CountFormat(MessagesFormat):

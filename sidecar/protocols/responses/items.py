@@ -9,7 +9,7 @@ from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import text_of
 from sidecar.protocols.tool_calls import new_id
 from sidecar.protocols.tools import SEARCH
-from sidecar.protocols.turns import Lookup, Turn
+from sidecar.protocols.turns import Lookup, Turn, replayed_sources
 from sidecar.retrieval.links import highest_number, links_in
 from sidecar.retrieval.sources import Evidence, Source
 from sidecar.urls import url_key
@@ -79,7 +79,7 @@ class _Numbers:
 
 def _lookup(item: Json, numbers: _Numbers) -> Lookup:
     own_id, query = as_str(item.get("id")).removeprefix("ws_"), as_str(as_dict(item.get("action")).get("query"))
-    sources = tuple(
+    sources = replayed_sources(
         Source(numbers.of(url), as_str(result.get("title")) or url, url, as_str(result.get("snippet")))
         for result in as_dicts(item.get("results"))
         if (url := as_str(result.get("url")))

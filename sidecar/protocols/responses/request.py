@@ -1,7 +1,7 @@
 """A Responses request."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from sidecar.protocols.request import (
     ClientRequest,
     RequestFormat,
     RoundPlan,
+    Search,
     SearchOptions,
     ToolLimits,
     country_of,
@@ -42,12 +43,10 @@ class ResponsesFormat(RequestFormat):
         hosted = take_tools(body, _is_hosted)
         if (hosted or replayed) and (include := as_list(body.get("include"))):  # vLLM refuses ours
             body["include"] = [entry for entry in include if not as_str(entry).startswith(items.SEARCH_ITEM)]
-        if not (hosted or online):
-            return SearchOptions(), frozenset(), replayed
-
         tool = hosted[0] if hosted else {}
         search = _take_choice(body, choice, bool(hosted))
-        search = "asked" if online and search == "offered" else search
+        if search == "offered":
+            search = "asked" if online else "offered" if hosted else "undeclared"
         # Codex sends `external_web_access: false` by default. It means cached content: search, but open no page.
         live = tool.get("external_web_access") is not False
         options = SearchOptions(
@@ -55,7 +54,7 @@ class ResponsesFormat(RequestFormat):
             dict.fromkeys([SEARCH, FETCH] if live else [SEARCH], ToolLimits(scope_of(as_dict(tool.get("filters"))))),
             declared=frozenset([SEARCH] if hosted else []),
             constrained=as_dict(as_dict(body.get("text")).get("format")).get("type") not in (None, "text"),
-            max_lookups=as_int(body.pop("max_tool_calls", None)),
+            max_lookups=as_int(body.pop("max_tool_calls", None)) if hosted else None,
             read_pages=live,
             country=country_of(tool),
         )
@@ -106,10 +105,12 @@ class ResponsesFormat(RequestFormat):
         return [as_str(item.get("call_id"))] if as_str(item.get("type")).endswith("_call") else []
 
 
-def _take_choice(body: Json, choice: Any, hosted: bool) -> Literal["never", "offered", "asked", "forced"]:
+def _take_choice(body: Json, choice: Any, hosted: bool) -> Search:
     """What `tool_choice` says of search. What it says of the hosted tool is removed."""
     named = as_dict(choice)
-    if _is_hosted(as_str(named.get("type"))) or (hosted and choice == "required" and not body.get("tools")):
+    if not hosted:
+        return "offered" if choice in (None, "auto") else "never"
+    if _is_hosted(as_str(named.get("type"))) or (choice == "required" and not body.get("tools")):
         body.pop("tool_choice", None)
         return "forced"
     listed = as_dicts(named.get("tools"))
@@ -118,7 +119,8 @@ def _take_choice(body: Json, choice: Any, hosted: bool) -> Literal["never", "off
         return "offered" if choice in (None, "auto", "required") else "never"
     # `allowed_tools` with the hosted tool among them: the same as declaring only those.
     body.pop("tool_choice", None)
-    take(body, "tools", lambda tool: all(tool.get("name") != other.get("name") for other in others))
+    allowed = {as_str(tool.get("name")) for tool in others}
+    take(body, "tools", lambda tool: as_str(tool.get("name")) not in allowed)
     if others:
         body["tool_choice"] = named.get("mode", "auto")
     else:
