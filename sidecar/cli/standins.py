@@ -72,7 +72,7 @@ async def _complete(request: web.Request) -> web.StreamResponse:
     messages = as_dicts(body.get("messages"))
     asked = [index for index, message in enumerate(messages) if message.get("role") == "user"]
     if not asked:
-        return _error(400, "there is no user message")
+        return _error(400, "none of the messages is from the user")
     question, *results = (_text(m) for m in messages[asked[-1] :] if m.get("role") in ("user", "tool"))
     tools = [as_str(as_dict(tool.get("function")).get("name")) for tool in as_dicts(body.get("tools"))]
     if tools and body.get("model") == MODEL_WITHOUT_TOOLS:

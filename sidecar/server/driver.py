@@ -159,15 +159,18 @@ class Driver:
         return ending
 
     async def _check_key(self, output: Output) -> bool:
-        """An empty request gets 400 once its key has passed. vllm-router's 422 and LiteLLM's 500 prove nothing."""
+        """Once its key has passed, an empty request gets a 400 that names what it lacks.
+
+        Nothing else proves it: vllm-router sends 422 before any check, and LiteLLM may refuse a key with 400 or 500.
+        """
         path = self._origin.path if self._api is CHAT else "/v1/chat/completions"
         headers = CIMultiDict(self._origin.headers)
         headers["Content-Type"] = "application/json"
         async with await self._services.upstream.send("POST", path, headers, b"{}", decompress=True) as reply:
-            if reply.status in (200, 400):
+            text = await _error_text(reply)
+            if passed := reply.status == 200 or (reply.status == 400 and ("messages" in text or "model" in text)):
                 output.accepted(reply)  # a browser needs the server's CORS headers on the first marker
-            await _error_text(reply)
-            return reply.status in (200, 400)
+            return passed
 
     async def _call_model(self, command: CallModel, output: Output) -> RoundResult | aiohttp.ClientResponse:
         request, origin = command.hidden or self._request, self._origin

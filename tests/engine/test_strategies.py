@@ -144,10 +144,11 @@ async def test_no_query_leaves_for_a_refused_key(connect, model, engine, history
 
 
 @pytest.mark.parametrize(("status", "queries"), [(200, ["What is new?"]), (500, [])])
-async def test_behind_a_router_only_a_real_request_proves_the_key(start, model, engine, status, queries):
+@pytest.mark.parametrize(("probed", "text"), [(422, "missing field `messages`"), (400, "No connected db.")])
+async def test_behind_a_router_only_a_real_request_proves_the_key(start, model, engine, probed, text, status, queries):
     async def router(request):
         if await request.read() == b"{}":
-            return web.Response(status=422)
+            return web.Response(status=probed, text=text)
         return web.json_response({"id": "c", "object": "chat.completion", "choices": [HI]}, status=status)
 
     model.routes["/v1/chat/completions"] = router
