@@ -64,7 +64,10 @@ def query(replicas, tmp_path_factory):
     command = [program("prometheus"), f"--config.file={folder}/prometheus.yml"]
     command += [f"--storage.tsdb.path={folder}/data", f"--web.listen-address={address}"]
     with running("prometheus", command, f"http://{address}/-/ready"):
-        while len(query("sum by (instance) (increase(sidecar_requests_total[5m])) > 30")) < len(replicas):
+        # The broken provider may have failed before the first scrape, and fails again only after its cooldown.
+        busy = "sum by (instance) (increase(sidecar_requests_total[5m])) > 30"
+        failed = 'sum(increase(sidecar_searches_total{status="error"}[5m])) > 0'
+        while len(query(busy)) < len(replicas) or not query(failed):
             for port in replicas.values():
                 ask_only_a_secret(port)
             time.sleep(2)
