@@ -29,6 +29,7 @@ _WALL = re.compile(
     r"|just a moment|access denied|unusual traffic|(?:subscribe|sign in|log in) to (?:continue|read)"
 )
 _WALL_TOPIC = re.compile(r"cookie|consent|privacy|javascript|captcha|ad ?block|access denied|einwillig|\u00e7erez")
+_UNREAD = re.compile(r"<(?:!--(?!-?>)|(script|style|nav)(?=[\s>]))")
 _INLINE = re.compile(r"(?is)<(su[bp]|del|s|strike)(?:\s[^<>]*)?>(.{0,600}?)</\1>")
 _MATH = re.compile(r"<m(sup|sub|frac)\b[^<>]*>\s*<(\w+)[^<>]*>(?:[^<]|<(?!/?\2\b)){0,600}+</\2>")
 _MATH_SIGNS = {"sup": "^", "sub": "_", "frac": "/"}
@@ -84,13 +85,23 @@ def _read_html(document: Document) -> tuple[str, str]:
     from resiliparse.parse.html import HTMLTree
 
     # The markup is edited as text, because walking Resiliparse's node lists takes seconds on a long article.
-    html = _keep_lists(_INLINE.sub(_mark_inline, _read_text(document)[1]))
+    html = _keep_lists(_INLINE.sub(_mark_inline, _empty_unread(_read_text(document)[1])))
     if "</math>" in html:
         html = _MATH.sub(lambda match: match[0] + _MATH_SIGNS[match[1]], html)
     tree = HTMLTree.parse(html)
     read = partial(extract_plain_text, tree, list_bullets=False, alt_texts=False)
     # A wrapper with a class such as "nav-open" makes the whole page look like a menu.
     return tree.title or "", read(main_content=True) or read(skip_elements=["nav", "header", "footer"])
+
+
+def _empty_unread(html: str) -> str:
+    """Scripts, styles, menus and comments are most of a page. Emptying them first halves the work."""
+    kept: list[str] = []
+    done = 0
+    while (tag := _UNREAD.search(html, done)) and (end := html.find(f"</{tag[1]}" if tag[1] else "-->", tag.end())) > 0:
+        kept += html[done : tag.end()], ">" if tag[1] else ""
+        done = end
+    return "".join(kept) + html[done:]
 
 
 def _mark_inline(match: re.Match[str]) -> str:

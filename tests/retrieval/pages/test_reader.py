@@ -131,6 +131,7 @@ async def test_text_is_read_as_a_browser_would(site):
         ("Now <del>$10</del>$8", "Now ~~$10~~ $8"),
         ("<code>List&lt;User&gt; {**x,**y}</code>", "List<User> {**x,**y}"),
         ("Fares<ul><li>Adults <a href=/a>5</a><li>Dogs 0</ul><ul><li><a href=/>Home</a></ul>", "Fares Adults 5 Dogs 0"),
+        ("1<!-- <nav> --> 2<script>a = '<s><nav>'</script > 3 <s>4</s><nav id=n>Home</nav>5<!--> 6", "1 2 3 ~~4~~ 5 6"),
         ("<table><tr><td>12<td>34</table>", "12 34"),
     ],
 )
