@@ -122,3 +122,25 @@ async def test_sites_that_give_nothing_are_widened_and_the_model_is_told(sidecar
     await complete(sidecar, messages=[{"role": "user", "content": "Look on ferry.example"}])
     (text,) = told(model.requests[1])
     assert "widened" in text and "High tide is at six." in text
+
+
+@pytest.mark.parametrize("web_search", [True, "always"])
+async def test_no_page_is_opened_for_cached_content_or_after_an_edit(start, model, pages, web_search):
+    sidecar = await start(models={"*": {"web_search": web_search}})
+
+    async def opened(**tool):
+        pages.requests.clear()
+        if web_search is True:
+            model.will(Say(calls=[("web_search", {"query": "q"}), ("web_fetch", {"url": "http://site.example/"})]))
+        body = {"model": "m", "input": "Sum up http://site.example/", "tools": [{"type": "web_search", **tool}]}
+        reply = await sidecar.post("/v1/responses", json=body, headers={"Cookie": "a=1", "x-sidecar-user": "ann"})
+        assert "web_search_call" in await reply.text()
+        return pages.opened
+
+    assert "http://site.example/" in await opened()
+    assert {name for request in pages.requests for name in request.headers} == {
+        *("Host", "User-Agent", "Accept", "Accept-Encoding")
+    }
+    assert await opened(external_web_access=False) == []
+    await sidecar.app[SERVICES].live.edit({"web_search": {"read_pages": False}})
+    assert await opened() == []
