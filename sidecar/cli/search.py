@@ -1,4 +1,4 @@
-"""`sidecar search`: one search, by the same road as a model's."""
+"""`sidecar search`: one search, run just as a model's is."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

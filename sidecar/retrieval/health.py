@@ -88,7 +88,7 @@ class ProviderHealth:
         self._quota_left, self._quota_resets_at = remaining, resets_at
 
     def note_call(self) -> None:
-        """A probe is one call: other searches stay away while it is out."""
+        """Only one search at a time retries a provider whose key or set-up failed."""
         if self.error and self.error.kind is ErrorKind.SETUP:
             self._cooldown_until = time.time() + PROBE_S
 

@@ -173,7 +173,7 @@ def _line_up(order: list[ProviderHealth]) -> list[ProviderHealth]:
 def _cancel(tasks: Iterable[asyncio.Task[Findings]]) -> None:
     for task in tasks:
         if not task.cancel() and not task.cancelled():
-            task.exception()  # it has ended, and asyncio wants its failure seen
+            task.exception()  # or asyncio would log it as never retrieved
 
 
 def _quota_used_up(member: ProviderHealth) -> SearchFailed:

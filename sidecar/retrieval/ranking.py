@@ -129,9 +129,9 @@ def _shortlist(text: _Text, scores: list[float], top: float, penalty: float, cha
 
 async def _most_varied(ranked: list[tuple[float, Passage]]) -> list[Passage]:
     """Reorders so that each passage adds the most. Five reports of one event mostly say the same."""
-    heard: set[str] = set()
+    covered: set[str] = set()
     words: dict[Passage, tuple[set[str], set[str]]] = {}
-    # A bonus only falls as more is heard, so a passage needs a fresh look only when it comes to the top.
+    # A bonus only falls as more is covered, so a passage needs a fresh look only when it comes to the top.
     heap = [(cost - NEW_WORDS_BONUS - NEW_NAMES_BONUS, cost, passage) for cost, passage in ranked]
     ordered = []
     for step in count(1):
@@ -142,13 +142,13 @@ async def _most_varied(ranked: list[tuple[float, Passage]]) -> list[Passage]:
         if passage not in words:
             words[passage] = {word[:8] for word in text.lower().split() if len(word) > 3}, set(_NAME.findall(text))
         plain, names = words[passage]
-        new_names = min(1, len(names - heard) * NAME_CHARS / (len(text) + NAME_CHARS))
-        now = cost - NEW_WORDS_BONUS * len(plain - heard) / (len(plain) or 1) - NEW_NAMES_BONUS * new_names
+        new_names = min(1, len(names - covered) * NAME_CHARS / (len(text) + NAME_CHARS))
+        now = cost - NEW_WORDS_BONUS * len(plain - covered) / (len(plain) or 1) - NEW_NAMES_BONUS * new_names
         if heap and now > heap[0][0]:
             heapq.heappush(heap, (now, cost, passage))
         else:
             ordered.append(passage)
-            heard |= plain | names
+            covered |= plain | names
         if not step % LONG_TEXT:
             await asyncio.sleep(0)
     return ordered

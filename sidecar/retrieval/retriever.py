@@ -1,4 +1,4 @@
-"""The way in for every search and page: the deadline, the research, then one audit event and the metrics."""
+"""Runs every search and page read within its deadline, and writes one audit event and the metrics for each."""
 
 import asyncio
 import time
@@ -30,8 +30,8 @@ log = structlog.get_logger()
 PAGE_PROVIDER = "web_fetch"
 TEST_QUERY = "latest AI research"
 MAX_QUERY_CHARS = 2000
-SPARE = 4  # budgets' worth of passages are kept, so that a later search finds new ones among them
-_BACKSTOP_S = 0.02  # the pool's deadline comes this much before the last one, to name the slow provider
+SPARE = 4  # times the budget is ranked, so that enough is left once passages already shown are dropped
+_BACKSTOP_S = 0.02  # the pool times out this much earlier than the search, so that it can name the slow provider
 
 
 @dataclass(slots=True)
@@ -137,7 +137,7 @@ class Retriever:
                 attempt.patterns = secret_patterns(settings, *secrets)
             if any(redact(domain, attempt.patterns) != domain for domain in query.domains):
                 raise SearchFailed("bad_call", "Web search was not run: a domain holds text that must stay private")
-            # Neither of the last two reaches a provider, so searches that differ in them share the cache.
+            # No provider sees read_pages or max_results, so searches that differ only in them share the cache.
             sent = replace(query, text=redact(_tidy(query.text), attempt.patterns), read_pages=True, max_results=None)
             findings = await self.searcher.search(sent, caller, keys, settings, attempt.deadline)
         most = query.max_results if query.max_results and query.max_results > 0 else None

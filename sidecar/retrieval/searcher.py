@@ -36,7 +36,7 @@ class Searcher:
         self._store = store
         self._metrics = metrics
         self._registry = ProviderRegistry(metrics, live)
-        # Keyed by the settings' edition, and all that the caller chose.
+        # Keyed by the settings' edition, the query with its filters, and the request's own settings.
         self._cache: Cache[tuple[int, Query, WebSearch], Findings] = Cache(CACHE_BYTES, _size)
 
     async def __aenter__(self) -> Self:
@@ -61,7 +61,7 @@ class Searcher:
 
         async def widening(search: Callable[[Job], Awaitable[Found]]) -> Found:
             if narrow:
-                with suppress(EnginesFailed):  # which found nothing too
+                with suppress(EnginesFailed):  # no results either, so the search is widened
                     on_sites: Found = await search(narrow)
                     if not on_sites or on_sites.results:
                         return on_sites
@@ -140,7 +140,7 @@ def _narrow_job(query: Query, settings: Settings, deadline: float) -> Job | None
 
 def _size(key: tuple[int, Query, WebSearch], findings: Findings) -> int:
     if not findings.results or INCOMPLETE in findings.notes:
-        return 0  # finding nothing is often an engine's bad moment
+        return 0  # not cached, since the cause is often an engine's passing failure
     query = key[1]
     texts = [query.text, findings.answer, *query.domains, *query.scope.allowed, *query.scope.blocked]
     for result in findings.results:

@@ -64,7 +64,7 @@ class Lane:
             await self._detach(self._engine.close(), TIMEOUT_S)
 
     async def _detach(self, work: Awaitable[T], timeout_s: float) -> T:
-        """A caller who leaves breaks no connection, and none waits while a dead one is cleared away."""
+        """In a task of its own, so that a cancelled caller breaks no connection, and a timeout returns at once."""
         task = asyncio.create_task(asyncio.wait_for(work, timeout_s))
         self._running.add(task)
         task.add_done_callback(self._forget)

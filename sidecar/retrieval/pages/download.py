@@ -83,7 +83,7 @@ class Downloader:
         self._socket_factory = socket_factory
         self._on_reply = on_reply
         self._proxies = Proxies()
-        # One for each set of rules, so that no connection is reused under other rules than it was made by.
+        # One for each `private_hosts` list, since a reused connection is not checked again.
         self._sessions: dict[tuple[str, ...] | None, aiohttp.ClientSession] = {}
         self._held = 0
 
@@ -152,7 +152,7 @@ class Downloader:
                 ),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers=_HEADERS,
-                timeout=aiohttp.ClientTimeout(),  # the reader keeps the time
+                timeout=aiohttp.ClientTimeout(),  # the reader sets the deadline
                 max_field_size=MAX_HEADER,
             )
         return self._sessions[private_hosts]
@@ -194,7 +194,7 @@ def _document(content_type: str, charset: str, body: bytes) -> Document:
 
 
 def _refresh(document: Document) -> str:
-    """Where a page that only sends the browser on leads."""
+    """The target of a page that is only a meta refresh."""
     found = document.kind == "html" and len(document.body) < MAX_STUB and _REFRESH.search(document.body)
     return html.unescape(found[1].decode(errors="replace")) if found else ""
 

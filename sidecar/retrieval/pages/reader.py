@@ -21,7 +21,7 @@ CACHE_BYTES = 32 << 20
 PAGE_TEXT = 1500  # a provider that gives this many characters has read the page
 SILENT_REQUESTS = 3  # after this many in a row reached no page, the web counts as out of reach
 RECENT_S = 60  # unless a page answered this lately
-PROBE_S = 0.25  # how long a search then waits for a first sign of life
+PROBE_S = 0.25  # how long a search then waits for any page to answer
 
 OUT_OF_REACH = (
     "no result page can be reached, so searches hand over snippets only: let the sidecar reach the web "
@@ -40,7 +40,7 @@ class PageReader:
         self._downloader = Downloader(resolver or Resolver(), socket_factory, self._note_reply)
         self._workers = Workers()
         self._cache: Cache[tuple[str, Rules], Page] = Cache(CACHE_BYTES, _size)
-        self._silent: list[Caller] = []  # of the latest requests, if they reached no page
+        self._silent: list[Caller] = []  # one for each request in a row that reached no page
         self._last_reply = float("-inf")
         self._probes: set[asyncio.Task[None]] = set()
 

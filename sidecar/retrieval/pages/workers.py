@@ -1,6 +1,6 @@
 """The warm processes that parse pages.
 
-A parser that a hostile file sends into a spin can be killed, which a thread cannot, and it shares neither memory
+Unlike a thread, a process can be killed when a hostile file makes its parser hang, and it shares neither memory
 nor the interpreter lock with the streams being served. Each worker is an executor of its own, so that killing one
 costs no other page. They are loky's because multiprocessing would run the program's main script again in each.
 """

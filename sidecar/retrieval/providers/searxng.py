@@ -61,7 +61,7 @@ class SearXNG(Adapter):
         # A panel that names its page is a result, which can be cited and filtered. The rest are the short answer.
         hits = [panel for panel in panels if panel.url] + results
         answer = " ".join(text for panel in panels if not panel.url for text in (panel.title, *panel.passages) if text)
-        # A few engines are always down. So an empty narrowed search is widened before they get the blame.
+        # A few engines are always down. So a search with a topic or time range is first retried without them.
         if not (hits or answer or query.narrowed) and body.get("unresponsive_engines"):
             raise ProviderError(ErrorKind.ENGINES, "it found nothing while engines failed: see its /stats page")
         return Reply(hits, answer)
