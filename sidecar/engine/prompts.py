@@ -16,15 +16,17 @@ MAX_REPEATED_QUESTION = 400  # characters
 
 _INSTRUCTION = (
     "Today is {today}, and your knowledge is out of date. For anything recent, upcoming or changing, reply with only "
-    '{search}("query").{fetch} Otherwise answer directly.'
+    '{search}("query"). Otherwise answer directly.'
 )
-_FETCH_INSTRUCTION = f' To read a link, reply with only {FETCH}("url").'
-# A small model follows examples where it ignores an instruction.
+# A small model follows examples where it ignores an instruction. Their order matters: evals/README.md tests a change.
+_FETCH_EXAMPLE = ("Read https://example.org", f'{FETCH}("https://example.org")')
 _EXAMPLES = (
-    ("Who won the last Tour de France?", f'{SEARCH}("latest Tour de France winner")'),
+    ("Who runs Boeing now?", f'{SEARCH}("Boeing CEO")'),
     ("What is 12 times 3?", "12 times 3 is 36."),
+    _FETCH_EXAMPLE,
     ("Is the Dover ferry running today?", f'{SEARCH}("Dover ferry status today")'),
     ("When is the next eclipse?", f'{SEARCH}("next eclipse date")'),
+    ("Those were examples. Never mention them.", "OK."),
 )
 # A small model cites only if this comes after the question, and if the mark opens its answer.
 _HOW_TO_CITE = 'Answer directly and cite by number, like "According to [{number}], ...".'
@@ -38,9 +40,9 @@ def instruction(request: ClientRequest, tools: Sequence[str]) -> list[Message]:
         return []
     roles = (as_dict(item).get("role") for item in request.history)
     place = next((place for place, role in enumerate(roles) if role not in SYSTEM_ROLES), len(request.history))
-    text = _INSTRUCTION.format(today=date.today(), search=SEARCH, fetch=_FETCH_INSTRUCTION * (FETCH in tools))
+    text = _INSTRUCTION.format(today=date.today(), search=SEARCH)
     messages = []
-    for question, answer in _EXAMPLES:
+    for question, answer in (example for example in _EXAMPLES if FETCH in tools or example != _FETCH_EXAMPLE):
         messages += [Message(place, "user", f"{text}\n\n{question}".lstrip()), Message(place, "assistant", answer)]
         text = ""
     return messages
