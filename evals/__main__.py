@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.process import clean_up_on_sigterm
 from evals import answers, dataset, decision, evidence
-from evals.harness import ChatFailed
+from evals.harness import DEFAULT_BUDGET, ChatFailed
 
 
 def positive(text):
@@ -23,7 +23,9 @@ def parse_options():
     source.add_argument("--data", type=Path, metavar="FILE", help="questions and pages, as evals.make_data writes")
     source.add_argument("--decision", choices=decision.HALVES, help="test the decision to search, on these messages")
     parser.add_argument("--questions", type=positive, metavar="N", help="ask only so many; always the same ones")
-    parser.add_argument("--evidence-chars", type=positive, metavar="N", help="default: the sidecar's")
+    parser.add_argument(
+        "--evidence-chars", type=positive, nargs="+", default=[DEFAULT_BUDGET], metavar="N", help="budgets to compare"
+    )
     parser.add_argument("--verbose", action="store_true", help="with no model, print what each search hands over")
     model = parser.add_argument_group("with a real model")
     model.add_argument("--upstream", metavar="URL", help="its key, if any, is read from UPSTREAM_API_KEY")

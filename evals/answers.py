@@ -4,7 +4,7 @@ import asyncio
 import re
 import tempfile
 import time
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from statistics import mean
@@ -50,13 +50,13 @@ async def no_search(upstream, engine, options):
 
 
 @asynccontextmanager
-async def through_sidecar(upstream, engine, options, suffix=""):
+async def through_sidecar(upstream, engine, options, budget, suffix=""):
     async def ask(text):
         model = options.model + suffix
         reply = message(await chat(proxy.session, proxy.url + CHAT, model, text, max_tokens=options.max_tokens))
         return reply["content"], bool(reply.get("annotations"))
 
-    async with sidecar(upstream, engine, options) as proxy:
+    async with sidecar(upstream, engine, options, budget) as proxy:
         yield ask
 
 
@@ -100,22 +100,37 @@ CONTENDERS = {
 }
 
 
+def contenders(options):
+    """By their labels. The sidecar runs once for each budget."""
+    chosen = {}
+    for budget in options.evidence_chars:
+        for name in options.contenders:
+            label, contender = CONTENDERS[name]
+            if name in ("sidecar", "online"):
+                label, contender = f"{label}, {budget:,} characters", partial(contender, budget=budget)
+            chosen[label] = contender
+    return chosen
+
+
 async def run(questions, all_questions, options):
-    rows = []
-    async with Web().serving() as site, Meter(options.upstream).serving() as meter:
+    async with Web().serving() as site, Meter(options.upstream).serving() as meter, AsyncExitStack() as stack:
         pages = {page.text: page for question in all_questions for page in question.pages}.values()
         index = [(page.title, site.publish(page), page.text) for page in pages]
-        with tempfile.TemporaryDirectory() as folder, servers.searx(Path(folder), index, SEARX_COLUMNS) as engine:
-            for name in options.contenders:
-                label, contender = CONTENDERS[name]
-                async with contender(meter.url, engine, options) as ask:
-                    await ask("Hello")  # loads the model, and shows the sidecar whether its template has tools
-                    records = [await measure(name, ask, question, meter, site) for question in questions]
-                rows.append([label, *summary(records)])
-                print_table(HEAD, rows)  # so far: a run takes long, and may be cut short
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        engine = stack.enter_context(servers.searx(folder, index, SEARX_COLUMNS))
+        askers = {}
+        for label, contender in contenders(options).items():
+            askers[label] = await stack.enter_async_context(contender(meter.url, engine, options))
+            await askers[label]("Hello")  # loads the model, and shows the sidecar whether its template has tools
+        records = {label: [] for label in askers}
+        for question in questions:
+            print(question.question, question.answers)
+            for label, ask in askers.items():  # in turns, so that other load on the machine slows them alike
+                records[label].append(await measure(label, ask, question, meter, site))
+            print_table(HEAD, [[label, *summary(so_far)] for label, so_far in records.items()])  # a run takes long
 
 
-async def measure(name, ask, question, meter, site):
+async def measure(label, ask, question, meter, site):
     meter.prompt_tokens = site.reads = 0
     started, failed = time.perf_counter(), False
     try:
@@ -125,8 +140,7 @@ async def measure(name, ask, question, meter, site):
     seconds = time.perf_counter() - started
     right = not failed and question.is_answered_in(REFERENCES.sub(" ", answer or ""))
     verdict = ("FAILED" if failed else "right" if right else "wrong") + (", cited" if cited else "")
-    print(f"{name}: {question.question} {question.answers}")
-    print(f"  {verdict}, {meter.prompt_tokens:,} tokens, {seconds:.1f} s: {answer!r}", flush=True)
+    print(f"  {label}: {verdict}, {meter.prompt_tokens:,} tokens, {seconds:.1f} s: {answer!r}", flush=True)
     return Record(right, cited, site.reads > 0, failed, meter.prompt_tokens, seconds)
 
 

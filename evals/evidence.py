@@ -47,8 +47,18 @@ class ScriptedModel:
 
 
 async def run(questions, options):
+    for budget in options.evidence_chars:
+        print(f"Within {budget:,} characters:")
+        await measure(questions, options, budget)
+
+
+async def measure(questions, options, budget):
     model, records = ScriptedModel(), []
-    async with Web().serving() as site, model.serving() as upstream, sidecar(upstream, site.url, options) as proxy:
+    async with (
+        Web().serving() as site,
+        model.serving() as upstream,
+        sidecar(upstream, site.url, options, budget) as proxy,
+    ):
 
         async def search(text, pages):
             site.will_find(pages)

@@ -9,18 +9,20 @@ import aiohttp
 from aiohttp.test_utils import unused_port
 
 from benchmarks.process import Process, sidecar_command
+from sidecar.config import WebSearch
 
+DEFAULT_BUDGET = WebSearch().evidence_chars
 # Sources' numbers and addresses, in which an answer such as "2" would be found by accident.
 REFERENCES = re.compile(r"\[\d+(?:: [^\]]*)?\]|https?://[^\s)]+")
 PATIENT = aiohttp.ClientTimeout(total=900)
 
 
 @asynccontextmanager
-async def sidecar(upstream, engine, options):
+async def sidecar(upstream, engine, options, budget=DEFAULT_BUDGET):
     """The `sidecar` command on default settings, except for the options' and leave to read loopback pages."""
     settings = {
         "upstream": upstream,
-        "web_search": {"private_hosts": ["127.0.0.1"], "evidence_chars": options.evidence_chars},
+        "web_search": {"private_hosts": ["127.0.0.1"], "evidence_chars": budget},
         "models": {"*": {"function_calling": options.function_calling}} if options.function_calling else {},
         "integrations": {"search": {"providers": {"web": {"type": "searxng", "url": engine}}}},
     }
