@@ -40,7 +40,7 @@ class Metrics:
         self.overhead = self._histogram(
             "overhead", "A request's time spent on neither the model nor a search.", [], OVERHEADS
         )
-        self.fallbacks = self._counter("fallbacks", "Steps down the fallback ladder.", ["reason"])
+        self.fallbacks = self._counter("fallbacks", "Rounds that were asked again with less.", ["reason"])
         self.strategies = self._counter(
             "strategies",
             "Requests with search, by how the model got to search and why.",

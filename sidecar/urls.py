@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote
 
 _URL = re.compile(r"(?:https?://)?(?:www\.)?([^/?#]*)([^?#]*)\??([^#]*)(#[!/].*)?", re.IGNORECASE)
@@ -22,6 +23,10 @@ def url_key(url: str) -> str:
     It ignores the scheme, `www.`, the host's case and default port, escapes, a last slash, tracking parameters
     and an anchor. A fragment that starts with `#/` or `#!` is a route of a single-page app, and counts.
     """
+    return _recent_key(url) if len(url) < 500 else _key(url)
+
+
+def _key(url: str) -> str:
     parts = _URL.match(url)
     assert parts  # every part is optional
     host, path, query, route = parts.groups("")
@@ -31,6 +36,9 @@ def url_key(url: str) -> str:
             host = host.encode("idna").decode()
     query = "&".join(pair for pair in query.split("&") if pair and not _TRACKING.match(pair))
     return host + unquote(path.rstrip("/") + (query and f"?{query}") + route)
+
+
+_recent_key = lru_cache(maxsize=4096)(_key)  # a result's URL is compared several times, and again on each later turn
 
 
 def normalize_domain(entry: str) -> str:

@@ -80,7 +80,9 @@ class ConversationCache:
             replayed.setdefault(turn.place, []).append(turn)
         for answer, kept in self._answers(scope, request):
             sent = [turn for place in (*answer, answer.stop) for turn in replayed.pop(place, ())]
-            turns += _filled(sent, kept) or [replace(turn, place=answer.start) for turn in kept]
+            turns += _filled(sent, kept) or [
+                turn if turn.place == answer.start else replace(turn, place=answer.start) for turn in kept
+            ]
             covered.update(answer)
         turns += (turn for others in replayed.values() for turn in others if turn.has_results)
         if self._pages:
@@ -146,7 +148,7 @@ def _filled(sent: Sequence[Turn], kept: Sequence[Turn]) -> list[Turn]:
 
 def _apart_from_uploads(request: ClientRequest, turns: list[Turn]) -> list[Turn]:
     """A file uploaded in a later turn may have been given the number of one of our sources, which then moves."""
-    texts = [text for _, text in request.texts("user", *SYSTEM_ROLES) if "<source" in text]
+    texts = [text for _, text in request.texts("user", *SYSTEM_ROLES) if "<" in text]
     taken = upload_numbers(texts)
     if not taken:
         return turns

@@ -80,6 +80,10 @@ class Decoder(ABC):
         self._read_json(b"", document)
         return self._take_events()
 
+    def skim(self, document: bytes) -> bool:
+        """Takes a document that is one finished text and no more, with no events. False for any other."""
+        return False
+
     def repeat(self, more: Repeated) -> None:
         self._deltas += more.count
         match more.like:

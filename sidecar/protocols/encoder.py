@@ -53,6 +53,11 @@ class Encoder(ABC):
     def idle(self) -> bool:
         return not self._linker or self._linker.idle
 
+    @property
+    def may_pass_body(self) -> bool:
+        """Whether a whole reply with no call of ours in it would be the client's answer as it is."""
+        return False
+
     def take(self) -> bytes:
         """The frames that are ready for the client."""
         data = b"".join(self._out)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.encoder import Encoder
-from sidecar.protocols.events import Delta, Event, TextDelta, ToolCall
+from sidecar.protocols.events import Delta, Ended, Event, TextDelta, ToolCall
 from sidecar.protocols.fastpath import FastPath, shape_of
 from sidecar.protocols.sse import Framer
 
@@ -46,7 +46,11 @@ class Transcoder:
 
     def close(self) -> bytes:
         if self._document is not None and not self._decoder.done:
-            self._write(self._decoder.read_document(bytes(self._document)))
+            document = bytes(self._document)
+            if self._encoder.may_pass_body and self._decoder.skim(document):
+                self._encoder.write(Ended("", {}, document))
+                return b""
+            self._write(self._decoder.read_document(document))
         last = self._read(rest) if (rest := self._framer.close()) else b""
         self._flush_series()
         self._write(self._decoder.close())

@@ -6,6 +6,7 @@ So the weaker the hint, the more a value must look like a secret. Every pattern 
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 Span = tuple[int, int]
 
@@ -18,12 +19,11 @@ _VALUE = (
 )
 
 
-def find_credentials(text: str) -> Iterator[Span]:
+@lru_cache(maxsize=64)  # a query is redacted for its marker, for the provider and for the audit log
+def find_credentials(text: str) -> tuple[Span, ...]:
     """The spans may overlap."""
-    yield from (match.span(match.lastgroup or 0) for pattern in _FORMATS for match in pattern.finditer(text))
-    yield from _in_their_places(text)
-    yield from _named(text)
-    yield from _random(text)
+    by_format = (match.span(match.lastgroup or 0) for pattern in _FORMATS for match in pattern.finditer(text))
+    return (*by_format, *_in_their_places(text), *_named(text), *_random(text))
 
 
 # By format. Where a pattern has a group, only that part is the secret.

@@ -34,7 +34,7 @@ class MarkdownContext:
         self._queued.clear()
         seen = self.before + text
         self.before = seen[-_KEPT:]
-        for thinking_end in _THINKING_END.finditer(seen):
+        for thinking_end in _THINKING_END.finditer(seen) if "/" in seen else ():
             if thinking_end.end() > len(seen) - len(text):
                 self._begin_answer()
                 text = seen[thinking_end.end() :]
@@ -44,7 +44,8 @@ class MarkdownContext:
         for line in lines:
             self._end_line((self.line + line)[:_KEPT])
         self.line = (self.line + last)[:_KEPT]
-        self._count_backticks(last)
+        if self._unfinished or "`" in last or "\\" in last:
+            self._count_backticks(last)
 
     @property
     def in_code_block(self) -> bool:
@@ -53,7 +54,7 @@ class MarkdownContext:
     @property
     def in_inline_code(self) -> bool:
         """A backtick that is never closed counts to the end of its line, since a stream cannot look ahead."""
-        return bool(self._span_after(self._unfinished))
+        return bool(self._span_after(self._unfinished) if self._unfinished else self._span)
 
     def in_json(self, following: str = "") -> bool:
         return bool(_JSON_START.match(self.opening + following))

@@ -52,6 +52,7 @@ _BEFORE_SUBSCRIPT = re.compile(
     re.VERBOSE,
 )
 _BEFORE_LIST = re.compile(r"\b(?:interval|range|domain|list|array|vector|shape|returns|(?<!based )on|over) \Z", re.I)
+_AFTER_PROSE = re.compile(r"[^$\\]*+(?<=[A-Za-z0-9]{3} )")
 _IN_URL = re.compile(r"://[^\s)]*\Z")
 _BLANK = re.compile(r"\s*")
 
@@ -101,7 +102,7 @@ def numbers_in(listed: str) -> list[int]:
 
 
 def ends_in_url(text: str) -> bool:
-    return bool(_IN_URL.search(text))
+    return "://" in text and bool(_IN_URL.search(text))
 
 
 def _run(text: str, position: int) -> list[re.Match[str]]:
@@ -130,4 +131,6 @@ def _is_citation(run: str, after: str, context: MarkdownContext) -> bool:
         return True
     if not context.opening:
         return bool(after.strip())  # or else the whole answer is a JSON list
+    if "," not in run and _AFTER_PROSE.fullmatch(before):  # the usual case, and far cheaper to tell
+        return True
     return not (_BEFORE_SUBSCRIPT.search(before) or ("," in run and _BEFORE_LIST.search(before)))

@@ -96,7 +96,7 @@ async def test_a_spent_limit_ends_in_length(sidecar, model, stream):
     assert len(model.requests) == 1
 
 
-async def test_the_limit_holds_down_the_ladder(sidecar, model):
+async def test_the_limit_holds_through_the_fallbacks(sidecar, model):
     model.will(search("x", tokens=(9, 30)), *[error(400, b"no")] * 3, Say(TEXT))
     await complete(sidecar, max_tokens=100, **WITH_USAGE)
     assert [seen.json["max_tokens"] for seen in model.requests] == [100, 70, 70, 70, 70]

@@ -25,6 +25,10 @@ class MessageEncoder(Encoder):
         self._calls: list[tuple[CallDelta, Text]] = []
         self._mid_line = False  # the reasoning that the client has ends in the middle of a line
 
+    @property
+    def may_pass_body(self) -> bool:
+        return self._rounds == 1 and not (self._request.stream or self._searched or len(self._sources))
+
     def start_round(self) -> None:
         super().start_round()
         if not self._request.stream:
@@ -78,7 +82,7 @@ class MessageEncoder(Encoder):
 
     def _intact_body(self) -> bytes:
         """The server's own reply, where the sidecar has nothing to add or take out."""
-        return self._ended.body if self._rounds == 1 and not (self._searched or len(self._sources)) else b""
+        return self._ended.body if self.may_pass_body else b""
 
     @staticmethod
     @abstractmethod

@@ -70,7 +70,9 @@ class ChatFormat(RequestFormat):
 
     def takes_note(self, request: ClientRequest) -> bool:
         """Qwen's and Gemma's templates refuse a second system message, and one that does not lead cannot be joined."""
-        return not request.body.get("tools") and (request.has_system_message or not any(request.texts(*SYSTEM_ROLES)))
+        if request.body.get("tools"):
+            return False
+        return len(request.history) == 1 or request.has_system_message or not any(request.texts(*SYSTEM_ROLES))
 
     def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
         tools = [{"type": "function", "function": declared(tool, request.options.constrained)} for tool in plan.tools]
