@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sidecar.config import Grant
 from sidecar.jsonio import as_dict, dumps, strings_in
 from sidecar.protocols import blobs
-from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, is_from_user
+from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest
 from sidecar.protocols.turns import Lookup, Turn, lookups_in
 from sidecar.retrieval.sources import estimate_tokens
 from sidecar.upstream.profile import ModelProfile
@@ -79,7 +79,7 @@ class ContextBudget:
 
     def _last_exchange(self) -> list[object]:
         history = [as_dict(item) for item in self._request.history]
-        question = max((place for place, item in enumerate(history) if is_from_user(item)), default=0)
+        question = self._request.question_before(len(history)) or 0
         return [item for place, item in enumerate(history) if place >= question or item.get("role") in SYSTEM_ROLES]
 
     @staticmethod

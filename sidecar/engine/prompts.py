@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 from sidecar.jsonio import as_dict, dumps
-from sidecar.protocols.request import SYSTEM_ROLES, Addition, ClientRequest, Message, is_from_user, text_of
+from sidecar.protocols.request import SYSTEM_ROLES, Addition, ClientRequest, Message, text_of
 from sidecar.protocols.tools import FETCH, SEARCH
 from sidecar.protocols.turns import Lookup, Turn, lookups_in
 from sidecar.types import PageQuery
@@ -19,7 +19,7 @@ _INSTRUCTION = (
     '{search}("query"). Otherwise answer directly.'
 )
 # A small model follows examples where it ignores an instruction. Their order matters: evals/README.md tests a change.
-_FETCH_EXAMPLE = ("Read https://example.org", f'{FETCH}("https://example.org")')
+_FETCH_EXAMPLE = ("Read https://example.edu", f'{FETCH}("https://example.edu")')
 _EXAMPLES = (
     ("Who runs Boeing now?", f'{SEARCH}("Boeing CEO")'),
     ("What is 12 times 3?", "12 times 3 is 36."),
@@ -59,11 +59,12 @@ def as_messages(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
         if not turn.by_model:
             parts.append(_before_question(request, turn))
             continue
-        place = question_before(request, turn.place)
+        place = request.question_before(turn.place)
         question = "" if place is None else text_of(request.history[place])
         reminder = question if len(question) <= MAX_REPEATED_QUESTION else ""
+        said = text_of({"content": turn.message}) if turn.replayed else ""  # the history has lost it to the turn
         parts += [
-            Message(turn.place, "assistant", "\n".join(map(_written_call, turn.lookups))),
+            Message(turn.place, "assistant", _joined(said, "\n".join(map(_written_call, turn.lookups)))),
             Message(turn.place, "user", _joined(_results([turn]), reminder, _how_to_cite(request, [turn]))),
         ]
     return parts
@@ -74,21 +75,16 @@ def as_plain_text(request: ClientRequest, turns: Sequence[Turn]) -> list[Part]:
     parts: list[Part] = [_before_question(request, turn) for turn in turns if not turn.by_model]
     called = [turn for turn in turns if turn.by_model]
     if results := _joined(_results(called), _how_to_cite(request, called)):
-        place = question_before(request, len(request.history))
+        place = request.question_before(len(request.history))
         parts.append(
             Message(len(request.history), "user", results) if place is None else Addition(place, after=results)
         )
     return parts
 
 
-def question_before(request: ClientRequest, place: int) -> int | None:
-    """The place of the user's last message before this place."""
-    return next((at for at in reversed(range(place)) if is_from_user(as_dict(request.history[at]))), None)
-
-
 def _before_question(request: ClientRequest, turn: Turn) -> Part:
     """A small model answers best when the question follows the results."""
-    place = question_before(request, turn.place)
+    place = request.question_before(turn.place)
     before, after = _results([turn]), _how_to_cite(request, [turn])
     return Message(turn.place, "user", _joined(before, after)) if place is None else Addition(place, before, after)
 

@@ -1,7 +1,9 @@
 """A client's request, the plan for one round, and the pure function that makes the server's request of the two."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal
 
@@ -63,7 +65,7 @@ class SearchOptions(Struct, frozen=True):
     url_sources: UrlSources = UrlSources()
 
 
-class ClientRequest(Struct, frozen=True):
+class ClientRequest(Struct, frozen=True, dict=True):
     api: "RequestFormat"
     raw: bytes
     blobs: Blobs | None
@@ -92,6 +94,15 @@ class ClientRequest(Struct, frozen=True):
     @property
     def has_system_message(self) -> bool:
         return bool(self.history) and as_dict(self.history[0]).get("role") in SYSTEM_ROLES
+
+    def question_before(self, place: int) -> int | None:
+        """The place of the user's last message before this place."""
+        before = bisect_left(self._questions, place)
+        return self._questions[before - 1] if before else None
+
+    @cached_property
+    def _questions(self) -> list[int]:
+        return [place for place, item in enumerate(self.history) if is_from_user(as_dict(item))]
 
     def texts(self, *roles: str) -> Iterator[tuple[int, str]]:
         """The place and text of each message of these roles. Tool results are no part of it."""

@@ -6,6 +6,7 @@ import pytest
 
 from tests.completion import check
 from tests.protocols.clients import ALL, Answer, Client, Failed
+from tests.protocols.conftest import client, connect, stream  # noqa: F401
 
 
 class Chat(Client):
@@ -35,21 +36,3 @@ class Chat(Client):
 @pytest.fixture(params=[Chat, *ALL], ids=lambda dialect: dialect.name)
 def dialect(request):
     return request.param
-
-
-@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
-def stream(request):
-    return request.param
-
-
-@pytest.fixture
-def connect(start, dialect, stream):
-    async def connected(**sections):
-        return dialect(await start(**sections), stream)
-
-    return connected
-
-
-@pytest.fixture
-async def client(connect):
-    return await connect()
