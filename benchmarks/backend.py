@@ -79,6 +79,8 @@ class Backend:
 
     async def model(self, request):
         size, body = await read_ends(request)
+        if b"script:" not in body:  # the sidecar's check of the caller's key
+            return web.json_response({"error": {"message": "messages is required"}}, status=400)
         script = Script.find(body)
         if size < script.min_bytes:
             return web.json_response({"error": {"message": "part of the request is missing"}}, status=400)
