@@ -15,7 +15,7 @@ from sidecar.types import StrategyName, StrategyReason
 from sidecar.upstream.profile import ModelProfile
 
 _EXPLANATIONS: dict[StrategyReason, str] = {
-    "default": "the default, for a model that takes tools",
+    "default": "nothing says that it cannot call tools",
     "setting": "function_calling is prompt",
     "metadata": "the server says that its template has no tools",
     "refused": "the server refuses tools for it",

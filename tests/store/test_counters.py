@@ -6,7 +6,8 @@ import pytest
 from sidecar.config import Rate
 
 
-async def test_a_limit_is_exact_across_stores_and_restarts(place):
+async def test_a_limit_is_exact_across_stores_and_restarts(place, monkeypatch):
+    monkeypatch.setattr("sidecar.store.database.TIMEOUT_S", 30)  # a hundred writes queue for one row
     rate = Rate(20, "hour")
     async with place.store() as one, place.store() as other:
         spends = await asyncio.gather(*(store.spend("ann", rate) for store in [one, other] * 50))
