@@ -14,10 +14,10 @@ MAX_SHORT_MESSAGE = 300  # characters
 MAX_QUERY_TOKENS = 48
 RECENT_MESSAGES = 5
 
-# Unless the message is quoted again, a small model writes a query for the question before it.
+# Unless the new message stands apart, a small model writes a query for the question before it.
 _PROMPT = (
-    'Today is {today}.\n\n{conversation}\n\nRewrite the message "{last}" as a short web search query. Replace words '
-    'like "he" or "it" with names from the conversation. Reply with the query only.'
+    "Today is {today}.\n\n{conversation}\n\nThe user's new message: {last}\n\nWrite one short web search query for the "
+    "new message, with the names needed to understand it without the conversation. Reply with the query only."
 )
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _AROUND_QUERY = re.compile(rf"""(?i:[\s*#>`-]*(?:(?:web )?(?:search )?query:|{SEARCH}\((?:query=)?)?)[\s*]*(.*)""")
@@ -35,9 +35,9 @@ def ready_query(request: ClientRequest) -> str:
 
 
 def query_prompt(request: ClientRequest) -> str:
-    *earlier, (role, last) = _conversation(request)[-RECENT_MESSAGES:] or [("User", "")]
-    lines = [*(f"{who}: {_ends(text, 150)}" for who, text in earlier), f"{role}: {_ends(last, 600)}"]
-    return _PROMPT.format(conversation="\n".join(lines), last=_ends(last, 150), today=date.today())
+    *earlier, (_, last) = _conversation(request)[-RECENT_MESSAGES:] or [("User", "")]
+    lines = (f"{who}: {_ends(text, 150)}" for who, text in earlier)
+    return _PROMPT.format(conversation="\n".join(lines), last=_ends(last, 600), today=date.today())
 
 
 def written_query(request: ClientRequest, reply: str) -> str:
