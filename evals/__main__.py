@@ -31,7 +31,7 @@ def parse_options():
     model.add_argument("--upstream", metavar="URL", help="its key, if any, is read from UPSTREAM_API_KEY")
     model.add_argument("--model")
     model.add_argument("--function-calling", choices=["true", "prompt"], help="default: the sidecar finds out")
-    model.add_argument("--max-tokens", type=positive, metavar="N", help="default: 200, or 40 for the decision")
+    model.add_argument("--max-tokens", type=positive, metavar="N", help="default: 200, or 100 for the decision")
     model.add_argument("--contenders", nargs="+", choices=answers.CONTENDERS, default=["none", "sidecar", "online"])
     model.add_argument("--peers", action="store_true", help="add open-webui to the contenders")
     options = parser.parse_args()
@@ -42,7 +42,7 @@ def parse_options():
         parser.error("--decision and --peers need --upstream and --model")
     if options.peers and "open-webui" not in options.contenders:
         options.contenders.append("open-webui")
-    options.max_tokens = options.max_tokens or (40 if options.decision else 200)
+    options.max_tokens = options.max_tokens or (100 if options.decision else 200)
     return options
 
 
