@@ -110,6 +110,7 @@ def sidecar_command(folder, port, admin_port, settings):
 
 def clean_up_on_sigterm():
     """Makes SIGTERM act as Ctrl-C, so that the servers that were started are stopped too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 

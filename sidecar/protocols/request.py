@@ -295,8 +295,8 @@ def country_of(options: Json) -> str:
 
 def text_of(message: Json) -> str:
     content = message.get("content")
-    if not isinstance(content, list):
-        return as_str(content)
+    if isinstance(content, str):
+        return content
     return "\n".join(text for part in as_dicts(content) if (text := as_str(part.get("text"))))
 
 
