@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -77,3 +78,8 @@ def start(aiohttp_client, settings_for):
 @pytest.fixture
 async def sidecar(start):
     return await start()
+
+
+def pytest_collection_finish():
+    """A full collection over the clients' SDKs would pause a worker for longer than the tests' short timeouts."""
+    gc.freeze()

@@ -33,7 +33,7 @@ async def test_the_timeline_has_the_strategy_each_round_each_search_and_each_pag
         {"title": "Inside", "url": "https://inside.example/", "content": "Private."},
     ]
     searxng = {"type": "searxng", "url": engine.url}
-    site = await open_site(web_search={"page_wait_ms": 200}, integrations={"search": {"providers": {"web": searxng}}})
+    site = await open_site(web_search={"page_wait_ms": 1000}, integrations={"search": {"providers": {"web": searxng}}})
     await site.services.retriever.retrieve(PageQuery("https://example.org/z"), Caller(), site.settings, 1000)  # cached
     model.will(search("zorblax", tokens=(210, 12)), Say("It is 7.3 [1].", reasoning="Easy.", tokens=(1400, 9)))
 
