@@ -1,6 +1,7 @@
 """One request's decisions: ask the model, run its lookups, ask again. It knows no API."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from sidecar.config import Settings
 from sidecar.engine import queries, strategy
@@ -50,7 +51,7 @@ class Run:
     def start(self) -> Command:
         if self.strategy.name != "first":
             return self._call_model()
-        return CheckKey() if queries.ready_query(self._request) else self._ask_aside()
+        return CheckKey() if self._ready_query else self._ask_aside()
 
     def first_plan(self) -> RoundPlan:
         """For counting a request's tokens."""
@@ -120,10 +121,14 @@ class Run:
             self.fallback.withdraw_tools()
         return self._call_model()
 
+    @cached_property
+    def _ready_query(self) -> str:
+        return queries.ready_query(self._request)
+
     def _ask_aside(self) -> CallModel:
         """The hidden round that writes the query. Where the query is known, it only proves the caller's key."""
         request, server = self._request, self._profile.server
-        if queries.ready_query(request):
+        if self._ready_query:
             hidden = request.api.aside(request, "Hello", 1, server)
         else:
             hidden = request.api.aside(request, queries.query_prompt(request), queries.MAX_QUERY_TOKENS, server)
@@ -131,7 +136,7 @@ class Run:
         return self._asked
 
     def _search_first(self, written: str) -> Command:
-        query = queries.ready_query(self._request) or queries.written_query(self._request, written)
+        query = self._ready_query or queries.written_query(self._request, written)
         for call in queries.first_calls(self._request, query, self.lookups.fetches):
             self.lookups.admit(call, by_model=False)
         return Retrieve(self.lookups.pending) if self.lookups.pending else self._call_model()
