@@ -8,7 +8,7 @@ from hypothesis import settings as hypothesis_settings
 from sidecar import Settings, create_app
 from sidecar.retrieval import retriever
 from tests.retrieval.pages.network import Pages
-from tests.standin import Engine, Model
+from tests.standin import Engine, Model, serve
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -33,20 +33,14 @@ def no_outside_names():
         yield
 
 
-async def _serve(stand_in, aiohttp_server):
-    stand_in.server = await aiohttp_server(stand_in.app)
-    stand_in.url = str(stand_in.server.make_url(""))
-    return stand_in
-
-
 @pytest.fixture
 async def model(aiohttp_server):
-    return await _serve(Model(), aiohttp_server)
+    return await serve(Model(), aiohttp_server)
 
 
 @pytest.fixture
 async def engine(aiohttp_server):
-    return await _serve(Engine(), aiohttp_server)
+    return await serve(Engine(), aiohttp_server)
 
 
 @pytest.fixture

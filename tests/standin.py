@@ -265,3 +265,9 @@ class Engine:
         self.queries.append(request.query["q"])
         reply = await self.handler(request) if self.handler else None
         return web.json_response({"results": self.results}) if reply is None else reply
+
+
+async def serve(stand_in, aiohttp_server):
+    stand_in.server = await aiohttp_server(stand_in.app)
+    stand_in.url = str(stand_in.server.make_url(""))
+    return stand_in

@@ -30,7 +30,7 @@ from tests.server.support import (
     until,
     user,
 )
-from tests.standin import CUT, DONE, Engine, Model, Raw, Say, chunk, error, frame, search, sse
+from tests.standin import CUT, DONE, Engine, Model, Raw, Say, chunk, error, frame, search, serve, sse
 
 MB = 2**20
 HALF = chunk({"role": "assistant", "content": "Half"})
@@ -52,9 +52,7 @@ async def without_keep_alive(stand_in, aiohttp_server):
         response.headers["Connection"] = "close"
 
     stand_in.app.on_response_prepare.append(close)
-    stand_in.server = await aiohttp_server(stand_in.app)
-    stand_in.url = str(stand_in.server.make_url(""))
-    return stand_in
+    return await serve(stand_in, aiohttp_server)
 
 
 @pytest.fixture
