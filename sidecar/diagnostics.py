@@ -10,7 +10,7 @@ from sidecar.config import Settings
 from sidecar.config.loader import key_variable
 from sidecar.engine.strategy import Strategy, for_model
 from sidecar.protocols.results import Rejected, RoundResult
-from sidecar.retrieval.job import SearchFailed
+from sidecar.retrieval.errors import SearchFailed
 from sidecar.services import Services
 from sidecar.types import LookupFailed, StrategyName
 from sidecar.upstream import Upstream, UpstreamError

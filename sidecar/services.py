@@ -7,7 +7,7 @@ from pathlib import Path
 from aiohttp import web
 
 from sidecar.config import Settings
-from sidecar.engine.conversations import ConversationCache
+from sidecar.engine.history.cache import ConversationCache
 from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import LiveSettings, Store, StoreError

@@ -7,7 +7,7 @@ Topic = Literal["general", "news"]
 TimeRange = Literal["day", "week", "month", "year"]
 
 # Why a search or a page could not be had.
-Trouble = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "off", "bad_call"]
+FailureKind = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "off", "bad_call"]
 # How the read of a result's page ended. "given": the provider gave its text. "wall": it asks for consent or the like.
 PageStatus = Literal["read", "given", "late", "refused", "unreachable", "wall", "failed"]
 # Why a request got less than the whole tool loop.
@@ -105,13 +105,13 @@ class LookupFailed(Exception):
     "Web search rate limit exceeded; it resets at 14:05 UTC".
     """
 
-    def __init__(self, trouble: Trouble, message: str) -> None:
+    def __init__(self, kind: FailureKind, message: str) -> None:
         super().__init__(message)
-        self.trouble: Trouble = trouble
+        self.kind: FailureKind = kind
 
     def bare(self) -> "LookupFailed":
         """A copy to keep. A traceback would hold on to the whole request."""
-        return LookupFailed(self.trouble, str(self))
+        return LookupFailed(self.kind, str(self))
 
 
 class Outcome(NamedTuple):

@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 from sidecar.admin.draft import Draft
 from sidecar.admin.render import page
-from sidecar.admin.replies import Refusal, read_form, wants_page
+from sidecar.admin.replies import AdminError, read_form, wants_page
 from sidecar.admin.session import Session, came_from_our_form, guard_forms, refuse_other_sites
 from sidecar.admin.throttle import THROTTLE
 from sidecar.services import SERVICES
@@ -31,13 +31,13 @@ async def admins_only(request: web.Request, handler: Handler) -> web.StreamRespo
     elif session := await _SESSION.read(request):
         try:
             await guard_forms(request, session)
-        except Refusal as refusal:  # as when the admin has signed in again in another tab
+        except AdminError as refusal:  # as when the admin has signed in again in another tab
             refusal.back = await _way_back(request)
             raise
         return await handler(request)
     elif wants_page(request):
         raise web.HTTPSeeOther(await _way_back(request, "/sign-in") or "/sign-in")
-    raise Refusal(401, "Send the admin token as Authorization: Bearer <token>.")
+    raise AdminError(401, "Send the admin token as Authorization: Bearer <token>.")
 
 
 @routes.get("/sign-in", name="sign_in")

@@ -4,14 +4,14 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
 from sidecar.admin import audit
-from sidecar.admin.replies import Refusal, invalid, json_reply, read_object
+from sidecar.admin.replies import AdminError, invalid, json_reply, read_object
 from sidecar.admin.settings_view import shown, without_masks
 from sidecar.admin.usage import list_users
 from sidecar.admin.visitor import LINK, end_links, make_link
 from sidecar.config import Domain, Provider
 from sidecar.config.loader import ConfigError
 from sidecar.diagnostics import diagnose
-from sidecar.retrieval import results
+from sidecar.retrieval.search import results
 from sidecar.services import SERVICES, Services
 from sidecar.store import InvalidEdit
 from sidecar.types import ADMIN, Findings, Query, Scope, TimeRange, Topic
@@ -120,18 +120,18 @@ async def reload(request: web.Request) -> web.Response:
     try:
         await request.app[SERVICES].reload()
     except ConfigError as error:
-        raise Refusal(400, f"Nothing was changed: {'; '.join(error.problems)}") from None
+        raise AdminError(400, f"Nothing was changed: {'; '.join(error.problems)}") from None
     return json_reply({"reloaded": True})
 
 
 async def discard_edit(services: Services, edit_id: str) -> None:
     if edit_id not in (edit.id for edit in services.live.set_aside):
-        raise Refusal(404, "That edit is not set aside: it applies again, or has been discarded.")
+        raise AdminError(404, "That edit is not set aside: it applies again, or has been discarded.")
     await services.live.discard(edit_id)
 
 
 async def try_provider(services: Services, name: str, unsaved: Provider | None = None) -> Findings:
     settings = services.live.current
     if name not in settings.providers:
-        raise Refusal(404, f"There is no provider named {name}.")
+        raise AdminError(404, f"There is no provider named {name}.")
     return await services.retriever.test(name, ADMIN, settings, unsaved)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
+from sidecar.citations.check import short_citations
 from sidecar.diagnostics import STRATEGY_NAMES, sentence, with_cause
-from sidecar.retrieval.citations import short_citations
 from sidecar.retrieval.limits import clock_time
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ _LOOKUP_STATUS = {"bad_call": 400, "not_allowed": 403, "limit": 429, "rate_limit
 STORE_DOWN = "The store is unavailable, so nothing was read or changed. Try again shortly."
 
 
-class Refusal(Exception):
+class AdminError(Exception):
     back = ""  # where the error page leads, if not to the start
 
     def __init__(self, status: int, message: str, fields: Mapping[str, str] | None = None) -> None:
@@ -26,8 +26,8 @@ class Refusal(Exception):
         self.fields = dict(fields or {})
 
 
-def invalid(fields: Mapping[str, str]) -> Refusal:
-    return Refusal(400, "; ".join(f"{name}: {problem}" for name, problem in fields.items()), fields)
+def invalid(fields: Mapping[str, str]) -> AdminError:
+    return AdminError(400, "; ".join(f"{name}: {problem}" for name, problem in fields.items()), fields)
 
 
 def problems_of(error: ValidationError) -> dict[str, str]:
@@ -42,9 +42,9 @@ async def read_object(request: web.Request) -> jsonio.Json:
     try:
         body = jsonio.loads(await request.read())
     except ValueError as error:
-        raise Refusal(400, f"The body is not JSON: {error}") from None
+        raise AdminError(400, f"The body is not JSON: {error}") from None
     if not isinstance(body, dict):
-        raise Refusal(400, "The body must be a JSON object.")
+        raise AdminError(400, "The body must be a JSON object.")
     return body
 
 
@@ -53,7 +53,7 @@ async def read_form(request: web.Request) -> dict[str, str]:
     try:
         form = await request.post()
     except (ValueError, LookupError):
-        raise Refusal(400, "The form could not be read.") from None
+        raise AdminError(400, "The form could not be read.") from None
     return {name: value.replace("\r\n", "\n") for name, value in form.items() if isinstance(value, str)}
 
 
@@ -65,18 +65,18 @@ def wants_page(request: web.Request) -> bool:
 async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Refusal as error:
+    except AdminError as error:
         refusal = error
     except InvalidEdit as error:
         refusal = invalid(error.problems)
     except ValidationError as error:
         refusal = invalid(problems_of(error))
     except LookupFailed as error:
-        refusal = Refusal(_LOOKUP_STATUS.get(error.trouble, 502), with_cause(error))
+        refusal = AdminError(_LOOKUP_STATUS.get(error.kind, 502), with_cause(error))
     except StoreDown:
-        refusal = Refusal(503, STORE_DOWN)
+        refusal = AdminError(503, STORE_DOWN)
     except web.HTTPClientError as error:
-        refusal = Refusal(error.status, error.text or error.reason)
+        refusal = AdminError(error.status, error.text or error.reason)
 
     if wants_page(request):
         asked_for = request.path_qs if request.method == "GET" else ""  # the page must not lead back to itself

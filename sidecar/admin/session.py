@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from sidecar.admin.render import CSRF
-from sidecar.admin.replies import Refusal, read_form
+from sidecar.admin.replies import AdminError, read_form
 from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
@@ -75,7 +75,7 @@ async def guard_forms(request: web.Request, owner: str) -> None:
     if request.method not in ("GET", "HEAD"):
         token = request.headers.get("X-CSRF-Token") or (await read_form(request)).get("csrf", "")
         if _FORM.subject(request, token) != owner:
-            raise Refusal(403, "Nothing was saved: this form is from an earlier sign-in, or from another site.")
+            raise AdminError(403, "Nothing was saved: this form is from an earlier sign-in, or from another site.")
     request[CSRF] = _FORM.issue(request, owner)
 
 
@@ -87,4 +87,4 @@ async def came_from_our_form(request: web.Request) -> bool:
 def refuse_other_sites(request: web.Request) -> None:
     """For the sign-in forms, which come before any session that a token could belong to."""
     if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
-        raise Refusal(403, "This form came from another site.")
+        raise AdminError(403, "This form came from another site.")

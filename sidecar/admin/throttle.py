@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from cachetools import TTLCache
 
-from sidecar.admin.replies import Refusal
+from sidecar.admin.replies import AdminError
 
 FREE_GUESSES = 5
 PAUSE_S = 1.0
@@ -35,7 +35,7 @@ class Throttle:
         give_up = time.monotonic() + LONGEST_WAIT_S
         while (guesses := self._by_address.get(address)) and (wait := guesses.next_turn - time.monotonic()) > 0:
             if guesses.next_turn > give_up:
-                raise Refusal(429, "Too many wrong tokens have come from this address. Try again in a moment.")
+                raise AdminError(429, "Too many wrong tokens have come from this address. Try again in a moment.")
             await asyncio.sleep(wait)
 
     def note_wrong(self, address: str, token: bytes) -> None:

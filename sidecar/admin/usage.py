@@ -6,7 +6,7 @@ from sidecar.admin.audit import iso_time
 from sidecar.jsonio import Json
 from sidecar.retrieval.limits import Limit, user_usage
 from sidecar.services import Services
-from sidecar.store import Usage
+from sidecar.store import LimitUsage
 
 MAX_USERS = 200
 _NAMES: dict[Limit, str] = {"user": "searches", "pages": "pages", "own-key": "own_key_searches"}
@@ -17,7 +17,7 @@ class UserUsage:
     user: str  # empty for the callers with no identity
     served: int
     last_seen: float | None
-    usage: dict[Limit, Usage]
+    usage: dict[Limit, LimitUsage]
 
     def as_json(self) -> Json:
         limits = {

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sidecar.admin.draft import Draft
 from sidecar.admin.render import page
-from sidecar.admin.replies import Refusal, json_reply, read_form, read_object
+from sidecar.admin.replies import AdminError, json_reply, read_form, read_object
 from sidecar.admin.session import guard_forms, refuse_other_sites
 from sidecar.admin.settings_view import RETYPE, holds_mask
 from sidecar.admin.visitor import LINK, PAGE, PREFIX, SESSION, key_holder, visitor
@@ -42,11 +42,11 @@ class KeyRow:
 async def show(request: web.Request) -> web.Response:
     if "link" in request.query:
         if not (user := await LINK.holder(request, request.query["link"])):
-            raise Refusal(403, "This link has ended or is incomplete. Ask the administrator for a new one.")
+            raise AdminError(403, "This link has ended or is incomplete. Ask the administrator for a new one.")
         raise SESSION.begin(request, user, PAGE)  # which also takes the token out of the address bar
     try:
         user = await visitor(request)
-    except Refusal as refusal:
+    except AdminError as refusal:
         if refusal.status != 401:
             raise
         return page(request, "user_sign_in", status=401, error="")
@@ -58,12 +58,12 @@ async def show(request: web.Request) -> web.Response:
 async def save(request: web.Request) -> web.Response:
     try:
         user = await visitor(request)
-    except Refusal as refusal:
+    except AdminError as refusal:
         if refusal.status == 401:
             error = "Your sign-in has ended, so nothing was saved. Sign in, then enter the key again."
             return page(request, "user_sign_in", status=401, error=error)
         ended = "Your sign-in has ended, so nothing" if refusal.status == 403 else "Nothing"
-        raise Refusal(refusal.status, f"{ended} was saved. {refusal}") from None
+        raise AdminError(refusal.status, f"{ended} was saved. {refusal}") from None
     await guard_forms(request, user)
     services, form = request.app[SERVICES], await read_form(request)
     provider, key = form.get("provider", ""), "" if "remove" in form else form.get("key", "").strip()
@@ -72,7 +72,7 @@ async def save(request: web.Request) -> web.Response:
     else:
         try:
             await _store_key(services, user, provider, key)
-        except Refusal as refusal:
+        except AdminError as refusal:
             return await _page(request, user, refusal.status, error=f"The key for {provider} was not saved: {refusal}")
         message = f"{'Saved' if key else 'Removed'} your key for {provider}."
     raise web.HTTPSeeOther(Draft(PAGE, message=message).url(request) or PAGE)
@@ -93,7 +93,7 @@ async def sign_in(request: web.Request) -> web.Response:
     refuse_other_sites(request)
     try:
         user = await key_holder(request, (await read_form(request)).get("token", "").strip())
-    except Refusal as refusal:
+    except AdminError as refusal:
         return page(request, "user_sign_in", status=refusal.status, error=str(refusal))
     raise SESSION.begin(request, user, PAGE)
 
@@ -161,12 +161,12 @@ async def _store_key(services: Services, user: str, provider: str, key: str) -> 
     settings = services.live.current
     if key:  # removing one is always allowed, even while its provider is gone
         if not settings.users.allow_user_keys:
-            raise Refusal(403, "the administrator has not allowed personal keys.")
+            raise AdminError(403, "the administrator has not allowed personal keys.")
         if provider not in _open_providers(settings):
             choices = ", ".join(_open_providers(settings)) or "none"
-            raise Refusal(404, f"{provider} takes no personal key. Providers that do: {choices}.")
+            raise AdminError(404, f"{provider} takes no personal key. Providers that do: {choices}.")
         if problem := _key_problem(key):
-            raise Refusal(400, f"{problem}.", {"key": problem})
+            raise AdminError(400, f"{problem}.", {"key": problem})
     await services.store.set_user_key(user, provider, key)
 
 

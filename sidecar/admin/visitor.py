@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from aiohttp import web
 from yarl import URL
 
-from sidecar.admin.replies import Refusal
+from sidecar.admin.replies import AdminError
 from sidecar.admin.session import Session, Ticket
 from sidecar.diagnostics import UPSTREAM_WAIT_S
 from sidecar.server.identity import client_key, identify, user_for_key
@@ -33,11 +33,11 @@ async def key_holder(request: web.Request, key: str) -> str:
     services = request.app[SERVICES]
     user = await _named_user(request)
     if not user and services.live.current.users.identify_by == "header":
-        raise Refusal(403, "Open this page through your chat front end, or ask the administrator for a link.")
+        raise AdminError(403, "Open this page through your chat front end, or ask the administrator for a link.")
     if not user and not await _ask(services.upstream.checks_keys()):
-        raise Refusal(403, "The model server accepts any API key, so a key cannot tell who you are.")
+        raise AdminError(403, "The model server accepts any API key, so a key cannot tell who you are.")
     if not (user or key) or not key.isprintable() or not await _ask(services.upstream.accepts(key)):
-        raise Refusal(401, "An API key that the model server accepts is needed.")
+        raise AdminError(401, "An API key that the model server accepts is needed.")
     return user or user_for_key(key)
 
 
@@ -52,7 +52,7 @@ async def make_link(request: web.Request, user: str) -> tuple[str, str]:
     if not await _has_searched(services, user):
         warning = f"The audit log has no search by “{user}”. Check the name, or have them search once first."
         if await _ask(services.upstream.checks_keys()):
-            raise Refusal(404, warning)
+            raise AdminError(404, warning)
     return str(URL(PAGE).with_query(link=LINK.issue(request, user))), warning
 
 
@@ -71,7 +71,7 @@ async def _has_searched(services: Services, user: str) -> bool:
 
 def _require_name(user: str) -> None:
     if not user:
-        raise Refusal(400, "Name the user.")
+        raise AdminError(400, "Name the user.")
 
 
 async def _named_user(request: web.Request) -> str:
@@ -82,11 +82,11 @@ async def _named_user(request: web.Request) -> str:
 
 def _require_users(services: Services) -> None:
     if not services.live.current.users.identified:
-        raise Refusal(403, "This server does not identify users, so there are no personal settings.")
+        raise AdminError(403, "This server does not identify users, so there are no personal settings.")
 
 
 async def _ask(question: Awaitable[bool]) -> bool:
     try:
         return await asyncio.wait_for(question, UPSTREAM_WAIT_S)
     except (UpstreamError, TimeoutError):
-        raise Refusal(502, "The model server cannot be reached to check the user. Try again shortly.") from None
+        raise AdminError(502, "The model server cannot be reached to check the user. Try again shortly.") from None

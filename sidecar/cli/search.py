@@ -14,8 +14,8 @@ from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.config import Settings
 from sidecar.diagnostics import settings_problems
 from sidecar.metrics import Metrics
-from sidecar.retrieval import results
 from sidecar.retrieval.retriever import Retriever
+from sidecar.retrieval.search import results
 from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.types import Caller, Findings, LookupFailed, Query
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from sidecar.cli.report import Fault, Skipped
 from sidecar.diagnostics import describe_model
 from sidecar.protocols.results import WantsLookups
-from sidecar.protocols.tools import SEARCH
 from sidecar.server.trial import Ended, RoundEnded, chat_request, run_trial
 from sidecar.services import Services
+from sidecar.toolcalls.definitions import SEARCH
 from sidecar.types import Caller, LookupFailed
 
 QUESTION = "Search the web: what is the latest release of Zorblax, announced today?"

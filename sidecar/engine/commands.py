@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
+from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.results import StopReason
-from sidecar.protocols.turns import Lookup
 
 
 class CheckKey(Struct, frozen=True):

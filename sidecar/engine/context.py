@@ -6,11 +6,11 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sidecar.config import Grant
+from sidecar.evidence.sources import estimate_tokens
 from sidecar.jsonio import as_dict, dumps, strings_in
 from sidecar.protocols import blobs
+from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest
-from sidecar.protocols.turns import Lookup, Turn, lookups_in
-from sidecar.retrieval.sources import estimate_tokens
 from sidecar.upstream.profile import ModelProfile
 
 # In tokens.
@@ -60,9 +60,9 @@ class ContextBudget:
         # The estimate is on the high side, and a server that refuses an overflow gives us another try.
         return max(room, 0 if self._truncates else LEAST_EVIDENCE)
 
-    def answer_room(self, turns: Sequence[Turn]) -> int | None:
+    def answer_room(self, exchanges: Sequence[Exchange]) -> int | None:
         """Older vLLM and TGI refuse a token limit that does not fit beside the prompt."""
-        left = self.size - self._prompt - size_of(turns) if self.size else 0
+        left = self.size - self._prompt - size_of(exchanges) if self.size else 0
         return left if left >= LEAST_EVIDENCE else None
 
     @cached_property
@@ -94,27 +94,27 @@ class ContextBudget:
         return OUR_PROMPT + PER_MESSAGE * len(messages) + tokens + images
 
 
-def fit(earlier: Sequence[Turn], current: Sequence[Turn], room: int) -> tuple[list[Turn], list[Turn]]:
-    """This request's lookups share the room equally. Earlier turns get what is left, newest first."""
+def fit(earlier: Sequence[Exchange], current: Sequence[Exchange], room: int) -> tuple[list[Exchange], list[Exchange]]:
+    """This request's lookups share the room equally. Earlier exchanges get what is left, newest first."""
     current = _shared(current, room)
     room -= size_of(current)
-    kept: list[Turn] = []
-    for turn in reversed(earlier):
-        if room >= min(turn.tokens, LEAST_EVIDENCE) or turn.replayed:
-            kept += _shared([turn], room)
+    kept: list[Exchange] = []
+    for exchange in reversed(earlier):
+        if room >= min(exchange.tokens, LEAST_EVIDENCE) or exchange.replayed:
+            kept += _shared([exchange], room)
             room -= kept[-1].tokens
     return kept[::-1], current
 
 
-def size_of(turns: Sequence[Turn]) -> int:
-    return sum(turn.tokens for turn in turns)
+def size_of(exchanges: Sequence[Exchange]) -> int:
+    return sum(exchange.tokens for exchange in exchanges)
 
 
-def _shared(turns: Sequence[Turn], room: int) -> list[Turn]:
-    if size_of(turns) <= room:
-        return list(turns)
-    lookups = sorted(lookups_in(turns), key=lambda lookup: lookup.tokens)
-    room -= size_of(turns) - sum(lookup.tokens for lookup in lookups)
+def _shared(exchanges: Sequence[Exchange], room: int) -> list[Exchange]:
+    if size_of(exchanges) <= room:
+        return list(exchanges)
+    lookups = sorted(lookups_in(exchanges), key=lambda lookup: lookup.tokens)
+    room -= size_of(exchanges) - sum(lookup.tokens for lookup in lookups)
     fitted: dict[str, Lookup] = {}
     for done, lookup in enumerate(lookups):  # the smallest first, so that what it leaves goes to the others
         share = room // (len(lookups) - done)
@@ -122,7 +122,9 @@ def _shared(turns: Sequence[Turn], room: int) -> list[Turn]:
             lookup = replace(lookup, evidence=lookup.evidence.fit(share))
         fitted[lookup.id] = lookup
         room -= lookup.tokens
-    return [replace(turn, lookups=tuple(fitted[lookup.id] for lookup in turn.lookups)) for turn in turns]
+    return [
+        replace(exchange, lookups=tuple(fitted[lookup.id] for lookup in exchange.lookups)) for exchange in exchanges
+    ]
 
 
 def _is_encoded(text: str) -> bool:

@@ -5,29 +5,29 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from sidecar.citations.links import highest_number
 from sidecar.config import Grant, WebSearch
+from sidecar.engine.given_urls import given_url
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import as_dict, strings_in
-from sidecar.protocols.arguments import named_domains, read_page_query, read_queries
+from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.events import ToolCall
+from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.tool_calls import new_id
-from sidecar.protocols.tools import FETCH, FETCH_TOOL, SEARCH, Tool, search_tool
-from sidecar.protocols.turns import Lookup, Turn, lookups_in
-from sidecar.retrieval.given_urls import given_url
-from sidecar.retrieval.links import highest_number
-from sidecar.retrieval.sources import Sources
+from sidecar.toolcalls.arguments import named_domains, read_page_query, read_queries
+from sidecar.toolcalls.definitions import FETCH, FETCH_TOOL, SEARCH, Tool, search_tool
 from sidecar.types import Findings, LookupFailed, PageQuery, Query
 
 MAX_PAGES = 3
-MAX_LOOKUPS_A_TURN = 32
+MAX_LOOKUPS_A_ROUND = 32
 _DROPPED_SITES = "The conversation names no such site, so the whole web was searched."
 
 Outcomes = Mapping[Query | PageQuery, Findings | LookupFailed]
 
 
 class LookupPolicy:
-    def __init__(self, request: ClientRequest, settings: WebSearch, grant: Grant, earlier: Sequence[Turn]) -> None:
-        self.turns: list[Turn] = []
+    def __init__(self, request: ClientRequest, settings: WebSearch, grant: Grant, earlier: Sequence[Exchange]) -> None:
+        self.exchanges: list[Exchange] = []
         self.sources = Sources()
         self.admitted: dict[Query | PageQuery, str] = {}  # each with its tool's name
         self.evidence_chars = grant.evidence_chars or settings.evidence_chars
@@ -55,7 +55,7 @@ class LookupPolicy:
 
     def admit(self, call: ToolCall, by_model: bool = True) -> list[Lookup]:
         """One lookup for each query in the call. One that may not run has its `error`."""
-        if len(self.pending) >= MAX_LOOKUPS_A_TURN:
+        if len(self.pending) >= MAX_LOOKUPS_A_ROUND:
             return []
         try:
             lookups = [self._within_limits(lookup) for lookup in self._read(call)]
@@ -64,32 +64,32 @@ class LookupPolicy:
         self._by_call.append([replace(lookup, by_model=by_model) for lookup in lookups])
         return self._by_call[-1]
 
-    def show_only(self, earlier: Sequence[Turn]) -> None:
-        if not self.turns:
+    def show_only(self, earlier: Sequence[Exchange]) -> None:
+        if not self.exchanges:
             self.sources.shown_only(lookup.evidence for lookup in lookups_in(earlier) if lookup.evidence)
 
     def drop_pending(self) -> None:
         self._by_call = []
 
     def complete(self, outcomes: Outcomes, calls: Sequence[ToolCall] = (), message: object = None) -> None:
-        """Makes a turn of the pending lookups. `calls` are their calls as they ended, with the server's ids."""
+        """Makes an exchange of the pending lookups. `calls` are their calls as they ended, with the server's ids."""
         request, lookups = self._request, []
-        if not self.turns:
+        if not self.exchanges:
             self.sources.start_above(highest_number(self._conversation()))
         used = {"", *(key for item in request.history for key in request.api.call_keys(as_dict(item)))}
-        used.update(lookup.call.id for lookup in lookups_in([*self._earlier, *self.turns]))
+        used.update(lookup.call.id for lookup in lookups_in([*self._earlier, *self.exchanges]))
         for number, group in enumerate(self._by_call):
             for lookup in group:
                 ended = calls[number] if number < len(calls) else lookup.call
                 call = replace(lookup.call, id=new_id() if ended.id in used else ended.id, extra=ended.extra)
                 used.add(call.id)
                 lookups.append(self._with_outcome(replace(lookup, call=call), outcomes))
-        self.turns.append(Turn(len(request.history), message, tuple(lookups)))
+        self.exchanges.append(Exchange(len(request.history), message, tuple(lookups)))
         self._by_call = []
 
     def is_quoted(self, markup: str) -> bool:
         """Whether a text stands in a message of the user, a tool or a page."""
-        found = (lookup.text for lookup in lookups_in([*self._earlier, *self.turns]) if lookup.evidence)
+        found = (lookup.text for lookup in lookups_in([*self._earlier, *self.exchanges]) if lookup.evidence)
         return any(markup in text for texts in (self._conversation("assistant", "system"), found) for text in texts)
 
     def _with_outcome(self, lookup: Lookup, outcomes: Outcomes) -> Lookup:
@@ -146,7 +146,7 @@ class LookupPolicy:
         """The URL as a result or the user spelt it. What the model adds to one is data that it could send out."""
         allowed = self._request.options.url_sources
         if source := self.sources.find(url):
-            for lookup in lookups_in([*self._earlier, *self.turns]):
+            for lookup in lookups_in([*self._earlier, *self.exchanges]):
                 listed = lookup.evidence.sources if lookup.evidence and lookup.call.name in allowed.our_tools else ()
                 if any(other.url == source.url for other in listed):
                     return source.url

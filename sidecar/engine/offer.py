@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sidecar.config import Settings
 from sidecar.protocols.request import ClientRequest, text_of
-from sidecar.protocols.tools import SEARCH
+from sidecar.toolcalls.definitions import SEARCH
 
 MAX_MODEL_CHARS = 1000
 MAX_JOB_MESSAGES = 4

@@ -7,9 +7,9 @@ from sidecar.engine import prompts
 from sidecar.engine.context import LEAST_EVIDENCE, ContextBudget, fit, size_of
 from sidecar.engine.fallback import FallbackPolicy, FallbackStep
 from sidecar.engine.lookups import LookupPolicy
-from sidecar.engine.usage import Usage
+from sidecar.engine.usage import TokenUsage
+from sidecar.protocols.exchanges import ON_SERVER, TOKENS_PER_CALL, Exchange, lookups_in
 from sidecar.protocols.request import ClientRequest, RoundPlan
-from sidecar.protocols.turns import ON_SERVER, TOKENS_PER_CALL, Turn, lookups_in
 from sidecar.types import StrategyName
 from sidecar.upstream.profile import ModelProfile
 
@@ -23,7 +23,7 @@ class Planner:
         settings: WebSearch,
         grant: Grant,
         profile: ModelProfile,
-        earlier: Sequence[Turn],
+        earlier: Sequence[Exchange],
         lookups: LookupPolicy,
         fallback: FallbackPolicy,
     ) -> None:
@@ -31,7 +31,7 @@ class Planner:
         self.context = ContextBudget(request, grant, profile)
         self._request = request
         self._profile = profile
-        self._earlier = [turn for turn in earlier if turn.place != ON_SERVER]
+        self._earlier = [exchange for exchange in earlier if exchange.place != ON_SERVER]
         self._lookups = lookups
         self._fallback = fallback
         displaces = profile.own_prompt and not request.has_system_message
@@ -39,51 +39,53 @@ class Planner:
 
     @property
     def has_evidence(self) -> bool:
-        return bool(self._earlier or self._lookups.turns)
+        return bool(self._earlier or self._lookups.exchanges)
 
-    def make_room(self, lookups: int, limit: int | None) -> list[Turn]:
-        """Gives up the earlier turns that this many new lookups will crowd out, and gives those that stay."""
+    def make_room(self, lookups: int, limit: int | None) -> list[Exchange]:
+        """Gives up the earlier exchanges that this many new lookups will crowd out, and gives those that stay."""
         if self._earlier:
-            needed = size_of(self._lookups.turns) + lookups * (self._lookups.evidence_chars // _CHARS_PER_TOKEN)
+            needed = size_of(self._lookups.exchanges) + lookups * (self._lookups.evidence_chars // _CHARS_PER_TOKEN)
             self._earlier, _ = fit(self._earlier, (), self.context.room(limit) - needed)
         return self._earlier
 
-    def plan(self, strategy: StrategyName, usage: Usage) -> RoundPlan:
+    def plan(self, strategy: StrategyName, usage: TokenUsage) -> RoundPlan:
         request, step, left_out = self._request, self._fallback.step, self._fallback.left_out
         if step is FallbackStep.PLAIN:
             return plain_plan(request, usage.tokens_spent)
-        turns, spent = self._fitted(usage)
+        exchanges, spent = self._fitted(usage)
         if step is FallbackStep.FLAT:
-            return RoundPlan(parts=prompts.as_plain_text(request, turns), tokens_spent=spent)
+            return RoundPlan(parts=prompts.as_plain_text(request, exchanges), tokens_spent=spent)
         # Without a count, a stream could overrun its limit, and a template that drops tools would go unnoticed.
         needs_usage = self._profile.server != "other" or not self._profile.calls_tools or usage.tokens_left is not None
         ask_usage = request.stream and needs_usage and "usage" not in left_out
         # Ollama would silently drop the question to make room. It is better to be refused, and to send less.
-        strict = bool(turns) and not self.context.overflows_anyway
+        strict = bool(exchanges) and not self.context.overflows_anyway
         if strategy == "tools":
             note = "" if "note" in left_out else self._note
-            return RoundPlan(self._lookups.tools, note, prompts.as_tool_calls(request, turns), spent, ask_usage, strict)
+            return RoundPlan(
+                self._lookups.tools, note, prompts.as_tool_calls(request, exchanges), spent, ask_usage, strict
+            )
         if strategy == "prompted":
-            parts = [*prompts.instruction(request, self._lookups.names), *prompts.as_messages(request, turns)]
+            parts = [*prompts.instruction(request, self._lookups.names), *prompts.as_messages(request, exchanges)]
         else:
-            parts = prompts.as_messages(request, turns)
+            parts = prompts.as_messages(request, exchanges)
         return RoundPlan((), "", parts, spent, ask_usage, strict)
 
-    def _fitted(self, usage: Usage) -> tuple[list[Turn], int]:
-        """The turns that fit, and how much to take off the client's token limit."""
+    def _fitted(self, usage: TokenUsage) -> tuple[list[Exchange], int]:
+        """The exchanges that fit, and how much to take off the client's token limit."""
         if not self.has_evidence:
             return [], usage.tokens_spent
-        limit, current = usage.tokens_left, self._lookups.turns
+        limit, current = usage.tokens_left, self._lookups.exchanges
         room = self.context.room(limit)
         if self._fallback.shortens:
             least = (LEAST_EVIDENCE + TOKENS_PER_CALL) * max(len(list(lookups_in(current))), 1)
             room = min(room, max(min(room, size_of([*self._earlier, *current])) // 3, least))
-        turns = [turn for part in fit(self._earlier, current, room) for turn in part]
-        left = self.context.answer_room(turns) if limit else None
-        return turns, usage.tokens_spent + (max(limit - left, 0) if limit and left else 0)
+        exchanges = [exchange for part in fit(self._earlier, current, room) for exchange in part]
+        left = self.context.answer_room(exchanges) if limit else None
+        return exchanges, usage.tokens_spent + (max(limit - left, 0) if limit and left else 0)
 
 
 def plain_plan(request: ClientRequest, tokens_spent: int = 0) -> RoundPlan:
     """The client's own request. It sent any results that are in it, so they stay even where no tool is on offer."""
-    turns = [turn for turn in request.replayed if turn.has_results]
-    return RoundPlan(parts=prompts.as_tool_calls(request, turns), tokens_spent=tokens_spent)
+    exchanges = [exchange for exchange in request.replayed if exchange.has_results]
+    return RoundPlan(parts=prompts.as_tool_calls(request, exchanges), tokens_spent=tokens_spent)

@@ -1,15 +1,15 @@
 """Where the evidence goes in a prompt, and the words for a model that cannot call tools.
 
-A turn is laid out the same way in every later round and request, so that the server's prompt cache keeps working.
+An exchange is laid out the same way in every later round and request, so that the server's prompt cache keeps working.
 """
 
 from collections.abc import Iterable, Sequence
 from datetime import date
 
 from sidecar.jsonio import as_dict, dumps
-from sidecar.protocols.request import SYSTEM_ROLES, Addition, ClientRequest, Message, text_of
-from sidecar.protocols.tools import FETCH, SEARCH
-from sidecar.protocols.turns import Lookup, Turn, lookups_in
+from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
+from sidecar.protocols.request import SYSTEM_ROLES, AddedText, ClientRequest, Message, text_of
+from sidecar.toolcalls.definitions import FETCH, SEARCH
 from sidecar.types import PageQuery
 
 MAX_REPEATED_QUESTION = 400  # characters
@@ -31,7 +31,7 @@ _EXAMPLES = (
 # A small model cites only if this comes after the question, and if the mark opens its answer.
 _HOW_TO_CITE = 'Answer directly and cite by number, like "According to [{number}], ...".'
 
-Part = Turn | Message | Addition
+Part = Exchange | Message | AddedText
 
 
 def instruction(request: ClientRequest, tools: Sequence[str]) -> list[Message]:
@@ -48,55 +48,57 @@ def instruction(request: ClientRequest, tools: Sequence[str]) -> list[Message]:
     return messages
 
 
-def as_tool_calls(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
-    return [turn if turn.by_model else _before_question(request, turn) for turn in turns]
+def as_tool_calls(request: ClientRequest, exchanges: Iterable[Exchange]) -> list[Part]:
+    return [exchange if exchange.by_model else _before_question(request, exchange) for exchange in exchanges]
 
 
-def as_messages(request: ClientRequest, turns: Iterable[Turn]) -> list[Part]:
+def as_messages(request: ClientRequest, exchanges: Iterable[Exchange]) -> list[Part]:
     """For a prompted model: its calls as it would write them, and then the results in the user's name."""
     parts: list[Part] = []
-    for turn in turns:
-        if not turn.by_model:
-            parts.append(_before_question(request, turn))
+    for exchange in exchanges:
+        if not exchange.by_model:
+            parts.append(_before_question(request, exchange))
             continue
-        place = request.question_before(turn.place)
+        place = request.question_before(exchange.place)
         question = "" if place is None else text_of(request.history[place])
         reminder = question if len(question) <= MAX_REPEATED_QUESTION else ""
-        said = text_of({"content": turn.message}) if turn.replayed else ""  # the history has lost it to the turn
+        said = (
+            text_of({"content": exchange.message}) if exchange.replayed else ""
+        )  # the history has lost it to the exchange
         parts += [
-            Message(turn.place, "assistant", _joined(said, "\n".join(map(_written_call, turn.lookups)))),
-            Message(turn.place, "user", _joined(_results([turn]), reminder, _how_to_cite(request, [turn]))),
+            Message(exchange.place, "assistant", _joined(said, "\n".join(map(_written_call, exchange.lookups)))),
+            Message(exchange.place, "user", _joined(_results([exchange]), reminder, _how_to_cite(request, [exchange]))),
         ]
     return parts
 
 
-def as_plain_text(request: ClientRequest, turns: Sequence[Turn]) -> list[Part]:
+def as_plain_text(request: ClientRequest, exchanges: Sequence[Exchange]) -> list[Part]:
     """With no message added, for a server that refuses the other forms."""
-    parts: list[Part] = [_before_question(request, turn) for turn in turns if not turn.by_model]
-    called = [turn for turn in turns if turn.by_model]
+    parts: list[Part] = [_before_question(request, exchange) for exchange in exchanges if not exchange.by_model]
+    called = [exchange for exchange in exchanges if exchange.by_model]
     if results := _joined(_results(called), _how_to_cite(request, called)):
         place = request.question_before(len(request.history))
         parts.append(
-            Message(len(request.history), "user", results) if place is None else Addition(place, after=results)
+            Message(len(request.history), "user", results) if place is None else AddedText(place, after=results)
         )
     return parts
 
 
-def _before_question(request: ClientRequest, turn: Turn) -> Part:
+def _before_question(request: ClientRequest, exchange: Exchange) -> Part:
     """A small model answers best when the question follows the results."""
-    place = request.question_before(turn.place)
-    before, after = _results([turn]), _how_to_cite(request, [turn])
-    return Message(turn.place, "user", _joined(before, after)) if place is None else Addition(place, before, after)
+    place = request.question_before(exchange.place)
+    before, after = _results([exchange]), _how_to_cite(request, [exchange])
+    return Message(exchange.place, "user", _joined(before, after)) if place is None else AddedText(place, before, after)
 
 
-def _results(turns: Iterable[Turn]) -> str:
-    texts = (lookup.evidence.results() if lookup.evidence else lookup.text for lookup in lookups_in(turns))
+def _results(exchanges: Iterable[Exchange]) -> str:
+    texts = (lookup.evidence.results() if lookup.evidence else lookup.text for lookup in lookups_in(exchanges))
     return _joined(*dict.fromkeys(texts))
 
 
-def _how_to_cite(request: ClientRequest, turns: Iterable[Turn]) -> str:
+def _how_to_cite(request: ClientRequest, exchanges: Iterable[Exchange]) -> str:
     """Nothing where a schema or a grammar sets the answer's form."""
-    found = [lookup.evidence for lookup in lookups_in(turns) if lookup.evidence and lookup.evidence.sources]
+    found = [lookup.evidence for lookup in lookups_in(exchanges) if lookup.evidence and lookup.evidence.sources]
     return _HOW_TO_CITE.format(number=found[0].best_number) if found and not request.options.constrained else ""
 
 

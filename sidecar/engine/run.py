@@ -6,43 +6,43 @@ from functools import cached_property
 from sidecar.config import Settings
 from sidecar.engine import queries, strategy
 from sidecar.engine.commands import CallModel, CheckKey, Command, Fail, Finish, Retrieve
+from sidecar.engine.dropped_tools import dropped_tools
 from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, FallbackPolicy, FallbackStep
-from sidecar.engine.lessons import dropped_tools
 from sidecar.engine.lookups import LookupPolicy, Outcomes
 from sidecar.engine.planner import Planner
-from sidecar.engine.usage import Usage
+from sidecar.engine.usage import TokenUsage
 from sidecar.protocols.events import ToolCall
+from sidecar.protocols.exchanges import Exchange, Lookup
 from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, Rejected, RoundResult, WantsLookups
-from sidecar.protocols.turns import Lookup, Turn
-from sidecar.upstream.profile import CallsTools, DropsTools, Lesson, ModelProfile, Overflow, Refusal
+from sidecar.upstream.profile import CallsTools, DropsTools, ModelFact, ModelProfile, Overflow, RefusedFeature
 from sidecar.upstream.refusals import NO_TOOLS, context_size
 
-MAX_IDLE_TURNS = 2  # turns in which nothing new ran, before the tools are withdrawn
+MAX_IDLE_EXCHANGES = 2  # exchanges in which nothing new ran, before the tools are withdrawn
 
 
 class Run:
     """Given a result, each method returns the next command."""
 
     def __init__(
-        self, request: ClientRequest, settings: Settings, profile: ModelProfile, earlier: Sequence[Turn]
+        self, request: ClientRequest, settings: Settings, profile: ModelProfile, earlier: Sequence[Exchange]
     ) -> None:
-        """`earlier` are the turns of the conversation's earlier requests."""
+        """`earlier` are the exchanges of the conversation's earlier requests."""
         self._request, self._profile, self._earlier = request, profile, earlier
         self._grant = settings.grant(request.model)
         self.strategy = strategy.for_request(request, self._grant, profile)
         self.lookups = LookupPolicy(request, settings.web_search, self._grant, earlier)
         self.fallback = FallbackPolicy(profile.refused)
-        self.usage = Usage(request)
-        self.lessons: list[Lesson] = []
+        self.usage = TokenUsage(request)
+        self.lessons: list[ModelFact] = []
         self._planner = Planner(
             request, settings.web_search, self._grant, profile, earlier, self.lookups, self.fallback
         )
         self._asked = CallModel(RoundPlan())  # the latest
         self._last: RoundResult | None = None
         self._key_checked = False
-        self._suspected: list[Lesson] = []  # the model's own only once a lesser request has worked
-        self._admitted_before = self._idle_turns = 0
+        self._suspected: list[ModelFact] = []  # the model's own only once a lesser request has worked
+        self._admitted_before = self._idle_exchanges = 0
 
     @property
     def offers_search(self) -> bool:
@@ -73,7 +73,7 @@ class Run:
     def relayed(self, status: int) -> None:
         if status == 200:
             self.lessons += self._suspected
-        elif not self.offers_search and not self.lookups.turns:
+        elif not self.offers_search and not self.lookups.exchanges:
             self.fallback.taken.clear()  # the client's own request is at fault, as with an unknown model
 
     def admit(self, call: ToolCall) -> Sequence[Lookup]:
@@ -95,7 +95,7 @@ class Run:
         if self._asked.hidden:
             self.usage.add(reply, against_limit=False)
             return self._search_first(str(reply.text))
-        only_thought = isinstance(result, Empty) and reply.reasoned and not (result.lost_call or self.lookups.turns)
+        only_thought = isinstance(result, Empty) and reply.reasoned and not (result.lost_call or self.lookups.exchanges)
         stands = isinstance(result, Answered | CallsClientTool) or (seen and reply.answered) or only_thought
         if not (stands or has_calls or not self.offers_search):
             return self._retry(result)
@@ -116,8 +116,8 @@ class Run:
         sent_json = self._request.options.constrained and self._request.stream and last.reply.answered
         if isinstance(last, CallsClientTool) or sent_json or self.usage.is_spent:
             return self._finish()
-        self._idle_turns += len(self.lookups.admitted) == self._admitted_before
-        if self._idle_turns >= MAX_IDLE_TURNS:
+        self._idle_exchanges += len(self.lookups.admitted) == self._admitted_before
+        if self._idle_exchanges >= MAX_IDLE_EXCHANGES:
             self.fallback.withdraw_tools()
         return self._call_model()
 
@@ -143,8 +143,8 @@ class Run:
 
     def _call_model(self, discard_last: bool = False) -> CallModel:
         self._admitted_before = len(self.lookups.admitted)
-        # Searching first offers no tool, but a model copies the calls that it sees in earlier turns.
-        has_seen_calls = any(turn.by_model for turn in (*self._earlier, *self.lookups.turns))
+        # Searching first offers no tool, but a model copies the calls that it sees in earlier exchanges.
+        has_seen_calls = any(exchange.by_model for exchange in (*self._earlier, *self.lookups.exchanges))
         tools = self.lookups.names if self.strategy.name != "first" or has_seen_calls else ()
         self._asked = CallModel(self._planner.plan(self.strategy.name, self.usage), tools, discard_last)
         return self._asked
@@ -171,11 +171,11 @@ class Run:
             return Fail(failed.message if isinstance(failed, Rejected) else "The model's answer was empty.")
         if refusal is None:
             return self._step_down(None)
-        if plan.tools and not (self.lookups.turns or request.body.get("tools")) and NO_TOOLS.search(refusal):
+        if plan.tools and not (self.lookups.exchanges or request.body.get("tools")) and NO_TOOLS.search(refusal):
             return self._without_tools(refusal)
         if extra := self.fallback.leave_out(plan, refusal):
             if extra == "usage" or not request.has_system_message:
-                self._suspected.append(Refusal(extra, refusal))
+                self._suspected.append(RefusedFeature(extra, refusal))
             return self._call_model(discard_last=True)
         return self._step_down(refusal)
 
@@ -186,12 +186,14 @@ class Run:
             if not self._request.api.context_tokens(self._request.body):  # `num_ctx` says nothing of other requests
                 self._suspected.append(Overflow(size))
         elif refusal and self._asked.plan.ask_usage and self._profile.server == "other" and not self.usage.rounds:
-            self._suspected.append(Refusal("usage", refusal))  # a gateway need not name the field that it refuses
+            self._suspected.append(
+                RefusedFeature("usage", refusal)
+            )  # a gateway need not name the field that it refuses
         self.fallback.step_down(refusal, has_results=self._planner.has_evidence and not self._asked.hidden)
         return self._call_model(discard_last=True)
 
     def _without_tools(self, refusal: str) -> Command:
-        self._suspected.append(Refusal("tools", refusal))
+        self._suspected.append(RefusedFeature("tools", refusal))
         self.fallback.taken.append("refuses_tools")
         self.strategy = strategy.for_request(self._request, self._grant, ModelProfile(no_tools="refused"))
         return self.start()

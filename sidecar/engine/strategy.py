@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sidecar.config import Grant
 from sidecar.jsonio import as_dict
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, is_from_user
-from sidecar.protocols.tools import SEARCH
+from sidecar.toolcalls.definitions import SEARCH
 from sidecar.types import StrategyName, StrategyReason
 from sidecar.upstream.profile import ModelProfile
 

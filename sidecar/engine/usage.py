@@ -5,17 +5,17 @@ from typing import Any
 
 from sidecar.jsonio import Json, as_dict
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.results import Reply
+from sidecar.protocols.results import ModelOutput
 
 
-class Usage:
+class TokenUsage:
     def __init__(self, request: ClientRequest) -> None:
         self.total: Json = {}  # in the API's own form
         self.rounds = self.prompt_tokens = self.completion_tokens = 0
         self.tokens_spent = 0  # of the client's limit
         self._request = request
 
-    def add(self, reply: Reply, against_limit: bool = True) -> None:
+    def add(self, reply: ModelOutput, against_limit: bool = True) -> None:
         self.total = _added(self.total, reply.usage) if self.total else reply.usage
         self.rounds += 1
         self.prompt_tokens += reply.prompt_tokens

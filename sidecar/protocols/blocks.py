@@ -4,14 +4,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json
 from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.encoder import AnswerStyle, Encoder
 from sidecar.protocols.events import BlockEnd, BlockStart, CallDelta, Delta, Event, Other, ReasoningDelta, TextDelta
-from sidecar.protocols.fastpath import PLACEHOLDER, Template
 from sidecar.protocols.request import ClientRequest
+from sidecar.protocols.streaming.fastpath import PLACEHOLDER, Template
 from sidecar.protocols.text import Text
-from sidecar.retrieval.sources import Sources
 
 REASONING_TYPES = ("reasoning", "thinking", "redacted_thinking")
 _TEXT = "text"  # the key of the text block in hand

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable
 from typing import Any, ClassVar
 
 from sidecar.jsonio import Json, as_dict, as_str, loads
-from sidecar.protocols import text_calls
+from sidecar.protocols.call_reader import CallReader, PartialToolCall
 from sidecar.protocols.events import CallDelta, Ended, Event, ReasoningDelta, Repeated, TextDelta
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.results import (
@@ -14,14 +14,14 @@ from sidecar.protocols.results import (
     CallsClientTool,
     CutOff,
     Empty,
+    ModelOutput,
     Rejected,
-    Reply,
     RoundResult,
     WantsLookups,
 )
-from sidecar.protocols.sse import read_event
+from sidecar.protocols.streaming.framing import read_event
 from sidecar.protocols.text import Text
-from sidecar.protocols.tool_calls import CallReader, PartialToolCall
+from sidecar.toolcalls import text_calls
 
 MAX_CALLS = 256
 CUT_SHORT = "The model server's reply ended before it was complete."
@@ -130,7 +130,7 @@ class Decoder(ABC):
 
     def result(self) -> RoundResult:
         out_of_tokens, calls = self._reason == self.length_reason, tuple(self._calls.ours)
-        reply = Reply(
+        reply = ModelOutput(
             self._text,
             self._usage,
             *self._tokens(),

@@ -6,14 +6,15 @@ from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
+from sidecar.citations import check as citations
+from sidecar.citations import links
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json
 from sidecar.protocols.events import CallDelta, Delta, Ended, Event, Other, ReasoningDelta, Repeated, Started, TextDelta
-from sidecar.protocols.fastpath import Template
+from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.results import StopReason
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval import citations, links
-from sidecar.retrieval.sources import Sources
+from sidecar.protocols.streaming.fastpath import Template
 
 _NOT_ENDED = Ended("", {}, b"")
 

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, encoded_items
 from sidecar.protocols.blobs import Blobs
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.token_limits import dependent_limits
-from sidecar.protocols.tools import FETCH, SEARCH, Tool
-from sidecar.protocols.turns import Turn
+from sidecar.toolcalls.definitions import FETCH, SEARCH, Tool
 from sidecar.types import Scope, ServerKind
 from sidecar.urls import normalize_domain
 
@@ -76,7 +76,7 @@ class ClientRequest(Struct, frozen=True, dict=True):
     stream: bool
     options: SearchOptions = SearchOptions()
     client_tools: frozenset[str] = frozenset()
-    replayed: tuple[Turn, ...] = ()  # our lookups of earlier requests, where the client sent them back
+    replayed: tuple[Exchange, ...] = ()  # our lookups of earlier requests, where the client sent them back
 
     @property
     def untouched(self) -> bool:
@@ -119,7 +119,7 @@ class Message(Struct, frozen=True):
     text: str
 
 
-class Addition(Struct, frozen=True):
+class AddedText(Struct, frozen=True):
     """Text to join the history's message at `place`."""
 
     place: int
@@ -132,7 +132,7 @@ class RoundPlan(Struct, frozen=True):
 
     tools: tuple[Tool, ...] = ()
     note: str = ""  # joins the system message
-    parts: Sequence[Turn | Message | Addition] = ()  # a turn goes in as tool calls and their results
+    parts: Sequence[Exchange | Message | AddedText] = ()  # an exchange goes in as tool calls and their results
     tokens_spent: int = 0  # of the client's limit
     ask_usage: bool = False
     strict_context: bool = False  # the server is to refuse a prompt that does not fit, and not to cut it
@@ -160,8 +160,8 @@ class RequestFormat(ABC):
         return ClientRequest(self, raw, blobs, sent, body, history, model, stream, options, client_tools, replayed)
 
     @abstractmethod
-    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
-        """Gives the options, the client's tools and the replayed turns. `body`'s values are replaced, not edited."""
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Exchange, ...]]:
+        """Gives the options, the client's tools and the replayed exchanges. It replaces `body`'s values."""
 
     def streams(self, body: Json) -> bool:
         return body.get("stream") is True
@@ -195,7 +195,7 @@ class RequestFormat(ABC):
         return {"role": role, "content": text}
 
     def tidy(self, history: list[Any]) -> list[Any]:
-        """Mends a history in which turns were put or taken out."""
+        """Mends a history in which exchanges were put or taken out."""
         return history
 
     def aside(self, request: ClientRequest, text: str, max_tokens: int, server: ServerKind) -> ClientRequest:
@@ -208,12 +208,12 @@ class RequestFormat(ABC):
         return {"chat_template_kwargs": {"enable_thinking": False}} if server in ("vllm", "sglang", "llama.cpp") else {}
 
     @abstractmethod
-    def replay(self, turn: Turn) -> list[Json]:
-        """A turn as history: the model's calls, then their results."""
+    def replay(self, exchange: Exchange) -> list[Json]:
+        """An exchange as history: the model's calls, then their results."""
 
-    def to_keep(self, turn: Turn, request: ClientRequest) -> Turn:
-        """A turn as it is kept for the client's next request, less what that request will hold anyway."""
-        return Turn(turn.place, None, turn.lookups)
+    def to_keep(self, exchange: Exchange, request: ClientRequest) -> Exchange:
+        """An exchange as it is kept for the client's next request, less what that request will hold anyway."""
+        return Exchange(exchange.place, None, exchange.lookups)
 
     def call_keys(self, item: Json) -> list[str]:
         """What identifies each call of a client's tool in one item of the history."""
@@ -223,8 +223,8 @@ class RequestFormat(ABC):
         """The id of an earlier answer that this request continues, if only the store can resolve it."""
         return None
 
-    def resume(self, request: ClientRequest, stored: str | None, kept: Sequence[Turn]) -> ClientRequest:
-        """Takes what the store has under that id, and that answer's turns if they are still in memory."""
+    def resume(self, request: ClientRequest, stored: str | None, kept: Sequence[Exchange]) -> ClientRequest:
+        """Takes what the store has under that id, and that answer's exchanges if they are still in memory."""
         return request
 
     def error_body(self, status: int, message: str) -> Json:
@@ -256,21 +256,21 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
 def _history(request: ClientRequest, plan: RoundPlan) -> list[Any]:
     api, history = request.api, list(request.history)
     for part in plan.parts:
-        if isinstance(part, Addition):
+        if isinstance(part, AddedText):
             history[part.place] = _extended(history[part.place], part, api.text_part)
     for part in reversed(sorted(plan.parts, key=lambda part: part.place)):  # noqa: C413  (it keeps equals in order)
-        if isinstance(part, Turn):
+        if isinstance(part, Exchange):
             history[part.place : part.place] = api.replay(part)
         elif isinstance(part, Message):
             history.insert(part.place, api.message(part.role, part.text))
     if plan.note and request.has_system_message:
-        history[0] = _extended(history[0], Addition(0, after=plan.note), api.text_part)
+        history[0] = _extended(history[0], AddedText(0, after=plan.note), api.text_part)
     elif plan.note:
         history.insert(0, {"role": "system", "content": plan.note})
     return api.tidy(history) if plan.parts or request.replayed else history
 
 
-def _extended(message: Json, addition: Addition, text_part: str) -> Json:
+def _extended(message: Json, addition: AddedText, text_part: str) -> Json:
     content = message.get("content")
     if isinstance(content, list):
         before, after = (

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from typing import Literal, get_args
 
 from sidecar.config import Rate, Settings
-from sidecar.retrieval.job import SearchFailed
-from sidecar.store import Spend, Store, StoreError, Usage
+from sidecar.retrieval.errors import SearchFailed
+from sidecar.store import LimitUsage, Spend, Store, StoreError
 from sidecar.types import Caller
 
 # A user has three counts: searches on the shared keys, pages asked for, and searches on their own keys.
@@ -43,7 +43,7 @@ async def user_limit(store: Store, caller: Caller, settings: Settings, limit: Li
         raise
 
 
-async def user_usage(store: Store, user: str, settings: Settings) -> dict[Limit, Usage]:
+async def user_usage(store: Store, user: str, settings: Settings) -> dict[Limit, LimitUsage]:
     """What a user has used of each limit, and when it resets. An unlimited one is left out. Raises StoreDown."""
     rates = {limit: _rate(settings, user, limit) for limit in get_args(Limit)}
     return {limit: await store.usage(f"{limit}:{user}", rate) for limit, rate in rates.items() if rate}

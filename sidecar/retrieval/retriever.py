@@ -10,18 +10,18 @@ from typing import Self
 import structlog
 
 from sidecar.config import Provider, Settings
+from sidecar.evidence.passages import split
+from sidecar.evidence.ranking import Ranking
+from sidecar.evidence.text import clip, one_line
 from sidecar.metrics import Metrics
-from sidecar.retrieval.job import SearchFailed
+from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.pages.extract import Page
 from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
-from sidecar.retrieval.passages import split
-from sidecar.retrieval.personal import own_keys
-from sidecar.retrieval.pool import TIMED_OUT
-from sidecar.retrieval.ranking import Ranking
-from sidecar.retrieval.redact import redact, redact_for_audit, secret_patterns
-from sidecar.retrieval.searcher import Searcher
-from sidecar.retrieval.text import clip, one_line
+from sidecar.retrieval.privacy.redact import redact, redact_for_audit, secret_patterns
+from sidecar.retrieval.search.personal import own_keys
+from sidecar.retrieval.search.pool import TIMED_OUT
+from sidecar.retrieval.search.searcher import Searcher
 from sidecar.store import AuditEvent, LiveSettings, Store
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query, Result
 
@@ -91,7 +91,7 @@ class Retriever:
                     findings = await self.searcher.test(name, Query(TEST_QUERY), settings, attempt.deadline, unsaved)
                 attempt.findings = findings
         except SearchFailed as error:
-            raise LookupFailed(error.trouble, f"{name}: {error.reason}") from None
+            raise LookupFailed(error.kind, f"{name}: {error.reason}") from None
         return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
     async def test_pages(self, findings: Findings, caller: Caller, settings: Settings) -> tuple[PageRead, ...]:
@@ -181,7 +181,7 @@ class Retriever:
         self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None, took: float
     ) -> None:
         findings = None if failure else attempt.findings
-        blocked = failure is not None and failure.trouble in ("rate_limit", "not_allowed", "bad_call", "off")
+        blocked = failure is not None and failure.kind in ("rate_limit", "not_allowed", "bad_call", "off")
         status = "success" if findings else "blocked" if blocked else "error"
         reason = failure.reason if isinstance(failure, SearchFailed) else str(failure or "")
         if isinstance(query, PageQuery):

@@ -13,19 +13,19 @@ from multidict import CIMultiDict
 
 from sidecar.config import Settings
 from sidecar.engine.commands import CallModel, CheckKey, Command, Fail, Finish, Retrieve
-from sidecar.engine.conversations import CallerScope
+from sidecar.engine.history.cache import CallerScope
 from sidecar.engine.lookups import Outcomes
 from sidecar.engine.run import Run
+from sidecar.evidence.sources import Sources
 from sidecar.protocols.apis import CHAT, Api
 from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import ToolCall
+from sidecar.protocols.exchanges import Exchange, Lookup
 from sidecar.protocols.request import ClientRequest, build_request
-from sidecar.protocols.results import Rejected, Reply, RoundResult
-from sidecar.protocols.sse import FrameTooLong
-from sidecar.protocols.transcoder import Transcoder
-from sidecar.protocols.turns import Lookup, Turn
-from sidecar.retrieval.sources import Sources
+from sidecar.protocols.results import ModelOutput, Rejected, RoundResult
+from sidecar.protocols.streaming.framing import FrameTooLong
+from sidecar.protocols.streaming.transcoder import Transcoder
 from sidecar.services import Services
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scope
 from sidecar.upstream import UpstreamError
@@ -35,7 +35,7 @@ _ERROR_BYTES = 2**14
 log = structlog.get_logger()
 
 
-class Origin(NamedTuple):
+class CallContext(NamedTuple):
     """Where a request's rounds go, and in whose name."""
 
     path: str
@@ -82,13 +82,13 @@ class Driver:
         settings: Settings,
         api: Api,
         request: ClientRequest,
-        origin: Origin,
+        context: CallContext,
         profile: ModelProfile,
     ) -> None:
-        self._earlier: Sequence[Turn] = ()
+        self._earlier: Sequence[Exchange] = ()
         if request.continues:
             lists = Scope(settings.web_search.allowed_domains, settings.web_search.blocked_domains)
-            self._earlier = services.conversations.restore(origin.scope(), request, lists)
+            self._earlier = services.conversations.restore(context.scope(), request, lists)
         self.run = Run(request, settings, profile, self._earlier)
         # With no round before the search, only the server's kind tells which field the model will think on.
         thinks_on_reasoning = self.run.strategy.name == "first" and profile.server in ("vllm", "ollama")
@@ -102,17 +102,17 @@ class Driver:
         self._settings = settings
         self._api = api
         self._request = request
-        self._origin = origin
+        self._context = context
         self._caller: Caller | None = None
         self._shown: set[str] = set()  # the ids of the lookups that the client has been told of
         self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | LookupFailed]] = {}
 
     @classmethod
     async def create(
-        cls, services: Services, settings: Settings, api: Api, request: ClientRequest, origin: Origin
+        cls, services: Services, settings: Settings, api: Api, request: ClientRequest, context: CallContext
     ) -> Self:
-        profile = await services.profiles.get(request.model, origin.credentials, api.format.name, request.body)
-        return cls(services, settings, api, request, origin, profile)
+        profile = await services.profiles.get(request.model, context.credentials, api.format.name, request.body)
+        return cls(services, settings, api, request, context, profile)
 
     async def drive(self, output: Output) -> Finish | aiohttp.ClientResponse:
         """Gives the end of our answer, or a reply to relay as it is. Raises UpstreamError when there is neither."""
@@ -146,16 +146,16 @@ class Driver:
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
         ending = self.encoder.finish(command.stop, self.run.usage.total)
-        if not (self.run.lookups.turns or self._earlier):
+        if not (self.run.lookups.exchanges or self._earlier):
             return ending
-        cache, scope, turns = self._services.conversations, self._origin.scope(), self.run.lookups.turns
-        if turns:
-            cache.keep(scope, self._request, self.encoder.answer(), turns)
+        cache, scope, exchanges = self._services.conversations, self._context.scope(), self.run.lookups.exchanges
+        if exchanges:
+            cache.keep(scope, self._request, self.encoder.answer(), exchanges)
         cache.keep_pages(
             scope, self._request, {cited.source.number: cited.source for cited in self.encoder.cited}.values()
         )
         if response_id := self.encoder.continuable_id():
-            cache.keep_response(scope, response_id, [*self._earlier, *turns])
+            cache.keep_response(scope, response_id, [*self._earlier, *exchanges])
         return ending
 
     async def _check_key(self, output: Output) -> bool:
@@ -163,8 +163,8 @@ class Driver:
 
         Nothing else proves it: vllm-router sends 422 before any check, and LiteLLM may refuse a key with 400 or 500.
         """
-        path = self._origin.path if self._api is CHAT else "/v1/chat/completions"
-        headers = CIMultiDict(self._origin.headers)
+        path = self._context.path if self._api is CHAT else "/v1/chat/completions"
+        headers = CIMultiDict(self._context.headers)
         headers["Content-Type"] = "application/json"
         async with await self._services.upstream.send("POST", path, headers, b"{}", decompress=True) as reply:
             text = await _error_text(reply)
@@ -173,20 +173,20 @@ class Driver:
             return passed
 
     async def _call_model(self, command: CallModel, output: Output) -> RoundResult | aiohttp.ClientResponse:
-        request, origin = command.hidden or self._request, self._origin
+        request, context = command.hidden or self._request, self._context
         encoder = self._api.encoder(request, Sources(), AnswerStyle()) if command.hidden else self.encoder
         if command.discard_last:
             encoder.discard_round()
         encoder.start_round()
         body, began = build_request(request, command.plan), perf_counter()
         try:
-            reply = await self._services.upstream.send("POST", origin.path, origin.headers, body, decompress=True)
+            reply = await self._services.upstream.send("POST", context.path, context.headers, body, decompress=True)
             del body  # it may be large, and the answer long
             if self.run.relays(reply.status) and not output.has_begun:
                 return reply
             async with reply:
                 if reply.status != 200:
-                    return Rejected(Reply(), await _error_text(reply), reply.status)
+                    return Rejected(ModelOutput(), await _error_text(reply), reply.status)
                 output.accepted(reply)
                 decoder = self._api.decoder(request, command.tools, self.run.lookups.is_quoted)
                 reading = self._read(reply.content, Transcoder(decoder, encoder, self._on_call), decoder, output)
@@ -237,7 +237,7 @@ class Driver:
     def _start(self, lookup: Lookup) -> None:
         query, subject = lookup.query, ""
         if isinstance(query, Query):
-            subject = self._services.retriever.redacted(query.text, self._origin.key, self._settings)
+            subject = self._services.retriever.redacted(query.text, self._context.key, self._settings)
         elif query:
             subject = query.url
         if query and not lookup.error and query not in self._tasks:
@@ -259,7 +259,7 @@ class Driver:
             self.clock.searching += perf_counter() - began
         output.observe(found)
         following = self.run.after_lookups(found, size)
-        for lookup in self.run.lookups.turns[-1].lookups:
+        for lookup in self.run.lookups.exchanges[-1].lookups:
             self.encoder.lookup_ended(lookup)
         await self._flush(output)
         return following
@@ -267,8 +267,8 @@ class Driver:
     async def _loaded_context(self) -> int | None:
         """Once a round with no size of its own has been answered, Ollama runs the model at its usual size."""
         own_size = self._request.api.context_tokens(self._request.body)
-        if self._profile.context_guessed and self.run.usage.rounds and not (self.run.lookups.turns or own_size):
-            return await self._services.profiles.loaded_context(self._request.model, self._origin.credentials)
+        if self._profile.context_guessed and self.run.usage.rounds and not (self.run.lookups.exchanges or own_size):
+            return await self._services.profiles.loaded_context(self._request.model, self._context.credentials)
         return None
 
     async def _flush(self, output: Output) -> None:
@@ -277,7 +277,7 @@ class Driver:
 
     async def _look_up(self, query: Query | PageQuery) -> Findings | LookupFailed:
         try:
-            self._caller = self._caller or await self._origin.identify()
+            self._caller = self._caller or await self._context.identify()
             return await self._services.retriever.retrieve(
                 query, self._caller, self._settings, self.run.lookups.evidence_chars
             )

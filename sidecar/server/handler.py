@@ -15,14 +15,14 @@ from sidecar.engine.planner import plain_plan
 from sidecar.protocols.apis import Api
 from sidecar.protocols.decoder import CUT_SHORT
 from sidecar.protocols.request import ClientRequest, build_request
-from sidecar.protocols.tools import SEARCH
 from sidecar.server.body import BadBody, RequestBody
-from sidecar.server.driver import Clock, Driver, Origin
+from sidecar.server.driver import CallContext, Clock, Driver
 from sidecar.server.identity import cache_scope, client_key, credentials, identify
 from sidecar.server.relay import BODY_HEADERS, error_response, relay_reply, upstream_headers
 from sidecar.server.stream import ClientStream
 from sidecar.services import Services
 from sidecar.store import StoreError
+from sidecar.toolcalls.definitions import SEARCH
 from sidecar.types import Caller, Outcome
 from sidecar.upstream import UpstreamError
 
@@ -95,8 +95,8 @@ class RequestHandler:
         headers = upstream_headers(http, services, BODY_HEADERS)
         headers["Accept-Encoding"] = "identity"
         path, scope = http.rel_url.raw_path_qs, partial(cache_scope, http, settings)
-        origin = Origin(path, headers, self._identify, credentials(headers), client_key(http), scope)
-        driver = await Driver.create(services, settings, self._api, request, origin)
+        context = CallContext(path, headers, self._identify, credentials(headers), client_key(http), scope)
+        driver = await Driver.create(services, settings, self._api, request, context)
         if not request.api.generates:
             return await self._relay(build_request(request, driver.run.first_plan()), BODY_HEADERS)
         self._driver, self._clock = driver, driver.clock

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from sidecar.config import Settings
-from sidecar.engine.conversations import CallerScope
+from sidecar.engine.history.cache import CallerScope
 from sidecar.types import Caller
 from sidecar.upstream import Upstream, UpstreamError
 from sidecar.upstream.client import KEY_HEADERS

@@ -8,9 +8,9 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from sidecar.protocols.encoder import Encoder
-from sidecar.protocols.tools import SEARCH
 from sidecar.server.driver import Output
 from sidecar.server.relay import BODY_HEADERS, passed_on
+from sidecar.toolcalls.definitions import SEARCH
 
 KEEP_ALIVE_S = 5.0
 _HIGH_WATER = 2**16

@@ -8,20 +8,20 @@ from time import perf_counter
 
 import aiohttp
 
+from sidecar.citations import check as citations
 from sidecar.diagnostics import Problem, reply_problem, server_message, silence_problem, upstream_problem
 from sidecar.engine.commands import CallModel, Command, Finish, Retrieve
-from sidecar.engine.conversations import CallerScope
+from sidecar.engine.given_urls import given_url
+from sidecar.engine.history.cache import CallerScope
 from sidecar.engine.lookups import Outcomes
 from sidecar.engine.strategy import Strategy
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str, dumps, loads
-from sidecar.protocols import markers
+from sidecar.protocols import progress
 from sidecar.protocols.apis import CHAT
-from sidecar.protocols.request import Addition, ClientRequest, RoundPlan
+from sidecar.protocols.exchanges import Exchange, Lookup
+from sidecar.protocols.request import AddedText, ClientRequest, RoundPlan
 from sidecar.protocols.results import Empty, Rejected, RoundResult
-from sidecar.protocols.turns import Lookup, Turn
-from sidecar.retrieval import citations
-from sidecar.retrieval.given_urls import given_url
-from sidecar.server.driver import Driver, Origin, Output
+from sidecar.server.driver import CallContext, Driver, Output
 from sidecar.services import Services
 from sidecar.types import ADMIN, Caller, Findings, LookupFailed, Query
 from sidecar.upstream import UpstreamError
@@ -86,8 +86,8 @@ async def run_trial(
     """The last step is an `Ended`. `patience` is how many seconds the model server may stay silent."""
     key = services.upstream.own_key
     headers = {**key, "Content-Type": "application/json"}
-    origin = Origin("/v1/chat/completions", headers, identify, key, scope=lambda: CallerScope((ADMIN.user,)))
-    driver = await Driver.create(services, services.live.current, CHAT, request, origin)
+    context = CallContext("/v1/chat/completions", headers, identify, key, scope=lambda: CallerScope((ADMIN.user,)))
+    driver = await Driver.create(services, services.live.current, CHAT, request, context)
     trial = _Trial(services, request, driver, patience)
     running = asyncio.create_task(trial.run())
     running.add_done_callback(lambda _: trial.steps.put_nowait(None))
@@ -135,7 +135,7 @@ class _Trial(Output):
         cited = citations.check(answer, driver.run.lookups.sources)
         typed = [text for _, text in self._request.texts("user")]
         cited = citations.Citations(cited.found, [url for url in cited.invented if not given_url(url, typed)])
-        searched, gave_up = bool(driver.run.lookups.turns), not driver.run.offers_search
+        searched, gave_up = bool(driver.run.lookups.exchanges), not driver.run.offers_search
         return Ended(answer, cited, problem, stop == "length", searched, gave_up, perf_counter() - began)
 
     def accepted(self, reply: aiohttp.ClientResponse) -> None:
@@ -169,7 +169,7 @@ class _Trial(Output):
             return
         self._wait_anew(self._patience)
         for delta in _deltas(data):
-            if thought := markers.strip(as_str(delta.get("reasoning_content") or delta.get("reasoning"))):
+            if thought := progress.strip(as_str(delta.get("reasoning_content") or delta.get("reasoning"))):
                 self._tell(Wrote(thought, is_reasoning=True))
             if text := as_str(delta.get("content")):
                 self._tell(Wrote(text, is_reasoning=False))
@@ -193,9 +193,9 @@ def _added(plan: RoundPlan) -> Iterator[tuple[str, str]]:
     if plan.note:
         yield "system", plan.note
     for part in plan.parts:
-        if isinstance(part, Turn):
+        if isinstance(part, Exchange):
             yield from (("tool", lookup.text) for lookup in part.lookups)
-        elif isinstance(part, Addition):
+        elif isinstance(part, AddedText):
             yield "user", part.before or part.after
         else:
             yield part.role, part.text

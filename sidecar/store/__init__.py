@@ -2,7 +2,7 @@
 
 from sidecar.config.patch import InvalidEdit
 from sidecar.store.audit import AuditedUser, AuditEvent
-from sidecar.store.counters import Spend, Usage
+from sidecar.store.counters import LimitUsage, Spend
 from sidecar.store.errors import StoreDown, StoreError
 from sidecar.store.live import LiveSettings
 from sidecar.store.store import Store, UserKey, quota_counter
@@ -11,12 +11,12 @@ __all__ = [
     "AuditEvent",
     "AuditedUser",
     "InvalidEdit",
+    "LimitUsage",
     "LiveSettings",
     "Spend",
     "Store",
     "StoreDown",
     "StoreError",
-    "Usage",
     "UserKey",
     "quota_counter",
 ]

@@ -24,7 +24,7 @@ _NOW: ColumnElement[float] = bindparam("now", type_=Double, callable_=lambda: ti
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class LimitUsage:
     """How much of a rate is used. With nothing used, `resets_at` is one period from now."""
 
     rate: Rate
@@ -79,7 +79,7 @@ class Counters:
             values[used] = case((same_window & (used > 0), used - 1), else_=used)
         await self._database.write(counters.update().where(_NAMED).values(values), {"counter": counter})
 
-    async def usage(self, counter: str, rate: Rate) -> Usage:
+    async def usage(self, counter: str, rate: Rate) -> LimitUsage:
         rows = await self._database.read(_READ, {"counter": counter})
         return await self._usage_in(rows[0] if rows else None, counter, rate)
 
@@ -89,15 +89,15 @@ class Counters:
             taken = exists().where(counters.alias().c.name == new)
             await self._database.write(counters.update().where(counters.c.name == old, ~taken).values(name=new))
 
-    async def _usage_in(self, row: Any, counter: str, rate: Rate) -> Usage:
+    async def _usage_in(self, row: Any, counter: str, rate: Rate) -> LimitUsage:
         now, column = time.time(), _STARTED[rate.period]
         started, used = (getattr(row, column.name), getattr(row, _USED[rate.period].name)) if row else (now, 0)
         if not used or abs(now - started) >= rate.seconds:
-            return Usage(rate, 0, now + rate.seconds)
+            return LimitUsage(rate, 0, now + rate.seconds)
         if started > now:  # opened by a fast clock: move it to now, or it would outlast its period
             move = counters.update().where(_NAMED, column > now).values({column: now})
             await self._database.write(move, {"counter": counter})
-        return Usage(rate, used, min(started, now) + rate.seconds)
+        return LimitUsage(rate, used, min(started, now) + rate.seconds)
 
 
 def _has_ended(period: str) -> ColumnElement[bool]:

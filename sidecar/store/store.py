@@ -16,7 +16,7 @@ from sidecar.config.edits import Edit, destination
 from sidecar.metrics import Metrics
 from sidecar.store.audit import AuditedUser, AuditEvent, AuditLog
 from sidecar.store.background import running
-from sidecar.store.counters import Counters, Spend, Usage
+from sidecar.store.counters import Counters, LimitUsage, Spend
 from sidecar.store.database import Database
 from sidecar.store.errors import StoreDown, StoreError
 from sidecar.store.keyring import Keyring
@@ -96,7 +96,7 @@ class Store:
     async def spend(self, counter: str, rate: Rate) -> Spend:
         return await self._counters.spend(counter, rate)
 
-    async def usage(self, counter: str, rate: Rate) -> Usage:
+    async def usage(self, counter: str, rate: Rate) -> LimitUsage:
         return await self._counters.usage(counter, rate)
 
     async def refund(self, counter: str, spent: Spend) -> None:

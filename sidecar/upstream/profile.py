@@ -19,7 +19,7 @@ class ModelProfile(Struct, frozen=True):
     refused: frozenset[Extra] = frozenset()
 
 
-class Refusal(Struct, frozen=True):
+class RefusedFeature(Struct, frozen=True):
     """The server refused something that the sidecar added, and then took the request without it."""
 
     of: Literal["tools"] | Extra
@@ -38,4 +38,4 @@ class DropsTools(Struct, frozen=True):
     pass
 
 
-Lesson = Refusal | Overflow | CallsTools | DropsTools
+ModelFact = RefusedFeature | Overflow | CallsTools | DropsTools

@@ -14,12 +14,12 @@ from sidecar.types import ServerKind
 from sidecar.upstream import refusals
 from sidecar.upstream.client import Upstream, UpstreamError
 from sidecar.upstream.discovery import Discovery
-from sidecar.upstream.profile import CallsTools, DropsTools, Extra, Lesson, ModelProfile, Overflow, Refusal
+from sidecar.upstream.profile import CallsTools, DropsTools, Extra, ModelFact, ModelProfile, Overflow, RefusedFeature
 from sidecar.upstream.refusals import Refusals
 
 FRESH_S = 60
 RETRY_S = 10
-LESSON_S = 3600
+DROPS_TOOLS_S = 3600
 WAIT_S = 1.0  # for a model's first profile. Later ones are fetched while requests go on
 MAX_MODELS = 1000
 _UNKNOWN = ModelProfile(own_prompt=True)  # the tool's description is enough without the note
@@ -84,16 +84,16 @@ class Profiles:
     def note_resize(self, model: str) -> None:
         self._known(model).resized = True
 
-    def learn(self, lesson: Lesson, model: str, api: str, body: Json) -> None:
-        match lesson:
-            case Refusal():
-                self._refusals.learn(lesson, api, body)
+    def learn(self, fact: ModelFact, model: str, api: str, body: Json) -> None:
+        match fact:
+            case RefusedFeature():
+                self._refusals.learn(fact, api, body)
             case DropsTools():
-                self._refusals.add("dropped", api, body, LESSON_S)
+                self._refusals.add("dropped", api, body, DROPS_TOOLS_S)
             case CallsTools():
                 self._known(model).has_called = True
             case Overflow():
-                self._known(model).overflow = lesson.context_tokens, monotonic() + refusals.MEMORY_S
+                self._known(model).overflow = fact.context_tokens, monotonic() + refusals.MEMORY_S
 
     def forget(self) -> None:
         self._kind = None

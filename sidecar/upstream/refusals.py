@@ -12,7 +12,7 @@ from time import monotonic
 from cachetools import LRUCache
 
 from sidecar.jsonio import Json, dumps
-from sidecar.upstream.profile import Refusal
+from sidecar.upstream.profile import RefusedFeature
 
 MEMORY_S = 300
 MAX_ENTRIES = 1000
@@ -73,7 +73,7 @@ class Refusals:
         found = self._expiry.get(_key(api, body), {}) if self._expiry else {}
         return [what for what, expiry in found.items() if monotonic() < expiry]
 
-    def learn(self, refusal: Refusal, api: str, body: Json) -> None:
+    def learn(self, refusal: RefusedFeature, api: str, body: Json) -> None:
         """Call it once the client's `body` has worked without the addition that was refused."""
         if refusal.of == "usage":  # whatever the words, since a wrong guess costs only the counts
             self.add(refusal.of, api, body, MEMORY_S)

@@ -6,28 +6,28 @@ from sidecar import Settings
 from sidecar.engine.commands import CallModel, CheckKey, Fail, Finish, Retrieve
 from sidecar.engine.run import Run
 from sidecar.protocols.events import ToolCall
-from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, Rejected, Reply, WantsLookups
-from sidecar.protocols.turns import Turn
+from sidecar.protocols.exchanges import Exchange
+from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, ModelOutput, Rejected, WantsLookups
 from sidecar.types import Findings, Result
-from sidecar.upstream.profile import ModelProfile, Refusal
+from sidecar.upstream.profile import ModelProfile, RefusedFeature
 from tests.completion import QUESTION
 from tests.protocols.rounds import parse
 
-SAID = Reply(answered=True, completion_tokens=5)
-ANSWER, EMPTY = Answered(SAID), Empty(Reply())
+SAID = ModelOutput(answered=True, completion_tokens=5)
+ANSWER, EMPTY = Answered(SAID), Empty(ModelOutput())
 CALL = ToolCall("web_search", {"query": "tides"}, "c1")
-SEARCH = WantsLookups(Reply(completion_tokens=5), (CALL,), None)
+SEARCH = WantsLookups(ModelOutput(completion_tokens=5), (CALL,), None)
 NO_TOOLS = "m does not support tools"
 
 
 def refused(message, status=400):
-    return Rejected(Reply(), message, status)
+    return Rejected(ModelOutput(), message, status)
 
 
 def describe(command):
     match command:
         case CallModel(hidden=None, plan=plan):
-            results = any(isinstance(part, Turn) for part in plan.parts)
+            results = any(isinstance(part, Exchange) for part in plan.parts)
             words = [word for word, has in (("tools", plan.tools), ("note", plan.note), ("results", results)) if has]
             return "+".join(words) or ("text" if plan.parts else "plain")
         case CallModel():
@@ -38,7 +38,7 @@ def describe(command):
 
 
 def play(*results, rule=None, **body):
-    """Feeds these results in turn, with a finding for each lookup. Gives the commands and the run."""
+    """Feeds these results in exchange, with a finding for each lookup. Gives the commands and the run."""
     settings = Settings(upstream="http://model.test", models={"m": rule or {}})
     run = Run(parse("/v1/chat/completions", {"model": "m", "messages": QUESTION, **body}), settings, ModelProfile(), ())
     commands = [run.start()]
@@ -62,7 +62,7 @@ SEARCHED = "tools+note > retrieve > tools+note+results"
         ([SEARCH, ANSWER], f"{SEARCHED} > stop"),
         ([CallsClientTool(SAID, (CALL,), None)], "tools+note > retrieve > tool_calls"),
         ([EMPTY, ANSWER], "tools+note > plain > stop"),
-        ([CutOff(Reply()), CutOff(Reply())], "tools+note > plain > length"),
+        ([CutOff(ModelOutput()), CutOff(ModelOutput())], "tools+note > plain > length"),
         ([refused("System role not supported"), ANSWER], "tools+note > tools > stop"),
         ([refused(NO_TOOLS), SEARCH, ANSWER], "tools+note > text > retrieve > text > stop"),
         ([SEARCH, EMPTY, EMPTY, EMPTY, refused("no")], f"{SEARCHED} > tools+note+results > text > plain > fail"),
@@ -96,5 +96,5 @@ def test_a_limit_spent_on_searching_ends_the_answer():
 
 
 def test_a_refusal_is_a_lesson_only_once_the_lesser_request_has_worked():
-    assert play(refused(NO_TOOLS), ANSWER)[1].lessons == [Refusal("tools", NO_TOOLS)]
+    assert play(refused(NO_TOOLS), ANSWER)[1].lessons == [RefusedFeature("tools", NO_TOOLS)]
     assert play(refused(NO_TOOLS), refused("down", 500), ANSWER)[1].lessons == []

@@ -2,11 +2,11 @@
 
 import json
 
+from sidecar.evidence.sources import Sources
 from sidecar.protocols.apis import api_for
 from sidecar.protocols.encoder import AnswerStyle
-from sidecar.protocols.tools import NAMES
-from sidecar.protocols.transcoder import Transcoder
-from sidecar.retrieval.sources import Sources
+from sidecar.protocols.streaming.transcoder import Transcoder
+from sidecar.toolcalls.definitions import NAMES
 
 
 def parse(path, body):

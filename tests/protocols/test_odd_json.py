@@ -3,10 +3,10 @@
 import json
 
 from sidecar.jsonio import as_dict
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import RoundPlan, build_request
 from sidecar.protocols.results import Rejected
-from sidecar.protocols.tools import search_tool
-from sidecar.protocols.turns import Turn
+from sidecar.toolcalls.definitions import search_tool
 from tests.protocols.clients import user
 from tests.protocols.common import frames
 from tests.protocols.rounds import parse, transcode
@@ -85,7 +85,7 @@ def test_in_an_event(dialect):
             if isinstance(result, Rejected):
                 assert b"error" in encoder.fail(result.message, {})
                 continue
-            request.api.replay(Turn(0, getattr(result, "message", None), ()))
+            request.api.replay(Exchange(0, getattr(result, "message", None), ()))
             encoder.stored_id()
             assert encoder.finish("stop", {}).endswith(b"}\n" if dialect.name == "ollama" else b"}\n\n")
             assert all(isinstance(key, str) for item in encoder.answer() for key in request.api.call_keys(item))

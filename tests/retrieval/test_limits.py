@@ -23,7 +23,7 @@ async def test_a_users_limit_is_exact_and_counts_cache_hits(rig, providers):
     settings = providers.settings("a", search={"cache_ttl_s": 300}, users={"identify_by": "header"})
     ends = await asyncio.gather(*(rig.search(settings, user="ann") for _ in range(30)), return_exceptions=True)
     refusals = [end for end in ends if not isinstance(end, Findings)]
-    assert [refusal.trouble for refusal in refusals] == ["rate_limit"] * 10
+    assert [refusal.kind for refusal in refusals] == ["rate_limit"] * 10
     assert re.fullmatch(r"Web search rate limit exceeded; it resets at \d\d:\d\d UTC", str(refusals[0]))
     assert rig.metric("searches_total", provider="none", status="blocked") == 10
     assert sorted(event.status for event in await rig.audit(30)) == ["blocked"] * 10 + ["success"] * 20
@@ -40,7 +40,7 @@ async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers
     settings = providers.settings("ab", {"a": {"quota": "2/hour"}, "b": {"quota": "1/day"}})
     for _ in range(3):
         await rig.search(settings)
-    assert (await rig.failure(settings)).trouble == "rate_limit"
+    assert (await rig.failure(settings)).kind == "rate_limit"
     rig.searcher.clear_cooldown()
     assert rig.states(settings) == ["out_of_quota"] * 2
     assert rig.metric("provider_quota_remaining", provider="a") == 0
@@ -83,7 +83,7 @@ async def test_a_personal_key_comes_first_and_spends_only_its_own_limit(rig, pro
     await give_key(rig, settings, "b")
     for _ in range(2):
         await rig.search(settings, user="ann")
-    assert (await rig.failure(settings, user="ann")).trouble == "rate_limit"
+    assert (await rig.failure(settings, user="ann")).kind == "rate_limit"
     assert (providers.called, keys_sent(providers)) == ("bb", ["anns", "anns"])
 
 

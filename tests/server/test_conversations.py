@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.engine import conversations as memory
+from sidecar.engine.history import cache as memory
 from tests.completion import QUESTION, complete
 from tests.server.support import WEATHER, told, user
 from tests.standin import Say, search

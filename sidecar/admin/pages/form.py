@@ -15,7 +15,7 @@ from aiohttp import web
 from sidecar.admin.draft import SEALED_FIELD, Draft, is_key
 from sidecar.admin.pages.values import View, field_name, field_path, from_text, lines, to_text
 from sidecar.admin.render import page
-from sidecar.admin.replies import STORE_DOWN, Refusal, read_form
+from sidecar.admin.replies import STORE_DOWN, AdminError, read_form
 from sidecar.admin.settings_view import RETYPE, holds_mask
 from sidecar.config import PROVIDERS, Settings
 from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, is_entry
@@ -131,7 +131,7 @@ class Form:
             yield
         except InvalidEdit as error:
             self.problems, self.status = error.problems | self.problems, max(self.status, 400)
-        except Refusal as refusal:
+        except AdminError as refusal:
             self.refuse(key, str(refusal), refusal.status)
         except StoreDown:
             self.refuse("", STORE_DOWN, 503)

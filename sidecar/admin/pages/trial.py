@@ -12,14 +12,14 @@ from aiohttp import web
 from sidecar import jsonio
 from sidecar.admin.pages.form import Form
 from sidecar.admin.render import fragment, stream_page
-from sidecar.admin.replies import Refusal
+from sidecar.admin.replies import AdminError
+from sidecar.citations.check import find_urls
 from sidecar.diagnostics import list_models
 from sidecar.engine.offer import with_search
-from sidecar.protocols.tools import SEARCH
-from sidecar.retrieval.citations import find_urls
-from sidecar.retrieval.sources import Source
+from sidecar.evidence.sources import Source
 from sidecar.server.trial import Ended, RoundStarted, chat_request, run_trial
 from sidecar.services import SERVICES
+from sidecar.toolcalls.definitions import SEARCH
 from sidecar.types import ADMIN, Caller
 
 PATIENCE_S = 90
@@ -74,7 +74,7 @@ def _earlier(field: str) -> list[str]:
         texts = jsonio.loads(field)
         if isinstance(texts, list) and len(texts) % 2 == 0 and all(isinstance(text, str) for text in texts):
             return texts
-    raise Refusal(400, "The conversation that came with this question could not be read. Start a new one.")
+    raise AdminError(400, "The conversation that came with this question could not be read. Start a new one.")
 
 
 def _pieces(ended: Ended) -> Iterator[tuple[str, Source | None, bool]]:

@@ -4,7 +4,7 @@ from aiohttp import web
 from yarl import URL
 
 from sidecar.admin.pages.form import Form
-from sidecar.admin.replies import Refusal
+from sidecar.admin.replies import AdminError
 from sidecar.admin.usage import MAX_USERS, list_users
 from sidecar.admin.visitor import LINK, end_links, make_link
 from sidecar.config.fields import http_url
@@ -63,11 +63,11 @@ def _proxy_origin(request: web.Request, address: str) -> str:
     try:
         origin = URL(http_url(address)).origin()
     except ValueError:
-        raise Refusal(400, "write the address that users' clients call, such as http://127.0.0.1:8180") from None
+        raise AdminError(400, "write the address that users' clients call, such as http://127.0.0.1:8180") from None
     others = {"the model server": URL(request.app[SERVICES].live.current.upstream), "these pages": request.url}
     for name, url in others.items():
         if origin == url.origin():
-            raise Refusal(400, f"that is the address of {name}: write the sidecar's, which users' clients call")
+            raise AdminError(400, f"that is the address of {name}: write the sidecar's, which users' clients call")
     return str(origin)
 
 

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Iterable
 
+from sidecar.evidence.sources import Source, Sources
 from sidecar.jsonio import Json, as_dict, as_dicts, dumps
+from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.chat import open_webui
 from sidecar.protocols.chat.message import MessageEncoder
 from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import CallDelta, Delta, Event, Other, ReasoningDelta
-from sidecar.protocols.fastpath import FORWARD, PLACEHOLDER, Template
+from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.tool_calls import new_id
-from sidecar.protocols.tools import NAMES
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.sources import Source, Sources
+from sidecar.protocols.streaming.fastpath import FORWARD, PLACEHOLDER, Template
+from sidecar.toolcalls.definitions import NAMES
 
 
 class ChatEncoder(MessageEncoder):

@@ -4,15 +4,15 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable
 
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json
-from sidecar.protocols import markers
+from sidecar.protocols import progress
 from sidecar.protocols.encoder import AnswerStyle, Encoder
 from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
+from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.text import Text
-from sidecar.protocols.tools import NAMES
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.sources import Sources
+from sidecar.toolcalls.definitions import NAMES
 
 
 class MessageEncoder(Encoder):
@@ -44,11 +44,11 @@ class MessageEncoder(Encoder):
 
     def lookup_ended(self, lookup: Lookup) -> None:
         if lookup.call.name in NAMES and lookup.error:
-            self._mark(markers.failed(lookup.call.name, str(lookup.error)))
+            self._mark(progress.failed(lookup.call.name, str(lookup.error)))
 
     def _write_lookup(self, lookup: Lookup, subject: str) -> None:
         if lookup.call.name in NAMES and not lookup.error:
-            self._mark(markers.started(lookup.call.name, subject))
+            self._mark(progress.started(lookup.call.name, subject))
 
     def _write_text(self, delta: TextDelta) -> None:
         self._write_delta(delta)

@@ -1,9 +1,9 @@
 """The top-level `event` of a chunk, which Open WebUI shows as a status line or a source. Other clients ignore it."""
 
+from sidecar.evidence.sources import Source
 from sidecar.jsonio import Json
-from sidecar.protocols.tools import SEARCH
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.sources import Source
+from sidecar.protocols.exchanges import Lookup
+from sidecar.toolcalls.definitions import SEARCH
 
 
 def started(lookup: Lookup, subject: str) -> Json:
@@ -28,4 +28,4 @@ def passages(source: Source) -> Json:
         "source": {"name": source.title, "url": source.url},
         "metadata": [{"source": source.url, "name": source.title}],
     }
-    return {"type": "source", "data": {**about, "document": [source.snippet]}}
+    return {"type": "source", "data": {**about, "document": [source.text]}}

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
-from sidecar.protocols import markers
+from sidecar.protocols import progress
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import (
     SYSTEM_ROLES,
     ClientRequest,
@@ -18,8 +19,7 @@ from sidecar.protocols.request import (
     take,
     take_tools,
 )
-from sidecar.protocols.tools import NAMES, declared
-from sidecar.protocols.turns import Turn
+from sidecar.toolcalls.definitions import NAMES, declared
 from sidecar.types import ServerKind
 
 _REPLAYED_FIELDS = {"reasoning_content", "reasoning", "thinking", "content", "annotations"}
@@ -36,7 +36,7 @@ class ChatFormat(RequestFormat):
     name = "chat"
     limit_keys: tuple[str, ...] = ("max_tokens", "max_completion_tokens", "n_predict")
 
-    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Exchange, ...]]:
         choice, history = body.get("tool_choice"), self.history(body)
         options = _take_search_fields(body, online)
         if history:
@@ -81,19 +81,21 @@ class ChatFormat(RequestFormat):
             body.pop("tool_choice", None)
         return body
 
-    def replay(self, turn: Turn) -> list[Json]:
+    def replay(self, exchange: Exchange) -> list[Json]:
         calls, results = [], []
-        for lookup in turn.lookups:
+        for lookup in exchange.lookups:
             call = lookup.call
             function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
             calls.append({**call.extra, "id": call.id, "type": "function", "function": function})
             results.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": lookup.text})
-        return [{"role": "assistant", "content": None, **as_dict(turn.message), "tool_calls": calls}, *results]
+        return [{"role": "assistant", "content": None, **as_dict(exchange.message), "tool_calls": calls}, *results]
 
-    def to_keep(self, turn: Turn, request: ClientRequest) -> Turn:
+    def to_keep(self, exchange: Exchange, request: ClientRequest) -> Exchange:
         if not request.stream:
-            return turn
-        return replace(turn, message={key: value for key, value in as_dict(turn.message).items() if key != "content"})
+            return exchange
+        return replace(
+            exchange, message={key: value for key, value in as_dict(exchange.message).items() if key != "content"}
+        )
 
     def call_keys(self, item: Json) -> list[str]:
         calls = item.get("tool_calls")
@@ -138,7 +140,7 @@ def _without_ours(message: Any) -> Any:
         return message
     for key in _REPLAYED_FIELDS.intersection(message):
         value = message[key]
-        kept = markers.strip(value) if type(value) is str else _parts_without_ours(value)
+        kept = progress.strip(value) if type(value) is str else _parts_without_ours(value)
         if kept is not value and kept != value:
             message = {**message, key: kept}
             if key != "content" and not (kept and str(kept).strip()):
@@ -150,7 +152,7 @@ def _parts_without_ours(value: Any) -> Any:
     if not isinstance(value, list):
         return value
     return [
-        {**part, "text": markers.strip(part["text"])} if as_str(as_dict(part).get("text")) else part
+        {**part, "text": progress.strip(part["text"])} if as_str(as_dict(part).get("text")) else part
         for part in value
         if as_dict(part).get("type") != "url_citation"
     ]

@@ -3,17 +3,17 @@
 from collections import Counter
 from typing import Any
 
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json, as_dict, dumps
 from sidecar.protocols.blocks import Block, BlockEncoder
+from sidecar.protocols.call_reader import arguments_object, is_whole, new_id
 from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import CallDelta, Delta, TextDelta
-from sidecar.protocols.fastpath import Template
+from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.messages import items
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.tool_calls import arguments_object, is_whole, new_id
-from sidecar.protocols.tools import NAMES
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.sources import Sources
+from sidecar.protocols.streaming.fastpath import Template
+from sidecar.toolcalls.definitions import NAMES
 
 # For each kind of block that grows: its delta's type and field.
 _DELTAS = {

@@ -8,11 +8,11 @@ from base64 import b64decode, b64encode
 from itertools import groupby
 from typing import Any
 
+from sidecar.evidence.sources import Evidence, Source, Sources
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.protocols.events import ToolCall
-from sidecar.protocols.tools import FETCH, NAMES, SEARCH
-from sidecar.protocols.turns import Lookup, Turn, replayed_sources
-from sidecar.retrieval.sources import Evidence, Source, Sources
+from sidecar.protocols.exchanges import Exchange, Lookup, replayed_sources
+from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
 from sidecar.types import LookupFailed
 
 _RESULT_TYPES = tuple(f"{name}_tool_result" for name in NAMES)
@@ -40,11 +40,11 @@ def result_block(lookup: Lookup) -> Json:
     content: Any
     if not evidence:
         codes = _ERROR_CODES | (_FETCH_ERROR_CODES if lookup.call.name == FETCH else {})
-        code = codes.get(lookup.error.trouble if lookup.error else "", "unavailable")
+        code = codes.get(lookup.error.kind if lookup.error else "", "unavailable")
         content = {"type": f"{kind}_error", "error_code": code}
     elif evidence.is_page:
         page = evidence.sources[0]
-        text = {"type": "text", "media_type": "text/plain", "data": page.snippet}
+        text = {"type": "text", "media_type": "text/plain", "data": page.text}
         document = {"type": "document", "source": text, "title": page.title}
         content = {"type": "web_fetch_result", "url": page.url, "content": document, "retrieved_at": None}
     else:
@@ -55,7 +55,7 @@ def result_block(lookup: Lookup) -> Json:
 
 
 def _result(source: Source, answer: str | None) -> Json:
-    packed = b64encode(dumps({"number": source.number, "snippet": source.snippet, "answer": answer})).decode()
+    packed = b64encode(dumps({"number": source.number, "snippet": source.text, "answer": answer})).decode()
     described = {"url": source.url, "title": source.title, "page_age": source.date}
     return {"type": "web_search_result", **described, "encrypted_content": packed}
 
@@ -65,7 +65,7 @@ def citation(source: Source) -> Json:
         "type": "web_search_result_location",
         "url": source.url,
         "title": source.title,
-        "cited_text": source.snippet[:150],
+        "cited_text": source.text[:150],
         "encrypted_index": b64encode(str(source.number).encode()).decode(),
     }
 
@@ -74,21 +74,21 @@ def holds_ours(message: Any) -> bool:
     return any(_is_ours(block) or _cites_us(block) for block in as_dicts(as_dict(message).get("content")))
 
 
-def unfold(blocks: list[Json], place: int, sources: Sources) -> tuple[list[Turn], list[Json]]:
-    """The turns in an assistant message that holds our blocks, and the blocks that come after them."""
+def unfold(blocks: list[Json], place: int, sources: Sources) -> tuple[list[Exchange], list[Json]]:
+    """The exchanges in an assistant message that holds our blocks, and the blocks that come after them."""
     results = {as_str(block.get("tool_use_id")): block for block in blocks if block.get("type") in _RESULT_TYPES}
     # A call of the client's goes last, next to the message with its result.
     blocks = sorted(blocks, key=lambda block: block.get("type") == "tool_use")
-    turns: list[Turn] = []
+    exchanges: list[Exchange] = []
     said: list[Json] = []
     for is_use, group in groupby(blocks, _is_use):
         if is_use:
             lookups = [_lookup(use, results.get(as_str(use.get("id")), {}), sources) for use in group]
-            turns.append(Turn(place, said, tuple(lookups), replayed=True))
+            exchanges.append(Exchange(place, said, tuple(lookups), replayed=True))
             said = []
         else:
             said = [_uncited(block) for block in group if not _is_ours(block)]
-    return turns, said
+    return exchanges, said
 
 
 def _uncited(block: Json) -> Json:

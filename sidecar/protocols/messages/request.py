@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, strings_in
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.messages import items
 from sidecar.protocols.request import (
     ClientRequest,
@@ -16,9 +18,7 @@ from sidecar.protocols.request import (
     scope_of,
     take_tools,
 )
-from sidecar.protocols.tools import FETCH, NAMES, SEARCH
-from sidecar.protocols.turns import Turn
-from sidecar.retrieval.sources import Sources
+from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
 from sidecar.types import ServerKind
 
 _ERROR_TYPES = {400: "invalid_request_error", 413: "request_too_large"}
@@ -30,7 +30,7 @@ class MessagesFormat(RequestFormat):
     name = "messages"
     limit_keys = ("max_tokens",)
 
-    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Exchange, ...]]:
         replayed = self._take_blocks(body) if any(map(items.holds_ours, self.history(body))) else ()
         choice = as_dict(body.get("tool_choice"))
         hosted = take_tools(body, lambda kind: kind.startswith(_HOSTED))
@@ -69,19 +69,19 @@ class MessagesFormat(RequestFormat):
         )
         return options, client_tools, replayed
 
-    def _take_blocks(self, body: Json) -> tuple[Turn, ...]:
+    def _take_blocks(self, body: Json) -> tuple[Exchange, ...]:
         history: list[Any] = []
-        turns: list[Turn] = []
+        exchanges: list[Exchange] = []
         sources = Sources()
         for message in self.history(body):
             if items.holds_ours(message):
                 found, rest = items.unfold(as_dicts(message["content"]), len(history), sources)
-                turns += found
+                exchanges += found
                 history += [{**message, "content": rest}] if rest else []
             else:
                 history.append(message)
         body["messages"] = history
-        return tuple(turns)
+        return tuple(exchanges)
 
     def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
         tools = ({"name": t.name, "description": t.description, "input_schema": t.parameters} for t in plan.tools)
@@ -91,13 +91,13 @@ class MessagesFormat(RequestFormat):
             body["tool_choice"] = {**choice, "type": "auto"}
         return body
 
-    def replay(self, turn: Turn) -> list[Json]:
+    def replay(self, exchange: Exchange) -> list[Json]:
         uses, results = [], []
-        for lookup in turn.lookups:
+        for lookup in exchange.lookups:
             call = lookup.call
             uses.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
             results.append({"type": "tool_result", "tool_use_id": call.id, "content": lookup.text})
-        said = as_list(turn.message)
+        said = as_list(exchange.message)
         return [{"role": "assistant", "content": [*said, *uses]}, {"role": "user", "content": results}]
 
     def call_keys(self, item: Json) -> list[str]:

@@ -2,8 +2,8 @@
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int
 from sidecar.protocols.chat.request import ChatFormat
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import ClientRequest, RoundPlan
-from sidecar.protocols.turns import Turn
 from sidecar.types import ServerKind
 
 
@@ -33,13 +33,13 @@ class OllamaFormat(ChatFormat):
         """With other options, Ollama would load the model anew."""
         return {"think": False, **{key: request.body[key] for key in ("options", "keep_alive") if key in request.body}}
 
-    def replay(self, turn: Turn) -> list[Json]:
+    def replay(self, exchange: Exchange) -> list[Json]:
         calls, results = [], []
-        for lookup in turn.lookups:
+        for lookup in exchange.lookups:
             call = lookup.call
             calls.append({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}})
             results.append({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": lookup.text})
-        return [{"role": "assistant", "content": "", **as_dict(turn.message), "tool_calls": calls}, *results]
+        return [{"role": "assistant", "content": "", **as_dict(exchange.message), "tool_calls": calls}, *results]
 
     def call_keys(self, item: Json) -> list[str]:
         """Ollama's clients drop a call's id, so its name and arguments stand for it."""

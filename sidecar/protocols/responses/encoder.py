@@ -5,19 +5,19 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json, as_dict, as_int, as_list, as_str, dumps
 from sidecar.protocols.blocks import Block, BlockEncoder
+from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
-from sidecar.protocols.fastpath import Template
+from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.responses import ids
 from sidecar.protocols.responses.decoder import ARGUMENTS_DELTA, OPEN_CALLS, TEXT_DELTA
 from sidecar.protocols.responses.items import SEARCH_ITEM
-from sidecar.protocols.tool_calls import new_id
-from sidecar.protocols.tools import SEARCH
-from sidecar.protocols.turns import Lookup
-from sidecar.retrieval.sources import Sources
+from sidecar.protocols.streaming.fastpath import Template
+from sidecar.toolcalls.definitions import SEARCH
 
 # What a response echoes of its request, where our rounds differ from the client's.
 _ECHOED: Json = {
@@ -64,7 +64,7 @@ class ResponsesEncoder(BlockEncoder):
                 final["action"] = {**block.value["action"], "sources": [{"type": "url", "url": s.url} for s in found]}
             if f"{SEARCH_ITEM}.results" in include:
                 final["results"] = [
-                    {"type": "text_result", "url": s.url, "title": s.title, "snippet": s.snippet} for s in found
+                    {"type": "text_result", "url": s.url, "title": s.title, "snippet": s.text} for s in found
                 ]
         if lookup.evidence:
             self._emit(f"response.{SEARCH_ITEM}.completed", _place(block))

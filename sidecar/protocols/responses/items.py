@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import count, groupby
 from typing import Any
 
+from sidecar.citations.links import highest_number, links_in
+from sidecar.evidence.sources import Evidence, Source
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str
+from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.events import ToolCall
+from sidecar.protocols.exchanges import Exchange, Lookup, replayed_sources
 from sidecar.protocols.request import text_of
-from sidecar.protocols.tool_calls import new_id
-from sidecar.protocols.tools import SEARCH
-from sidecar.protocols.turns import Lookup, Turn, replayed_sources
-from sidecar.retrieval.links import highest_number, links_in
-from sidecar.retrieval.sources import Evidence, Source
+from sidecar.toolcalls.definitions import SEARCH
 from sidecar.urls import url_key
 
 SEARCH_ITEM = "web_search_call"
@@ -28,19 +28,19 @@ def is_search(item: Json) -> bool:
     return kind == SEARCH_ITEM or (kind == "item_reference" and as_str(item.get("id")).startswith("ws_"))
 
 
-def replayed_turns(history: list[Any]) -> tuple[Turn, ...]:
+def replayed_exchanges(history: list[Any]) -> tuple[Exchange, ...]:
     """Each at its place in the history without them. Most clients replay a search without its results."""
-    turns: list[Turn] = []
+    exchanges: list[Exchange] = []
     numbers = None
     place = 0
     for searches, group in groupby(map(as_dict, history), is_search):
         items = list(group)
         if searches:
             numbers = numbers or _Numbers(history)
-            turns.append(Turn(place, None, tuple(_lookup(item, numbers) for item in items)))
+            exchanges.append(Exchange(place, None, tuple(_lookup(item, numbers) for item in items)))
         else:
             place += len(items)
-    return tuple(turns)
+    return tuple(exchanges)
 
 
 def with_answers_joined(history: list[Any]) -> Iterator[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.protocols.exchanges import Exchange, lookups_in
 from sidecar.protocols.request import (
     ClientRequest,
     RequestFormat,
@@ -19,8 +20,7 @@ from sidecar.protocols.request import (
     take_tools,
 )
 from sidecar.protocols.responses import ids, items
-from sidecar.protocols.tools import FETCH, SEARCH, declared
-from sidecar.protocols.turns import Turn, lookups_in
+from sidecar.toolcalls.definitions import FETCH, SEARCH, declared
 from sidecar.types import ServerKind
 
 _LOST = "The results of this search are no longer at hand; search again if you need them."
@@ -36,8 +36,8 @@ class ResponsesFormat(RequestFormat):
         given = body.get("input")
         return [{"role": "user", "content": given}] if isinstance(given, str) else as_list(given)
 
-    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Turn, ...]]:
-        replayed = items.replayed_turns(as_list(body.get("input")))
+    def take_ours(self, body: Json, online: bool) -> tuple[SearchOptions, frozenset[str], tuple[Exchange, ...]]:
+        replayed = items.replayed_exchanges(as_list(body.get("input")))
         take(body, "input", items.is_search)
         choice = body.get("tool_choice")
         hosted = take_tools(body, _is_hosted)
@@ -64,13 +64,13 @@ class ResponsesFormat(RequestFormat):
         previous = as_str(request.body.get("previous_response_id"))
         return previous if previous.endswith(ids.SUFFIX) else None
 
-    def resume(self, request: ClientRequest, stored: str | None, kept: Sequence[Turn]) -> ClientRequest:
+    def resume(self, request: ClientRequest, stored: str | None, kept: Sequence[Exchange]) -> ClientRequest:
         previous, open_calls = ids.unpack(request.body["previous_response_id"], stored)
         body = {**request.body, "previous_response_id": previous}
         if open_calls:
             results = {lookup.call.id: lookup.text for lookup in lookups_in(kept)}
             body["input"] = [*(_output(call, results.get(call, _LOST)) for call in open_calls), *request.history]
-        replayed = tuple(replace(turn, place=turn.place + len(open_calls)) for turn in request.replayed)
+        replayed = tuple(replace(exchange, place=exchange.place + len(open_calls)) for exchange in request.replayed)
         return replace(request, body=body, history=self.history(body), replayed=replayed)
 
     def with_tools(self, request: ClientRequest, body: Json, plan: RoundPlan) -> Json:
@@ -94,12 +94,16 @@ class ResponsesFormat(RequestFormat):
         )
         return {"store": False, **earlier, **no_thinking}
 
-    def replay(self, turn: Turn) -> list[Json]:
+    def replay(self, exchange: Exchange) -> list[Json]:
         calls = [
             {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": dumps(c.arguments).decode()}
-            for c in (lookup.call for lookup in turn.lookups)
+            for c in (lookup.call for lookup in exchange.lookups)
         ]
-        return [*as_list(turn.message), *calls, *(_output(lookup.call.id, lookup.text) for lookup in turn.lookups)]
+        return [
+            *as_list(exchange.message),
+            *calls,
+            *(_output(lookup.call.id, lookup.text) for lookup in exchange.lookups),
+        ]
 
     def call_keys(self, item: Json) -> list[str]:
         return [as_str(item.get("call_id"))] if as_str(item.get("type")).endswith("_call") else []

@@ -15,10 +15,10 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from sidecar.retrieval.client import Proxies
-from sidecar.retrieval.domains import permits
+from sidecar.domains import permits
 from sidecar.retrieval.pages.extract import Document
 from sidecar.retrieval.pages.guard import is_listed, is_public
+from sidecar.retrieval.proxies import Proxies
 from sidecar.types import LookupFailed, Scope
 
 MAX_MEGABYTES = 10  # after decompression

@@ -12,8 +12,8 @@ from html import escape, unescape
 from io import BytesIO
 from typing import NamedTuple
 
-from sidecar.retrieval.passages import SplitText, split
-from sidecar.retrieval.text import raised
+from sidecar.evidence.passages import SplitText, split
+from sidecar.evidence.text import raised
 
 MAX_CHARACTERS = 1_000_000
 MAX_TITLE = 300

@@ -92,7 +92,7 @@ class PageReader:
             except Unreachable:
                 status = "unreachable"
             except LookupFailed as error:
-                status = "refused" if error.trouble == "not_allowed" else "failed"
+                status = "refused" if error.kind == "not_allowed" else "failed"
             reads[at] = PageRead(result.url, status, round(time.monotonic() - started, 3))
 
         tasks = [asyncio.create_task(read(at, result)) for at, result in enumerate(results) if at not in reads]

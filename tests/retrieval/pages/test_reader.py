@@ -11,11 +11,11 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from sidecar.config import Settings, StoreSettings
+from sidecar.evidence.sources import Sources
 from sidecar.metrics import Metrics
 from sidecar.retrieval.pages import workers
 from sidecar.retrieval.pages.extract import Document, extract
 from sidecar.retrieval.retriever import Retriever
-from sidecar.retrieval.sources import Sources
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, PageQuery, Scope
 from tests.retrieval.pages.network import PUBLIC
@@ -68,7 +68,7 @@ async def site(pages, tmp_path):
                 PageQuery(url, question, scope or Scope()), Caller(user), settings, 3000
             )
             (page,) = Sources().add(findings, 3000).sources
-            return SimpleNamespace(url=page.url, title=page.title, text=page.snippet)
+            return SimpleNamespace(url=page.url, title=page.title, text=page.text)
 
         pages.read, pages.store = read, store
         yield pages
@@ -77,7 +77,7 @@ async def site(pages, tmp_path):
 async def failure(reading):
     with pytest.raises(LookupFailed) as caught:
         await reading
-    return caught.value.trouble, str(caught.value)
+    return caught.value.kind, str(caught.value)
 
 
 async def test_html_gives_the_main_text_that_bears_on_the_question(site):

@@ -1,0 +1,1 @@
+"""Gives a follow-up request the results of the conversation's earlier requests."""

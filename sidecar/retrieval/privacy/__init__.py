@@ -1,0 +1,1 @@
+"""Keeps secrets out of queries and the audit log."""

@@ -1,0 +1,55 @@
+"""Searches on a user's own keys. They share nothing with others: no cache, no cooldown and no quota."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pydantic import SecretStr
+
+from sidecar.config import Settings
+from sidecar.retrieval.errors import SearchFailed
+from sidecar.retrieval.limits import STORE_DOWN, user_limit
+from sidecar.retrieval.search.health import ProviderHealth
+from sidecar.retrieval.search.job import Job
+from sidecar.retrieval.search.pool import Pool
+from sidecar.store import Store, StoreError, UserKey
+from sidecar.types import Caller, Findings
+
+OwnKeys = Mapping[str, UserKey]
+
+
+async def own_keys(store: Store, user: str, settings: Settings) -> OwnKeys:
+    if not (settings.users.bring_keys and user):
+        return {}
+    try:
+        return await store.user_keys(user, settings)
+    except StoreError:
+        raise SearchFailed("failed", STORE_DOWN.format("Web search")) from None
+
+
+async def search_with_own_keys(
+    pool: Pool, store: Store, job: Job, user: str, keys: OwnKeys, settings: Settings, shared: list[ProviderHealth]
+) -> Findings | None:
+    """None where the user has no key to use. Raises SearchFailed."""
+    members = [
+        ProviderHealth(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
+        for name, provider in settings.providers.items()
+        if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
+    ]
+    merged = [member for member in shared if member.provider.merge and member.name not in keys]
+    if not members or (all(own.provider.merge for own in members) and not all(m.provider.merge for m in shared)):
+        return None  # keys for merged providers alone would leave the pool out
+    answered = ""
+    try:
+        async with user_limit(store, Caller(user), settings, "own-key"):
+            findings = await pool.search(job, members + merged, settings.integrations.search)
+            if merged and all(member.error for member in members):  # the shared pool may do better
+                raise SearchFailed("failed", "Web search failed", members[0].name, members[0].state().reason)
+        answered = findings.provider
+        return findings
+    finally:
+        # The owner's page shows each key's last failure, until the key works again.
+        for member in members:
+            failure = member.error.reason if member.error else ""
+            if (failure or member.name == answered) and failure != keys[member.name].failure:
+                with suppress(StoreError):
+                    await store.note_key_failure(user, member.name, failure)

@@ -1,0 +1,84 @@
+"""Gives every provider's hits one shape, and enforces the domain lists whatever the provider did."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from email.utils import parsedate_to_datetime
+from itertools import chain, zip_longest
+from typing import Any
+
+from sidecar.domains import DomainFilter, locate
+from sidecar.evidence.text import plain
+from sidecar.jsonio import Json, as_str
+from sidecar.retrieval.search.providers.base import Hit, ProviderResponse
+from sidecar.types import Findings, Result
+from sidecar.urls import url_key
+
+MAX_TITLE = 300
+MAX_SNIPPET = 3000
+MAX_ANSWER = 1000
+MAX_URL = 2000
+
+
+def normalize_results(
+    reply: ProviderResponse, domains: DomainFilter, count: int
+) -> tuple[tuple[Result, ...], str | None]:
+    """The first `count` distinct web results that the filter allows, and the provider's short answer."""
+    pages: dict[str, tuple[Hit, str]] = {}
+    answer = plain(reply.answer, MAX_ANSWER)
+    for hit in reply.hits:
+        url = as_str(hit.url).strip().replace(" ", "%20")
+        location = locate(url) if len(url) <= MAX_URL else None
+        if location is None:
+            continue
+        if not domains.allows(location):
+            answer = ""  # it may have been written from this page
+            continue
+        key = url_key(url)
+        first, source = pages.get(key) or (Hit("", url, []), location.host.removeprefix("www."))
+        passages = [*first.passages, *hit.passages]  # a page that is listed twice keeps both texts
+        score = hit.score if first.score is None else first.score
+        pages[key] = Hit(first.title or hit.title, first.url, passages, first.date or hit.date, score), source
+        if len(pages) == count:
+            break
+    return tuple(_result(*page) for page in pages.values()), answer or None
+
+
+def merge_findings(answers: list[Findings]) -> Findings:
+    """Takes the providers' results in turn, since their scores cannot be compared."""
+    results: dict[str, Result] = {}
+    for result in filter(None, chain(*zip_longest(*(answer.results for answer in answers)))):
+        results.setdefault(url_key(result.url), result)
+    return replace(answers[0], results=tuple(results.values()))
+
+
+def as_json(findings: Findings) -> Json:
+    """As the management API and `sidecar search --json` give them."""
+    return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
+
+
+def _result(hit: Hit, source: str) -> Result:
+    passages = dict.fromkeys(filter(None, map(as_str, hit.passages)))
+    return Result(
+        title=plain(as_str(hit.title), MAX_TITLE) or source,
+        url=hit.url,
+        snippet=plain("\n".join(passages), MAX_SNIPPET),
+        score=_score(hit.score),
+        published_date=_date(as_str(hit.date)),
+        source=source,
+    )
+
+
+def _score(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and abs(value) < 1e300 else None
+
+
+def _date(text: str) -> str | None:
+    """Reads ISO 8601 and RFC 2822."""
+    if not text:
+        return None
+    with suppress(ValueError):
+        return date.fromisoformat(text[:10]).isoformat()
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(text[:64]).date().isoformat()
+    return None

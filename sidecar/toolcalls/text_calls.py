@@ -1,0 +1,129 @@
+"""Finds the tool calls that a model server left in the text, and holds back only what could be one.
+
+Markup is a call where it names a tool on offer and the round ends with it. In a code block after prose, in an
+answer that is JSON, or quoted from the conversation, it is text.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from sidecar.jsonio import Json
+from sidecar.markdown import MarkdownContext
+from sidecar.toolcalls.markup import MAX_MARKUP, MarkupReader, NotACall
+
+# While the detector is idle, a piece without this passes unchanged, and may be fed later, joined with others.
+TRIGGER = r"[]<[{`]|web_|w$|we$|web$"
+
+_START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?:web_|w(?:eb?)?\Z)")
+_PROSE = re.compile(r"\s*[^\Wa-z_]")  # an opening that no call has
+_MID_SENTENCE = re.compile(r"[A-Za-z0-9,=(][ *`]*\Z")  # there, a call with no wrapper is being talked about
+_DECORATION = re.compile(r"\A[\s*]*(?:```\w*|`)?\s*")
+_has_trigger = re.compile(TRIGGER).search
+_SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
+
+
+@dataclass(frozen=True, slots=True)
+class TextCalls:
+    rest: str = ""  # held text that is no call
+    calls: list[tuple[str, Json]] = field(default_factory=list)
+    cut_off: bool = False  # the round ended inside a call of ours, whose markup is in neither of the above
+    wrapper: str = ""  # the end of `rest`, where it opens a call and names no tool yet
+
+
+_NOTHING = TextCalls()
+
+
+class _Nameless(NotACall):
+    pass
+
+
+class TextToolCallDetector:
+    """One round's text. `is_quoted` says whether markup stands in a message of the user, a tool or a page."""
+
+    def __init__(self, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+        self._tools = tools
+        self._is_quoted = is_quoted
+        self._context = MarkdownContext()
+        self._held = ""
+        self._read_again_at = 0
+        self._last = ""  # the last character that went on; none at the round's start
+        # False also before the first text: there a call may open with a plain word, as in `functools[…]`.
+        self.idle = not tools
+
+    def feed(self, text: str) -> str:
+        """The text that may go on now."""
+        if not self._tools or not text:
+            return text
+        if (self.idle or (not self._last and not self._held and _PROSE.match(text))) and not _has_trigger(text):
+            self._context.add(text)
+            self._last, self.idle = text[-1], True
+            return text
+        self._held += text
+        return self._scan(final=False).rest if len(self._held) >= self._read_again_at else ""
+
+    def close(self) -> TextCalls:
+        return self._scan(final=True) if self._held else _NOTHING
+
+    def _scan(self, final: bool) -> TextCalls:
+        """Releases the held text up to the first place where a call may begin."""
+        text = self._last + self._held
+        first = passed = position = len(self._last)
+        calls: list[tuple[str, Json]] = []
+        cut_off, wrapper = False, ""
+        while (start := _next_start(text, position)) < len(text):
+            self._context.add(text[passed:start])
+            passed = start
+            if not final and text[start:] in "[]":  # most often a citation's, as its next character will show
+                break
+            try:
+                calls, cut_off = self._read(text[start : start + MAX_MARKUP + 1], final)
+                break
+            except NotACall as ordinary:
+                position = start + max(ordinary.end, 1)
+                wrapper = text[start:] if isinstance(ordinary, _Nameless) else wrapper
+        self._context.add(text[passed:start])
+        self._last = text[start - 1 : start] if start else ""
+        self._held = "" if final else text[start:]
+        self._read_again_at = len(self._held) * 9 // 8 if len(self._held) > _SHORT else 0
+        self.idle = not self._held
+        return TextCalls(text[first:start], calls, cut_off, wrapper)
+
+    def _read(self, markup: str, final: bool) -> tuple[list[tuple[str, Json]], bool]:
+        context = self._context
+        context.update()
+        if context.opening and (
+            context.in_code_block
+            or (markup[0] == "`" and context.in_inline_code)
+            or (markup[0] != "<" and context.in_json())
+            or (markup[0] in "w`{" and _MID_SENTENCE.search(context.before))
+        ):
+            raise NotACall(0)
+        reader = MarkupReader(markup, self._tools, not context.opening, final)
+        calls, cut_off = reader.read()
+        if final and reader.wrapped and not (calls or cut_off):
+            raise _Nameless(len(markup))
+        if final and (not (calls or cut_off) or self._is_quoted(_undecorated(markup))):
+            raise NotACall(len(markup))
+        return calls, cut_off
+
+
+def calls_at_end(text: str, tools: Collection[str], is_quoted: Callable[[str], bool]) -> list[tuple[str, Json]]:
+    """The calls with which a finished text ends, such as a round's reasoning."""
+    if not any(name in text[-MAX_MARKUP:] for name in tools):
+        return []
+    detector = TextToolCallDetector(tools, is_quoted)
+    detector.feed(text)
+    return detector.close().calls
+
+
+def _next_start(text: str, position: int) -> int:
+    if position == 0 and not _PROSE.match(text):
+        return 0
+    start = _START.search(text, position)
+    return start.start() if start else len(text)
+
+
+def _undecorated(markup: str) -> str:
+    """Without what a model adds when it quotes."""
+    return _DECORATION.sub("", markup).rstrip("`*.! \r\n")
