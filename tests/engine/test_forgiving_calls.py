@@ -3,11 +3,11 @@
 import pytest
 
 from tests.completion import complete
+from tests.protocols.chat.wire import X, calls, deltas, entry, whole
 from tests.protocols.clients import user
 from tests.protocols.common import streamed
 from tests.server.support import told
 from tests.standin import Say, search
-from tests.upstream.wire import X, calls, deltas, entry, whole
 
 HERMES = '<tool_call>{"name": "web_search", "arguments": {"query": "tides"}}</tool_call>'
 QWEN = "<function=web_search><parameter=query>tides</parameter></function>"

@@ -13,12 +13,12 @@ from sidecar.protocols.events import TextDelta
 from sidecar.protocols.streaming.fastpath import FORWARD, FastPath, shape_of
 from sidecar.protocols.text import Text
 from tests.completion import QUESTION, check
+from tests.protocols.chat.wire import CLIENT_TOOLS, WITH_USAGE, calls, entry
 from tests.protocols.clients import ALL
 from tests.protocols.common import WEATHER, frames
 from tests.protocols.rounds import parse, transcode
 from tests.protocols.strategies import AWKWARD, CUTS, cut
 from tests.standin import DONE, Say, chunk, frame
-from tests.upstream.wire import CLIENT_TOOLS, WITH_USAGE, calls, entry
 
 CHAT = "/v1/chat/completions"
 

@@ -6,8 +6,7 @@ import pytest
 from aiohttp import web
 
 from tests.completion import QUESTION, complete
-from tests.standin import CUT, DONE, Raw, Say, chunk, error, search, sse
-from tests.upstream.wire import (
+from tests.protocols.chat.wire import (
     ANSWER,
     CLIENT_TOOLS,
     TEXT,
@@ -24,6 +23,7 @@ from tests.upstream.wire import (
     streamed_and_not,
     table,
 )
+from tests.standin import CUT, DONE, Raw, Say, chunk, error, search, sse
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -33,35 +33,42 @@ def said(status, message):
 
 
 REFUSALS = {
-    "B1 vLLM": error(400, {"object": "error", "message": '"auto" tool choice requires --enable-auto-tool-choice'}),
-    "B2 Ollama": said(400, "llama3 does not support tools"),
-    "B3 llama.cpp": said(500, "tools param requires --jinja flag"),
-    "B4 OpenRouter": said(404, "No endpoints found that support tool use."),
-    "B5 OpenAI": said(400, "Function tools with reasoning_effort are not supported"),
+    "vLLM without its tool flags": error(
+        400, {"object": "error", "message": '"auto" tool choice requires --enable-auto-tool-choice'}
+    ),
+    "Ollama without a tool template": said(400, "llama3 does not support tools"),
+    "llama.cpp without --jinja": said(500, "tools param requires --jinja flag"),
+    "OpenRouter without an endpoint for tools": said(404, "No endpoints found that support tool use."),
+    "OpenAI with a reasoning effort": said(400, "Function tools with reasoning_effort are not supported"),
+}
+ERROR_BODIES = {
+    "an error that is a string": error(422, {"error": "no"}),
+    "an error in a list": error(400, [{"error": {"message": "no"}}]),
+    "an error in a list with status 200": error(200, [{"error": {"message": "no"}}]),
+    "an error without a body": error(500, b""),
+    "an error that is not UTF-8": error(400, b"\xff\xfe"),
 }
 FAILURES = {
-    "B13 overflow": said(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"),
-    "B14 empty answer": Say(""),
-    "B14 white space": Say("\n\n"),
-    "B26 cut call": either(calls(entry(0, "a", "web_search", '{"query":"wea')), "length"),
-    "B26 cut call relabelled": either(calls(entry(0, "a", "web_search", '{"query":"wea')), "tool_calls"),
-    "B26 cut after a brace": either(calls(entry(0, "a", "web_search", '{"query":"a } b')), "tool_calls"),
-    "B26 cut name": either(calls(entry(0, "a", "web_", "")), "length"),
-    "B26 cut markup": either({"content": '<tool_call>{"name":"web_search","arguments":{"query":"wea'}, "length"),
-    "B26 markup cut before the name": either({"content": '<tool_call>\n{"name": "web_'}, "length"),
-    "B39 Groq": error(400, {"error": {"code": "tool_use_failed", "failed_generation": "web_search{"}}),
-    "B39 in mid-call": sse(chunk(calls(entry(0, "a", "web_search", '{"q'))), {"error": "error parsing tool call"}),
-    "B44 first event": sse({"error": {"message": "no"}}),
-    "B44 after the role": sse(chunk({"role": "assistant", "content": ""}), {"error": {"message": "no"}}, DONE),
-    "B44 error field": sse(b'error: {"code":400,"message":"no"}\n\n', DONE),
-    "B44 error event": sse(b"event: error\ndata: no\n\n"),
-    "B44 finish reason": sse(chunk({}, "error"), DONE),
-    "B44 body": said(200, "no"),
-    "B45 text": error(422, {"error": "no"}),
-    "B45 list": error(400, [{"error": {"message": "no"}}]),
-    "B45 list inside a 200": error(200, [{"error": {"message": "no"}}]),
-    "B45 nothing": error(500, b""),
-    "B45 not UTF-8": error(400, b"\xff\xfe"),
+    "a full context": said(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"),
+    "empty answer": Say(""),
+    "an answer of white space": Say("\n\n"),
+    "cut call": either(calls(entry(0, "a", "web_search", '{"query":"wea')), "length"),
+    "cut call reported as complete": either(calls(entry(0, "a", "web_search", '{"query":"wea')), "tool_calls"),
+    "cut after a brace": either(calls(entry(0, "a", "web_search", '{"query":"a } b')), "tool_calls"),
+    "cut name": either(calls(entry(0, "a", "web_", "")), "length"),
+    "cut markup": either({"content": '<tool_call>{"name":"web_search","arguments":{"query":"wea'}, "length"),
+    "markup cut before the name": either({"content": '<tool_call>\n{"name": "web_'}, "length"),
+    "the server rejects its model's call": error(
+        400, {"error": {"code": "tool_use_failed", "failed_generation": "web_search{"}}
+    ),
+    "an error in mid-call": sse(chunk(calls(entry(0, "a", "web_search", '{"q'))), {"error": "error parsing tool call"}),
+    "an error as the first event": sse({"error": {"message": "no"}}),
+    "an error after the role": sse(chunk({"role": "assistant", "content": ""}), {"error": {"message": "no"}}, DONE),
+    "an SSE field named error": sse(b'error: {"code":400,"message":"no"}\n\n', DONE),
+    "an SSE event named error": sse(b"event: error\ndata: no\n\n"),
+    "error as the finish reason": sse(chunk({}, "error"), DONE),
+    "an error body with status 200": said(200, "no"),
+    **ERROR_BODIES,
     "a page": Raw([b"<html>Hello</html>"], headers={"Content-Type": "text/html"}),
     "no bytes": Raw([b""]),
     "no choices": error(200, {"id": "c", "choices": []}),
@@ -95,7 +102,7 @@ async def test_a_model_whose_server_refuses_tools_is_prompted_at_once(sidecar, m
     assert forms(model) == ["tool", "prompted", "flat"]
 
 
-@table("reply", {name: reply for name, reply in FAILURES.items() if name.startswith("B45")})
+@table("reply", ERROR_BODIES)
 async def test_the_refusal_of_the_clients_own_request_is_relayed_unchanged(sidecar, model, reply):
     model.will(reply)
     response = await sidecar.post("/v1/chat/completions", json={"model": "m", "messages": QUESTION, "stream": True})
@@ -105,9 +112,9 @@ async def test_the_refusal_of_the_clients_own_request_is_relayed_unchanged(sidec
 @table(
     "wording",
     {
-        "B6 Gemma": "System role not supported",
-        "B6 Mistral": "Conversation roles must alternate user/assistant/user/assistant/...",
-        "B6 o1-mini": "'messages[0].role' does not support 'system' with this model",
+        "Gemma's wording": "System role not supported",
+        "Mistral's wording": "Conversation roles must alternate user/assistant/user/assistant/...",
+        "o1-mini's wording": "'messages[0].role' does not support 'system' with this model",
     },
 )
 async def test_a_model_without_a_system_role_still_searches(sidecar, model, engine, wording):
@@ -124,9 +131,9 @@ async def test_a_model_without_a_system_role_still_searches(sidecar, model, engi
 @table(
     "leading",
     {
-        "B7 system": {"role": "system", "content": "Be brief."},
-        "B7 developer": {"role": "developer", "content": "Be brief.", "name": "rules"},
-        "B7 parts": {"role": "system", "content": [{"type": "text", "text": "Be brief."}]},
+        "a system message": {"role": "system", "content": "Be brief."},
+        "a developer message": {"role": "developer", "content": "Be brief.", "name": "rules"},
+        "a system message in parts": {"role": "system", "content": [{"type": "text", "text": "Be brief."}]},
     },
 )
 async def test_the_note_joins_a_leading_message(sidecar, model, leading):
@@ -143,7 +150,7 @@ async def test_the_note_is_never_a_second_system_message(sidecar, model):
     assert len(of_role(model.requests[0].json, "system")) == 1
 
 
-@table("system", {"B8 persona": "You are Mario.", "B8 none": ""})
+@table("system", {"the server has a prompt": "You are Mario.", "the server has none": ""})
 async def test_a_prompt_set_on_the_server_survives(sidecar, model, system):
     async def show(request):
         return web.json_response({"system": system})
@@ -158,14 +165,17 @@ async def test_a_prompt_set_on_the_server_survives(sidecar, model, system):
 
 OWN_SEARCH = [{"type": "function", "function": {"name": "web_search"}}]
 UNTOUCHED = {
-    "B9 JSON mode": {"response_format": {"type": "json_object"}},
-    "B9 schema": {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": {}}}},
-    "B10 n": {"n": 2},
-    "B11 prefill": {"messages": [*QUESTION, {"role": "assistant", "content": "Once", "prefix": True}]},
-    "B11 flag": {"continue_final_message": True},
-    "B12 own search": {"tools": OWN_SEARCH},
-    "B37 none": {"tools": CLIENT_TOOLS, "tool_choice": "none"},
-    "B37 named": {"tools": CLIENT_TOOLS, "tool_choice": {"type": "function", "function": {"name": "now"}}},
+    "JSON mode": {"response_format": {"type": "json_object"}},
+    "a JSON schema": {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": {}}}},
+    "several choices": {"n": 2},
+    "a prefilled answer": {"messages": [*QUESTION, {"role": "assistant", "content": "Once", "prefix": True}]},
+    "a flag to continue the last message": {"continue_final_message": True},
+    "the client's own search tool": {"tools": OWN_SEARCH},
+    "tools are forbidden": {"tools": CLIENT_TOOLS, "tool_choice": "none"},
+    "a named tool is required": {
+        "tools": CLIENT_TOOLS,
+        "tool_choice": {"type": "function", "function": {"name": "now"}},
+    },
     "logprobs": {"logprobs": True},
     "no messages": {"messages": []},
     "messages that are no list": {"messages": "Hello"},
@@ -185,7 +195,9 @@ async def test_requests_that_a_tool_would_spoil_pass_untouched(sidecar, model, e
 
 
 @streamed_and_not
-@pytest.mark.parametrize("refuses", [False, True], ids=["C14 preamble", "B9 refused"])
+@pytest.mark.parametrize(
+    "refuses", [False, True], ids=["text before the search", "the server refuses tools with a format"]
+)
 async def test_a_format_is_kept_when_search_is_asked_for(sidecar, model, stream, refuses):
     first = said(422, "Grammar and tools are mutually exclusive") if refuses else search("x", text="Let me look.")
     model.will(first, Say('{"see":"https://example.org/z"}'))

@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from tests.completion import check, complete
+from tests.protocols.chat.wire import ANSWER, TEXT, WITH_USAGE, X, calls, deltas, entry, forms, streamed_and_not, table
 from tests.standin import Say, error, search
-from tests.upstream.wire import ANSWER, TEXT, WITH_USAGE, X, calls, deltas, entry, forms, streamed_and_not, table
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.completion import complete
+from tests.protocols.chat.wire import ANSWER, TEXT, WITH_USAGE, assert_acceptable, forms
 from tests.standin import Raw, error, search
-from tests.upstream.wire import ANSWER, TEXT, WITH_USAGE, assert_acceptable, forms
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from tests.completion import QUESTION, complete
-from tests.standin import CUT, DONE, Raw, Say, chunk, frame, search, sse
-from tests.upstream.wire import (
+from tests.protocols.chat.wire import (
     ANSWER,
     TEXT,
     WITH_USAGE,
@@ -19,6 +18,7 @@ from tests.upstream.wire import (
     streamed_and_not,
     table,
 )
+from tests.standin import CUT, DONE, Raw, Say, chunk, frame, search, sse
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -35,26 +35,30 @@ def each_word(make):
 
 
 REPLIES = {
-    "B23 empty calls": each_word(lambda word: chunk({"content": word, "tool_calls": []})),
-    "B23 nulls": each_word(lambda word: chunk({"role": None, "content": word, "tool_calls": None, "reasoning": None})),
-    "B40 comments": Raw([b": OPENROUTER PROCESSING\n\n" + STREAM.replace(b"\n\n", b"\n\n: ping\n\n")]),
-    "B40 no space": Raw([STREAM.replace(b"data: ", b"data:")]),
-    "B40 empty data": Raw([STREAM.replace(b"\n\n", b"\n\ndata:\n\n")]),
-    "B40 CRLF": Raw([STREAM.replace(b"\n", b"\r\n")]),
-    "B40 CR": Raw([STREAM.replace(b"\n", b"\r")]),
-    "B40 blanks after the end": Raw([STREAM.replace(b"[DONE]", b"[DONE]  ")]),
-    "B40 data on several lines": Raw([STREAM.replace(b',"choices"', b',\ndata: "choices"')]),
-    "B40 split characters": Raw([part for half in STREAM.partition(b"\xa5") for part in half.partition(b"\x80")]),
-    "B41 no end mark": Raw(FRAMES),
-    "B41 unterminated": Raw([b"".join(FRAMES).rstrip()]),
-    "B41 a cut after the finish": Raw([*FRAMES, CUT]),
-    "B42 Azure": sse(
+    "an empty list of calls on each chunk": each_word(lambda word: chunk({"content": word, "tool_calls": []})),
+    "nulls for the unused fields": each_word(
+        lambda word: chunk({"role": None, "content": word, "tool_calls": None, "reasoning": None})
+    ),
+    "comment lines": Raw([b": OPENROUTER PROCESSING\n\n" + STREAM.replace(b"\n\n", b"\n\n: ping\n\n")]),
+    "no space after the colon": Raw([STREAM.replace(b"data: ", b"data:")]),
+    "empty data lines": Raw([STREAM.replace(b"\n\n", b"\n\ndata:\n\n")]),
+    "CRLF line ends": Raw([STREAM.replace(b"\n", b"\r\n")]),
+    "CR line ends": Raw([STREAM.replace(b"\n", b"\r")]),
+    "blanks after the end": Raw([STREAM.replace(b"[DONE]", b"[DONE]  ")]),
+    "data on several lines": Raw([STREAM.replace(b',"choices"', b',\ndata: "choices"')]),
+    "characters split between reads": Raw(
+        [part for half in STREAM.partition(b"\xa5") for part in half.partition(b"\x80")]
+    ),
+    "no end mark": Raw(FRAMES),
+    "an unterminated last frame": Raw([b"".join(FRAMES).rstrip()]),
+    "a cut after the finish": Raw([*FRAMES, CUT]),
+    "Azure's filter chunks": sse(
         {**FILTER, "choices": [], "prompt_filter_results": [{"prompt_index": 0}]},
         *FRAMES,
         {**FILTER, "choices": [{"index": 0, "finish_reason": None, "content_filter_results": {}}]},
         DONE,
     ),
-    "B46 empty finish reasons": each_word(lambda word: chunk({"content": word}, "")),
+    "empty finish reasons": each_word(lambda word: chunk({"content": word}, "")),
     "a byte order mark": Raw([b"\xef\xbb\xbf" + STREAM]),
     "other SSE fields": Raw([STREAM.replace(b"data: {", b"id: 1\nevent: message\nretry: 9\ndata: {")]),
     "pings with data": Raw([STREAM.replace(b"\n\n", b'\n\nevent: ping\ndata: {"type":"ping"}\n\n')]),
@@ -91,13 +95,13 @@ async def test_an_oddly_framed_answer_arrives_well_formed(sidecar, model, before
 @table(
     "ending",
     {
-        "B41 the body ends": [],
-        "B41 the connection breaks": [CUT],
-        "B41 in mid-frame": [FRAMES[2][:40]],
-        "B41 before a frame's blank line": [FRAMES[2].rstrip()],
-        "B44 error": [{"error": {"message": "Out of memory"}}, DONE],
-        "B44 error field": [b'error: {"code":500,"message":"Out of memory"}\n\n', DONE],
-        "B44 OpenRouter": [chunk({"content": ""}, "error", error={"message": "Out of memory"}), DONE],
+        "the body ends": [],
+        "the connection breaks": [CUT],
+        "the body ends in mid-frame": [FRAMES[2][:40]],
+        "the body ends before a frame's blank line": [FRAMES[2].rstrip()],
+        "an error as data": [{"error": {"message": "Out of memory"}}, DONE],
+        "an SSE field named error": [b'error: {"code":500,"message":"Out of memory"}\n\n', DONE],
+        "an error inside a chunk": [chunk({"content": ""}, "error", error={"message": "Out of memory"}), DONE],
         "broken JSON": [b'data: {"id":\n\n', *FRAMES[2:], DONE],
     },
 )
@@ -112,7 +116,7 @@ async def test_a_failure_after_text_is_an_error_event_and_no_retry(sidecar, mode
 
 @streamed_and_not
 @pytest.mark.parametrize("reason", ["stop_sequence", "abort", "length", "content_filter"])
-async def test_B46_the_last_rounds_finish_reason_is_relayed(sidecar, model, reason, stream):
+async def test_the_last_rounds_finish_reason_is_relayed(sidecar, model, reason, stream):
     model.will(search("x"), either({"content": TEXT}, reason))
     assert (await complete(sidecar, stream)).finish == reason
 
@@ -135,7 +139,7 @@ async def test_an_answer_that_is_empty_on_purpose_is_not_asked_again(sidecar, mo
 @pytest.mark.parametrize(
     "names", [["reasoning"], ["reasoning_content"], ["reasoning", "reasoning_content"]], ids="+".join
 )
-async def test_B27_reasoning_keeps_its_name_and_shows_once(sidecar, model, names):
+async def test_reasoning_keeps_its_name_and_shows_once(sidecar, model, names):
     model.will(deltas(*(dict.fromkeys(names, word) for word in "abc"), {**dict.fromkeys(names, "d"), "content": TEXT}))
     completion = await complete(sidecar)
     assert (completion.reasoning, completion.text) == ("abcd", TEXT)
@@ -143,7 +147,7 @@ async def test_B27_reasoning_keeps_its_name_and_shows_once(sidecar, model, names
 
 
 @streamed_and_not
-async def test_B27_content_may_be_a_list(sidecar, model, stream):
+async def test_content_may_be_a_list(sidecar, model, stream):
     thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
     first = either(calls(entry(0, "a", "web_search", X), content=[thinking]))
     model.will(first, either({"content": [thinking, {"type": "text", "text": TEXT}]}))
@@ -157,8 +161,8 @@ def counted(n):
 
 
 USAGES = {
-    "B43 after the finish": sse(*FRAMES, chunk({}, choices=[], usage=counted(4)), DONE),
-    "B43 running totals": each_word(lambda word: chunk({"content": word}, usage=counted(WORDS.index(word) + 1))),
+    "in a chunk after the finish": sse(*FRAMES, chunk({}, choices=[], usage=counted(4)), DONE),
+    "running totals": each_word(lambda word: chunk({"content": word}, usage=counted(WORDS.index(word) + 1))),
     "on the finish chunk": sse(*FRAMES[:-1], chunk({}, "stop", usage=counted(4)), DONE),
     "with an empty choice": sse(*FRAMES, chunk({"content": ""}, usage=counted(4)), DONE),
     "without choices": sse(*FRAMES, {"usage": counted(4)}, DONE),
@@ -178,13 +182,13 @@ async def test_usage_is_summed_and_sent_only_when_asked_for(sidecar, model, repl
 
 
 @streamed_and_not
-async def test_B43_no_usage_is_invented(sidecar, model, stream):
+async def test_no_usage_is_invented(sidecar, model, stream):
     model.will(either(calls(entry(0, "a", "web_search", X))), either({"content": TEXT}))
     assert (await complete(sidecar, stream, **WITH_USAGE)).usage is None
 
 
 @streamed_and_not
-async def test_C7_spans_count_code_points_over_the_text_that_the_client_has(sidecar, model, stream):
+async def test_spans_count_code_points_over_the_text_that_the_client_has(sidecar, model, stream):
     model.will(search("x", text="😀 Wait. "), Say("Sé [it](https://example.org/z), not https://example.net/made-up."))
     completion = await complete(sidecar, stream)
     (cited,) = completion.annotations
@@ -204,9 +208,9 @@ async def test_tokens_pass_as_they_arrive(sidecar, model):
 @table(
     "replayed, kept",
     {
-        "C11 field": ({"reasoning_content": "Hm.\n🔎 web_search: x\n"}, {"reasoning_content": "Hm.\n"}),
-        "C11 only markers": ({"reasoning": "🔎 web_search: x"}, {}),
-        "C11 think tags": ({"content": f"<think>\n🔎 web_search: x\n</think>\n\n{TEXT}"}, {}),
+        "in the reasoning field": ({"reasoning_content": "Hm.\n🔎 web_search: x\n"}, {"reasoning_content": "Hm.\n"}),
+        "reasoning that holds nothing else": ({"reasoning": "🔎 web_search: x"}, {}),
+        "between think tags": ({"content": f"<think>\n🔎 web_search: x\n</think>\n\n{TEXT}"}, {}),
     },
 )
 async def test_replayed_markers_never_reach_the_model(sidecar, model, replayed, kept):

@@ -7,8 +7,7 @@ import json
 import pytest
 
 from tests.completion import complete
-from tests.standin import DONE, Raw, Say, chunk, pieces, search, sse
-from tests.upstream.wire import (
+from tests.protocols.chat.wire import (
     ANSWER,
     CLIENT_TOOLS,
     FOUND,
@@ -26,6 +25,7 @@ from tests.upstream.wire import (
     table,
     whole,
 )
+from tests.standin import DONE, Raw, Say, chunk, pieces, search, sse
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -34,24 +34,30 @@ HEAD, TAIL = X[:5], X[5:]
 
 # Each is sent a fragment to a chunk. The letters are the queries that must run.
 FRAGMENTS = {
-    "B15 no index": ("xy", [entry(None, "a", S, X), entry(None, "b", S, Y)]),
-    "B15 bare fragments": ("xy", [entry(None, "a", S, HEAD), entry(arguments=TAIL), entry(None, "b", S, Y)]),
-    "B15 matched by id": ("xy", [entry(None, "a", S, HEAD), entry(None, "b", S, Y), entry(None, "a", None, TAIL)]),
-    "B15 neither index nor id": ("xy", [entry(None, None, S, X), entry(None, None, S, Y)]),
-    "B16 all at index 0": ("xy", [entry(0, "a", S, X), entry(0, "b", S, Y)]),
-    "B16 in fragments": (
+    "no index": ("xy", [entry(None, "a", S, X), entry(None, "b", S, Y)]),
+    "later fragments with arguments alone": (
+        "xy",
+        [entry(None, "a", S, HEAD), entry(arguments=TAIL), entry(None, "b", S, Y)],
+    ),
+    "interleaved with ids but no index": (
+        "xy",
+        [entry(None, "a", S, HEAD), entry(None, "b", S, Y), entry(None, "a", None, TAIL)],
+    ),
+    "neither index nor id": ("xy", [entry(None, None, S, X), entry(None, None, S, Y)]),
+    "all at index 0": ("xy", [entry(0, "a", S, X), entry(0, "b", S, Y)]),
+    "all at index 0, in fragments": (
         "xy",
         [entry(0, "a", S, ""), entry(0, arguments=X), entry(0, "b", S, ""), entry(0, arguments=Y)],
     ),
-    "B18 empty id and name": ("x", [entry(0, "a", S, HEAD), entry(0, "", "", TAIL)]),
-    "B18 nulls": (
+    "an empty id and name on later fragments": ("x", [entry(0, "a", S, HEAD), entry(0, "", "", TAIL)]),
+    "a null id and name on later fragments": (
         "x",
         [entry(0, "a", S, HEAD), {"index": 0, "id": None, "function": {"name": None, "arguments": TAIL}}],
     ),
-    "B18 fresh ids": ("x", [entry(0, "a", S, ""), entry(0, "b", None, HEAD), entry(0, "c", None, TAIL)]),
-    "B18 repeated id": ("x", [entry(0, "a", S, HEAD), entry(0, "a", None, TAIL)]),
-    "B19 repeated name": ("x", [entry(0, "a", S, ""), entry(0, None, S, HEAD), entry(0, None, S, TAIL)]),
-    "B19 split name": ("x", [entry(0, "a", "web_"), entry(0, None, "search"), entry(0, arguments=X)]),
+    "a fresh id on each fragment": ("x", [entry(0, "a", S, ""), entry(0, "b", None, HEAD), entry(0, "c", None, TAIL)]),
+    "the id on each fragment": ("x", [entry(0, "a", S, HEAD), entry(0, "a", None, TAIL)]),
+    "the name on each fragment": ("x", [entry(0, "a", S, ""), entry(0, None, S, HEAD), entry(0, None, S, TAIL)]),
+    "a name in two pieces": ("x", [entry(0, "a", "web_"), entry(0, None, "search"), entry(0, arguments=X)]),
     "growing name": ("x", [entry(0, "a", "web"), entry(0, None, S), entry(0, arguments=X)]),
     "name last": ("x", [entry(0, "a", None, X), entry(0, None, S)]),
     "id first": ("x", [{"index": 0, "id": "a"}, entry(0, None, S), entry(0, arguments=X)]),
@@ -79,24 +85,30 @@ def leaked(text):
 CALL = '{"name": "web_search", "arguments": {"query": "x"}}'
 # Each is sent as one delta, and as a body.
 MESSAGES = {
-    "B15 two in one chunk": ("xy", calls(entry(None, "a", S, X), entry(None, "b", S, Y))),
-    "B17 empty ids": ("xy", calls(entry(0, "", S, X), entry(1, "", S, Y))),
-    "B17 one id": ("xy", calls(entry(0, "0", S, X), entry(1, "0", S, Y))),
-    "B17 numbers for ids": ("xy", calls(entry(0, 0, S, X), entry(1, 1, S, Y))),
-    "B20 object": ("x", calls(entry(0, "a", S, {"query": "x"}))),
-    "B21 double-encoded": ("x", calls(entry(0, "a", S, json.dumps(X)))),
-    "B21 Bedrock": ("x", calls(entry(0, "a", S, "{}" + X))),
-    "B21 trailing quotes": ("x", calls(entry(0, "a", S, X + '""'))),
-    "B21 merged": ("xy", calls(entry(0, "a", S, X + Y))),
-    "B22 stop": ("x", calls(entry(0, "a", S, X))),
-    "B24 empty content": ("x", calls(entry(0, "a", S, X), content="")),
-    "B24 white space": ("x", calls(entry(0, "a", S, X), content="\n\n")),
-    "B25 Hermes": ("x", leaked(f"\n<tool_call>\n{CALL}\n</tool_call>")),
-    "B25 two": ("xy", leaked(f"<tool_call>{CALL}</tool_call><tool_call>{CALL.replace('x', 'y')}</tool_call>")),
-    "B25 Mistral": ("x", leaked(f"[TOOL_CALLS][{CALL}]")),
-    "B25 Llama": ("x", leaked(f"<function=web_search>{X}</function>")),
-    "B25 Kimi": ("x", leaked(f"<|tool_calls_section_begin|>functions.web_search:0<|tool_call_argument_begin|>{X}")),
-    "B25 Python": ("x", leaked('web_search(query="x", topic="news")')),
+    "two in one chunk": ("xy", calls(entry(None, "a", S, X), entry(None, "b", S, Y))),
+    "empty ids": ("xy", calls(entry(0, "", S, X), entry(1, "", S, Y))),
+    "one id for both calls": ("xy", calls(entry(0, "0", S, X), entry(1, "0", S, Y))),
+    "numbers for ids": ("xy", calls(entry(0, 0, S, X), entry(1, 1, S, Y))),
+    "arguments as an object": ("x", calls(entry(0, "a", S, {"query": "x"}))),
+    "arguments encoded twice": ("x", calls(entry(0, "a", S, json.dumps(X)))),
+    "empty braces before the arguments": ("x", calls(entry(0, "a", S, "{}" + X))),
+    "quotes after the arguments": ("x", calls(entry(0, "a", S, X + '""'))),
+    "two calls' arguments run together": ("xy", calls(entry(0, "a", S, X + Y))),
+    "a call that finishes with stop": ("x", calls(entry(0, "a", S, X))),
+    "empty content beside the call": ("x", calls(entry(0, "a", S, X), content="")),
+    "white space beside the call": ("x", calls(entry(0, "a", S, X), content="\n\n")),
+    "Hermes markup as text": ("x", leaked(f"\n<tool_call>\n{CALL}\n</tool_call>")),
+    "two calls as text": (
+        "xy",
+        leaked(f"<tool_call>{CALL}</tool_call><tool_call>{CALL.replace('x', 'y')}</tool_call>"),
+    ),
+    "Mistral markup as text": ("x", leaked(f"[TOOL_CALLS][{CALL}]")),
+    "Llama markup as text": ("x", leaked(f"<function=web_search>{X}</function>")),
+    "Kimi markup as text": (
+        "x",
+        leaked(f"<|tool_calls_section_begin|>functions.web_search:0<|tool_call_argument_begin|>{X}"),
+    ),
+    "a Python call as text": ("x", leaked('web_search(query="x", topic="news")')),
     "markup beside the parsed call": ("x", calls(entry(0, "a", S, X), content=f"<tool_call>{CALL}</tool_call>")),
     "a stray tag beside the call": ("x", calls(entry(0, "a", S, X), content="<tool_call>\n")),
     "a list of arguments": ("x", calls(entry(0, "a", S, f"[{X}]"))),
@@ -136,7 +148,7 @@ async def test_messages_become_searches(sidecar, model, engine, queries, message
     await assert_searches(sidecar, model, engine, stream, queries)
 
 
-async def test_B25_markup_split_anywhere(sidecar, model, engine):
+async def test_markup_split_anywhere(sidecar, model, engine):
     model.will(deltas(*map(leaked, f"<tool_call>{CALL}</tool_call>")), ANSWER)
     await assert_searches(sidecar, model, engine, True, "x")
 
@@ -145,9 +157,9 @@ async def test_B25_markup_split_anywhere(sidecar, model, engine):
 @table(
     "text",
     {
-        "B25 another tool": '<tool_call>{"name":"weather","arguments":{"like":"web_search"}}</tool_call>',
-        "B25 HTML": "<table><tr></tr></table>",
-        "B25 only a beginning": "<tool",
+        "markup that calls another tool": '<tool_call>{"name":"weather","arguments":{"like":"web_search"}}</tool_call>',
+        "HTML": "<table><tr></tr></table>",
+        "only the beginning of a tag": "<tool",
         "a word": "web",
         "a link": "[web](https://example.net)",
         "code": "```json\n{}\n```",
@@ -171,12 +183,12 @@ async def test_an_answer_that_only_looks_like_a_call_arrives(sidecar, model, str
 @table(
     "call, told",
     {
-        "B21 absent": (entry(0, "a", S), "query"),
-        "B21 empty": (entry(0, "a", S, ""), "query"),
-        "B21 SGLang": (entry(0, "a", S, '{}""'), "query"),
-        "B21 a number": (entry(0, "a", S, '{"query":7}'), "query"),
-        "B34 not JSON": (entry(0, "a", S, "{query: x}"), "query"),
-        "B38 unknown tool": (entry(0, "a", "browser.open", '{"id":1}'), "no tool"),
+        "no arguments": (entry(0, "a", S), "query"),
+        "empty arguments": (entry(0, "a", S, ""), "query"),
+        "empty braces and quotes": (entry(0, "a", S, '{}""'), "query"),
+        "a number for a query": (entry(0, "a", S, '{"query":7}'), "query"),
+        "arguments that are not JSON": (entry(0, "a", S, "{query: x}"), "query"),
+        "unknown tool": (entry(0, "a", "browser.open", '{"id":1}'), "no tool"),
     },
 )
 async def test_a_call_that_cannot_run_gets_a_result_that_says_so(sidecar, model, engine, call, told, stream):
@@ -189,19 +201,19 @@ async def test_a_call_that_cannot_run_gets_a_result_that_says_so(sidecar, model,
 
 OSLO = '{"city":"Oslo"}'
 MIXED = {
-    "C8 after a search": [entry(0, "a", S, X), entry(1, "b", "weather", ""), *(entry(1, arguments=p) for p in OSLO)],
-    "C8 before a search": [entry(0, "b", "weather", OSLO), entry(1, "a", S, X)],
-    "B15 no index": [entry(None, "a", S, X), entry(None, "b", "weather", OSLO[:3]), entry(arguments=OSLO[3:])],
-    "B16 all at index 0": [entry(0, "a", S, X), entry(0, "b", "weather", OSLO)],
-    "B17 one id": [entry(0, "b", S, X), entry(0, "b", "weather", OSLO)],
-    "B19 split names": [
+    "after a search": [entry(0, "a", S, X), entry(1, "b", "weather", ""), *(entry(1, arguments=p) for p in OSLO)],
+    "before a search": [entry(0, "b", "weather", OSLO), entry(1, "a", S, X)],
+    "no index": [entry(None, "a", S, X), entry(None, "b", "weather", OSLO[:3]), entry(arguments=OSLO[3:])],
+    "all at index 0": [entry(0, "a", S, X), entry(0, "b", "weather", OSLO)],
+    "one id for both calls": [entry(0, "b", S, X), entry(0, "b", "weather", OSLO)],
+    "names in two pieces": [
         entry(0, "a", "we"),
         entry(0, None, "b_search", X),
         entry(1, "b", "we"),
         entry(1, None, "ather", OSLO),
     ],
-    "B19 repeated name": [entry(0, "a", S, X), *(entry(1, "b", "weather", piece) for piece in pieces(OSLO))],
-    "B20 object": [entry(0, "a", S, X), entry(1, "b", "weather", {"city": "Oslo"})],
+    "the name on each fragment": [entry(0, "a", S, X), *(entry(1, "b", "weather", piece) for piece in pieces(OSLO))],
+    "arguments as an object": [entry(0, "a", S, X), entry(1, "b", "weather", {"city": "Oslo"})],
     "interleaved": [
         entry(0, "a", S, HEAD),
         entry(1, "b", "weather", OSLO[:3]),
@@ -227,7 +239,7 @@ async def test_the_client_gets_its_own_call_and_no_other(sidecar, model, fragmen
 
 
 @streamed_and_not
-async def test_B33_a_signature_moves_to_the_clients_call(sidecar, model, stream):
+async def test_a_signature_moves_to_the_clients_call(sidecar, model, stream):
     signed = {"google": {"thought_signature": "abc"}}
     model.will(either(calls(entry(0, "a", S, X, extra_content=signed), entry(1, "b", "now", "")), "tool_calls"))
     (call,) = (await complete(sidecar, stream, tools=CLIENT_TOOLS)).calls
@@ -235,7 +247,7 @@ async def test_B33_a_signature_moves_to_the_clients_call(sidecar, model, stream)
 
 
 @streamed_and_not
-async def test_B35_a_mixed_turn_comes_back_with_a_result_for_each_call(sidecar, model, stream):
+async def test_a_mixed_turn_comes_back_with_a_result_for_each_call(sidecar, model, stream):
     model.will(Say(calls=[(S, {"query": "x"}), ("weather", {"city": "Oslo"})]), ANSWER)
     question = {"role": "user", "content": "Both, please."}
     (call,) = (await complete(sidecar, stream, messages=[question], tools=CLIENT_TOOLS)).calls
@@ -248,7 +260,7 @@ async def test_B35_a_mixed_turn_comes_back_with_a_result_for_each_call(sidecar, 
     assert FOUND in model.requests[1].raw.decode()
 
 
-async def test_B24_text_call_finish_and_usage_in_one_chunk(sidecar, model):
+async def test_text_call_finish_and_usage_in_one_chunk(sidecar, model):
     usage = {"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 3}
     model.will(sse(chunk(calls(entry(0, "a", S, X), content="Wait. "), "tool_calls", usage=usage), DONE), ANSWER)
     completion = await complete(sidecar, stream_options={"include_usage": True})
@@ -275,14 +287,14 @@ async def test_a_search_starts_while_the_model_is_still_writing(sidecar, model, 
 
 
 @streamed_and_not
-async def test_B38_a_repeated_query_runs_once(sidecar, model, engine, stream):
+async def test_a_repeated_query_runs_once(sidecar, model, engine, stream):
     model.will(search("x", "x"), search("x"), ANSWER)
     assert (await complete(sidecar, stream)).text == TEXT
     assert engine.queries == ["x"]
     assert_acceptable(model.requests[-1].json)
 
 
-@table("finish", {"B26 length": "length", "B26 relabelled": "tool_calls"})
+@table("finish", {"reported as length": "length", "reported as tool_calls": "tool_calls"})
 async def test_a_call_cut_off_after_text_ends_in_length(sidecar, model, engine, finish):
     model.will(deltas({"content": "Let me look."}, calls(entry(0, "a", S, HEAD)), finish=finish))
     completion = await complete(sidecar)
@@ -290,7 +302,7 @@ async def test_a_call_cut_off_after_text_ends_in_length(sidecar, model, engine, 
 
 
 @streamed_and_not
-async def test_B25_a_search_in_a_reply_whose_content_is_a_list(sidecar, model, engine, stream):
+async def test_a_search_in_a_reply_whose_content_is_a_list(sidecar, model, engine, stream):
     model.will(either({"content": [{"type": "text", "text": f"[TOOL_CALLS][{CALL}]"}]}), ANSWER)
     await assert_searches(sidecar, model, engine, stream, "x")
 
@@ -303,6 +315,6 @@ async def test_a_server_that_compresses_unasked(sidecar, model, engine, stream):
     await assert_searches(sidecar, model, engine, stream, "x")
 
 
-async def test_B38_one_call_repeated_without_end_is_cut_short(sidecar, model, engine):
+async def test_one_call_repeated_without_end_is_cut_short(sidecar, model, engine):
     model.will(sse(*(chunk(calls(entry(n, f"c{n}", S, X))) for n in range(300)), 60), ANSWER)
     await asyncio.wait_for(assert_searches(sidecar, model, engine, True, "x"), 5)

@@ -6,8 +6,7 @@ import re
 import pytest
 
 from tests.completion import QUESTION, complete
-from tests.standin import Say, error, search
-from tests.upstream.wire import (
+from tests.protocols.chat.wire import (
     ANSWER,
     FOUND,
     TEXT,
@@ -26,6 +25,7 @@ from tests.upstream.wire import (
     streamed_and_not,
     table,
 )
+from tests.standin import Say, error, search
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -40,20 +40,20 @@ async def echoed_turn(sidecar, model, reply, stream=True):
 
 
 @streamed_and_not
-async def test_B28_ids_are_the_servers_or_nine_alphanumerics(sidecar, model, stream):
+async def test_ids_are_the_servers_or_nine_alphanumerics(sidecar, model, stream):
     message = calls(entry(0, "functions.web_search:0", "web_search", X), entry(1, "", "web_search", Y))
     kept, invented = (await echoed_turn(sidecar, model, either(message), stream))["tool_calls"]
     assert kept["id"] == "functions.web_search:0"
     assert re.fullmatch("[a-zA-Z0-9]{9}", invented["id"])
 
 
-async def test_B17_an_id_is_not_used_twice_across_rounds(sidecar, model):
+async def test_an_id_is_not_used_twice_across_rounds(sidecar, model):
     model.will(either(CALL), either(calls(entry(0, "a", "web_search", Y))), ANSWER)
     await complete(sidecar)
     assert_acceptable(model.requests[2].json)
 
 
-async def test_B17_an_id_in_the_clients_history_is_not_used_again(sidecar, model):
+async def test_an_id_in_the_clients_history_is_not_used_again(sidecar, model):
     earlier = [
         {"role": "assistant", "content": None, **calls(entry(None, "a", "now", "{}"))},
         {"role": "tool", "tool_call_id": "a", "name": "now", "content": "Noon."},
@@ -67,12 +67,12 @@ async def test_B17_an_id_in_the_clients_history_is_not_used_again(sidecar, model
 @table(
     "fields",
     {
-        "B30 reasoning_content": {"reasoning_content": "Hm."},
-        "B30 empty": {"reasoning_content": ""},
-        "B31 reasoning": {"reasoning": "Hm."},
-        "B31 B36 nothing": {},
-        "B27 both": {"reasoning": "Hm.", "reasoning_content": "Hm."},
-        "B27 think tags": {"content": "<think>Hm.</think>"},
+        "reasoning_content": {"reasoning_content": "Hm."},
+        "empty reasoning_content": {"reasoning_content": ""},
+        "reasoning": {"reasoning": "Hm."},
+        "no reasoning": {},
+        "both fields": {"reasoning": "Hm.", "reasoning_content": "Hm."},
+        "think tags": {"content": "<think>Hm.</think>"},
     },
 )
 async def test_reasoning_goes_back_as_it_came(sidecar, model, fields, stream):
@@ -82,7 +82,7 @@ async def test_reasoning_goes_back_as_it_came(sidecar, model, fields, stream):
     assert {**turn, "tool_calls": None} == {"role": "assistant", "content": None, "tool_calls": None, **fields}
 
 
-async def test_B32_signed_thinking_goes_back_merged(sidecar, model):
+async def test_signed_thinking_goes_back_merged(sidecar, model):
     head = {"type": "reasoning.text", "index": 0}
     opaque = [{"type": "reasoning.encrypted", "index": 1, "data": data} for data in ("AA", "BB")]
     details = [{**head, "text": "Let"}, {**head, "text": " me."}, {**head, "signature": "sig"}, *opaque]
@@ -96,9 +96,9 @@ SIGNED = {"extra_content": {"google": {"thought_signature": "abc"}}}
 @table(
     "fragments",
     {
-        "B33 on the call": [entry(0, "a", "web_search", X, **SIGNED)],
-        "B33 in a delta of its own": [entry(0, "a", "web_search", X), {"index": 0, **SIGNED}],
-        "B33 with no index": [entry(None, "a", "web_search", X), SIGNED],
+        "on the call": [entry(0, "a", "web_search", X, **SIGNED)],
+        "in a delta of its own": [entry(0, "a", "web_search", X), {"index": 0, **SIGNED}],
+        "with no index": [entry(None, "a", "web_search", X), SIGNED],
     },
 )
 async def test_a_calls_signature_goes_back(sidecar, model, fragments):
@@ -110,12 +110,15 @@ async def test_a_calls_signature_goes_back(sidecar, model, fragments):
 @table(
     "status, wording",
     {
-        "B29": (500, "This model only supports single tool-calls at once!"),
-        "B30": (400, "The `reasoning_content` in the thinking mode must be passed back to the API."),
-        "B31": (422, "extra_forbidden"),
-        "B32": (400, "Expected `thinking` or `redacted_thinking`"),
-        "B36": (400, "Request contains an invalid argument"),
-        "B44": (200, "Unexpected role 'tool'"),
+        "only one call in a turn": (500, "This model only supports single tool-calls at once!"),
+        "reasoning must come back": (
+            400,
+            "The `reasoning_content` in the thinking mode must be passed back to the API.",
+        ),
+        "reasoning must not come back": (422, "extra_forbidden"),
+        "thinking must be signed": (400, "Expected `thinking` or `redacted_thinking`"),
+        "a message field is invalid": (400, "Request contains an invalid argument"),
+        "the tool role is refused with status 200": (200, "Unexpected role 'tool'"),
     },
 )
 async def test_a_server_that_refuses_tool_turns_gets_the_results_as_text(sidecar, model, status, wording, stream):
@@ -139,7 +142,7 @@ async def test_flattening_keeps_an_image(sidecar, model):
     assert FOUND in added["text"]
 
 
-async def test_B14_results_are_small_and_repeat_the_query(sidecar, model, engine):
+async def test_results_are_small_and_repeat_the_query(sidecar, model, engine):
     engine.results = [{"title": "T", "url": f"https://example.org/{n}", "content": "word " * 2000} for n in range(20)]
     await echoed_turn(sidecar, model, search("zorblax release"))
     result = model.requests[1].json["messages"][-1]["content"]
@@ -148,7 +151,7 @@ async def test_B14_results_are_small_and_repeat_the_query(sidecar, model, engine
 
 
 @streamed_and_not
-@table("varies", {"B37 new queries": True, "B38 one query": False})
+@table("varies", {"new queries": True, "the same query": False})
 async def test_a_model_that_searches_for_ever_answers_without_the_tool(sidecar, model, engine, varies, stream):
     numbers = itertools.count()
     model.will(lambda body: search(f"q{next(numbers) * varies}") if offers_search(body) else ANSWER)
@@ -162,7 +165,7 @@ async def test_a_model_that_searches_for_ever_answers_without_the_tool(sidecar, 
 
 
 @streamed_and_not
-async def test_B38_a_model_that_calls_even_without_tools_is_stopped(sidecar, model, stream):
+async def test_a_model_that_calls_even_without_tools_is_stopped(sidecar, model, stream):
     model.will(search("x"))
     completion = await complete(sidecar, stream)
     assert completion.calls == []

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.completion import QUESTION, complete
+from tests.protocols.chat.wire import CLIENT_TOOLS, WITH_USAGE, assert_acceptable, form, offers_search
 from tests.standin import CUT, Say, chunk, error, sse
-from tests.upstream.wire import CLIENT_TOOLS, WITH_USAGE, assert_acceptable, form, offers_search
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -1,0 +1,86 @@
+"""Remembering which models refuse tools."""
+
+import pytest
+
+from tests.completion import complete
+from tests.protocols.chat.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, table
+from tests.standin import Say, error, search
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+NO_TOOLS = error(400, {"error": {"message": "m does not support tools"}})
+OVERFLOW = error(400, {"error": {"message": "This model's maximum context length is 4096 tokens."}})
+
+
+def refusing(refusal, when=lambda body: True):
+    return lambda body: refusal if offers_search(body) and when(body) else ANSWER
+
+
+@table(
+    "refusal",
+    {
+        "the model has no tool template": NO_TOOLS,
+        "the server lacks its template flag": error(500, {"error": {"message": "tools param requires --jinja flag"}}),
+        "the server lacks its tool parser flags": error(
+            400, {"message": '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser'}
+        ),
+        "a refusal with status 200": error(200, {"error": "Tools are not supported"}),
+    },
+)
+async def test_a_refusal_is_paid_for_once_and_by_that_model_only(sidecar, model, refusal):
+    model.will(refusing(refusal, lambda body: body["model"] == "m"))
+    for name in ("m", "m", "other"):
+        completion = await complete(sidecar, model=name)
+        assert completion.text == TEXT
+    assert forms(model) == ["tool", "prompted", "prompted", "tool"]
+    assert fallbacks(sidecar) == {"refuses_tools": 1}
+
+
+async def test_a_refusal_is_forgotten_after_a_while(sidecar, model, monkeypatch):
+    monkeypatch.setattr("sidecar.upstream.refusals.MEMORY_S", 0)
+    model.will(refusing(NO_TOOLS))
+    for _ in range(2):
+        await complete(sidecar)
+    assert forms(model) == ["tool", "prompted"] * 2
+
+
+@table(
+    "script",
+    {
+        "the plain request fails too": [NO_TOOLS, NO_TOOLS, NO_TOOLS],
+        "a full context": [OVERFLOW, ANSWER],
+        "a full context whose error names functions": [
+            error(400, b"maximum context length is 9 (8 in the functions)"),
+            ANSWER,
+        ],
+        "an empty answer": [Say(""), ANSWER],
+        "the server rejects its model's call": [error(400, {"error": {"code": "tool_use_failed"}}), ANSWER],
+        "the server rejects a call to an unknown tool": [
+            error(400, b"attempted to call tool 'x' which was not in request.tools"),
+            ANSWER,
+        ],
+        "the server cannot parse its model's call": [error(500, {"error": "error parsing tool call"}), ANSWER],
+        "one crash": [error(500, b"Internal Server Error"), ANSWER],
+        "a refused result": [search("x"), NO_TOOLS, NO_TOOLS, NO_TOOLS, ANSWER],
+    },
+)
+async def test_other_failures_do_not_end_search(sidecar, model, script):
+    model.will(*script, ANSWER)
+    for _ in range(2):
+        await complete(sidecar)
+    assert forms(model)[len(script) :] == ["tool"]
+
+
+async def test_a_refusal_that_depends_on_a_parameter_spares_other_requests(sidecar, model):
+    model.will(refusing(NO_TOOLS, lambda body: "reasoning_effort" in body))
+    await complete(sidecar, reasoning_effort="high")
+    await complete(sidecar)
+    assert forms(model) == ["tool", "prompted", "tool"]
+
+
+async def test_one_odd_conversation_does_not_end_search_for_a_model_that_takes_tools(sidecar, model):
+    refusal = error(400, b"The `reasoning_content` in the thinking mode must be passed back to the API.")
+    model.will(ANSWER, refusal, ANSWER)
+    for _ in range(3):
+        await complete(sidecar)
+    assert form(model.requests[-1].json) == "tool"
