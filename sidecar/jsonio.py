@@ -15,13 +15,9 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 500
 MAX_VALUES = 250_000
-# A value brings at most three marks: its key, its opening bracket or quote, and a comma. Each takes a byte or more.
-_MAX_MARKS = SAFE_BYTES = 3 * MAX_VALUES
-_NOT_MARKS = bytes(set(range(256)) - set(b'"[{,'))
-_SCAN_BYTES = 2**18
+SCAN_BYTES = 2**18  # a piece of this size is scanned in about a millisecond
 
 _decode = msgspec.json.Decoder().decode
-_decode_shallow = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | Json | str | int | float | bool | None]).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -36,44 +32,64 @@ def loads(data: bytes | str) -> Any:
         raise ValueError("JSON is nested too deeply") from None
 
 
-def loads_bounded(data: bytes) -> tuple[Any, int]:
-    """As `loads`, with the count of values. Raises ValueError past MAX_DEPTH or MAX_VALUES."""
-    value = loads(data)
-    level, count = [value], 1
+def check_depth(value: Any) -> None:
+    """Raises ValueError past MAX_DEPTH, since a value that deep could not be encoded again."""
+    level = [value]
     for _ in range(MAX_DEPTH + 1):
-        level = gc.get_referents(*level)  # the items of every list and dict among them, in one call
-        count += len(level)
-        if count > MAX_VALUES:
-            raise ValueError("JSON has too many values")
+        level = gc.get_referents(*level)  # the items of every list and dict among them
         if not level:
-            return value, count
+            return
     raise ValueError("JSON is nested too deeply")
 
 
-def check_before_loading(data: bytes) -> None:
-    """Raises ValueError if `data` is sure to be past MAX_VALUES. Up to SAFE_BYTES there is no need to ask.
+def count_values(data: bytes) -> int:
+    """Counts without parsing, because `[{},{},...]` takes 24 times its size once parsed.
 
-    Parsed, `[{},{},...]` takes 24 times its size. This builds no value, and lets other threads run between pieces.
+    Raises ValueError past MAX_VALUES. Other threads can run between the pieces.
     """
     if b"\0" in data[:4]:
         raise ValueError("JSON is not UTF-8")
-    marks, in_string, escape = 0, 0, b""
-    for start in range(0, len(data), _SCAN_BYTES):
-        piece = (escape + data[start : start + _SCAN_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
-        escape = b"\\" if piece.endswith(b"\\") else b""
-        parts = piece.translate(None, _NOT_MARKS).split(b'"')  # in turn outside and inside a string
-        marks += sum(map(len, parts[in_string::2])) + (len(parts) - in_string) // 2
-        in_string = (in_string + len(parts) - 1) % 2
-        if marks > _MAX_MARKS:
-            raise ValueError("JSON has too many values")
+    scanner = Scanner()
+    for start in range(0, len(data), SCAN_BYTES):
+        scanner.feed(data[start : start + SCAN_BYTES])
+        if scanner.values > MAX_VALUES + 1:  # a list that has just opened may turn out to be empty
+            break
+    if scanner.values > MAX_VALUES:
+        raise ValueError("JSON has too many values")
+    return scanner.values
 
 
-def encoded_items(data: bytes, key: str) -> list[msgspec.Raw]:
-    """The items of an object's list, each as its own bytes, which `dumps` copies. Empty for what is no such JSON."""
-    try:
-        return as_list(_decode_shallow(data).get(key))
-    except ValueError:
-        return []
+class Scanner:
+    """Follows JSON text that comes in pieces, and builds none of its values."""
+
+    def __init__(self) -> None:
+        self.values = 1
+        self.depth = 0
+        self.in_string = False
+        self._half_escape = b""
+        self._last_mark = b""
+
+    def feed(self, piece: bytes) -> None:
+        marks = self._outside_strings(piece).translate(None, b" \t\r\n")
+        opened = marks.count(b"[") + marks.count(b"{")
+        closed = marks.count(b"]") + marks.count(b"}")
+        joined = self._last_mark + marks
+        empty = joined.count(b"[]") + joined.count(b"{}")
+        # Each value but the outermost follows a comma or an opening bracket.
+        self.values += marks.count(b",") + opened - empty
+        self.depth += opened - closed
+        self._last_mark = joined[-1:]
+
+    def _outside_strings(self, piece: bytes) -> bytes:
+        """The piece with each string reduced to one quote."""
+        text = self._half_escape + piece
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._half_escape = b"\\" if text.endswith(b"\\") else b""
+        parts = text.split(b'"')
+        outside = [b"", *parts[1::2]] if self.in_string else parts[::2]
+        if len(parts) % 2 == 0:
+            self.in_string = not self.in_string
+        return b'"'.join(outside)
 
 
 def dumps(value: Any) -> bytes:

@@ -39,19 +39,11 @@ def _count(value):
     return 1 + sum(map(_count, items))
 
 
-def _marks(value):
-    if isinstance(value, dict):
-        return max(len(value), 1) + len(value) + sum(map(_marks, value.values()))
-    return max(len(value), 1) + sum(map(_marks, value)) if isinstance(value, list) else isinstance(value, str)
-
-
-@given(JSON, st.text('\\"[{,n'), st.integers(1, 9))
-def test_values_are_counted_rightly_wherever_the_scan_is_cut(value, text, size):
-    value = [text, value, text]
-    data = json.dumps(value).encode()
-    assert jsonio.loads_bounded(data)[1] == _count(value)
-    assert _marks(value) <= 3 * _count(value)
-    with mock.patch.multiple(jsonio, _SCAN_BYTES=size, _MAX_MARKS=_marks(value)):
-        jsonio.check_before_loading(data)
+@given(JSON, st.text('\\"[]{,n'), st.integers(1, 9), st.sampled_from([None, 1]))
+def test_values_are_counted_rightly_wherever_the_scan_is_cut(value, text, size, indent):
+    value = [text, value, [text], []]
+    data = json.dumps(value, indent=indent).encode()
+    with mock.patch.multiple(jsonio, SCAN_BYTES=size, MAX_VALUES=_count(value)):
+        assert jsonio.count_values(data) == _count(value)
         with pytest.raises(ValueError, match="too many"):
-            jsonio.check_before_loading(data + b",")
+            jsonio.count_values(data + b",")

@@ -11,18 +11,16 @@ CHECK_EVERY_S = 5
 BUSY_CPU_S = 1.0  # less work than this leaves nothing worth giving back
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_MMAP_THRESHOLD = -3
 
 
 def tune() -> None:
     _shrink()
-    gc.freeze()  # what start-up made lives for good; later collections need not walk it
+    gc.freeze()  # what start-up made lives for good, and walking it would stall every stream at each full collection
     gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
     if _glibc:
-        # Buffers under 1 MB stay in the heap, or each long conversation would pay for every page anew.
-        # Larger ones go back to the kernel at once, or the holes that they leave would outgrow `max_buffered_mb`.
+        # Large buffers go back to the kernel at once, or the holes that they leave would outgrow `max_buffered_mb`.
         _glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)
-        _glibc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
 
 async def shrink_after_bursts(is_idle: Callable[[], bool]) -> None:

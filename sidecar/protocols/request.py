@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, encoded_items
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
 from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.token_limits import dependent_limits
@@ -244,13 +244,7 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
     body = api.with_options(body, plan)
     if body == request.sent:
         return request.raw
-    if not request.blobs:
-        return dumps(body)
-    # A long conversation's messages are copied as they came, which is three times as fast as encoding them.
-    sent, encoded = as_list(request.sent.get(api.history_key)), encoded_items(request.blobs.slim, api.history_key)
-    if unchanged := dict(zip(map(id, sent), encoded, strict=False)):
-        body = {**body, api.history_key: [unchanged.get(id(item), item) for item in body[api.history_key]]}
-    return request.blobs.restore(dumps(body))
+    return request.blobs.restore(dumps(body)) if request.blobs else dumps(body)
 
 
 def _history(request: ClientRequest, plan: RoundPlan) -> list[Any]:

@@ -4,7 +4,6 @@ import asyncio
 import io
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from time import monotonic
 from typing import Self
 
@@ -22,6 +21,10 @@ STALL_WHILE_STOPPING_S = 2
 PROGRESS_BYTES = 1000  # a body that brings less than this has stalled
 
 _COPIES = 4  # of a text: as it came, parsed, CPython's UTF-8 cache of that, and encoded again
+_COPIES_WITH_EMOJI = 7  # one emoji makes a parsed string take four bytes a character
+_BLOB_COPIES = 2  # an image or file is held as it came, and in the request that we send
+_EMOJI_SIGNS = (b"\xf0", b"\\ud8", b"\\uD8")
+_LARGE_TEXT = 750_000
 _ALWAYS_FITS = MB // 4  # no more than a connection's own buffers, so large bodies never keep short requests out
 _VALUE_BYTES = 150
 _CHECK_EVERY_S = 0.5
@@ -80,9 +83,6 @@ class RequestBody:
         self._check_size(request.content_length or 0)
         if not request.can_read_body:  # an earlier middleware has read it
             return await request.read()
-        if request.content.is_eof() and request.content.total_bytes <= _ALWAYS_FITS // _COPIES:
-            with suppress(web.RequestPayloadError):  # the loop below meets it again
-                return request.content.read_nowait()
         body = io.BytesIO()  # it grows in place, where joining chunks would hold the body twice
         # Only what has arrived is held, or a client could fill the budget by announcing a length. Yet reading goes on
         # only while there is room to finish, or half-read bodies would fill it and all wait for each other.
@@ -109,20 +109,15 @@ class RequestBody:
         return body.getvalue()
 
     async def _parse(self) -> None:
-        self.blobs = Blobs(self.raw) if len(self.raw) > MIN_BYTES else None
-        text = self.blobs.slim if self.blobs else self.raw
-        # A blob is held as it came, and in the request that we send. It is never parsed.
-        cost = (0 if self.raw is self.sent else len(self.sent)) + 2 * len(self.raw) + (_COPIES - 2) * len(text)
-        if len(text) > jsonio.SAFE_BYTES:
-            cost += await asyncio.to_thread(_extra_cost, text)
+        if len(self.raw) > MIN_BYTES:
+            self.blobs, cost = await asyncio.to_thread(_lift_blobs_and_price, self.raw)
+        else:
+            cost = _price(self.raw, self.raw)
+        if self.raw is not self.sent:
+            cost += len(self.sent)
         await self._reserve(cost)
-        parsed, values = jsonio.loads_bounded(text)
-        cost += values * _VALUE_BYTES
-        if not self._fits(cost):
-            del parsed  # it is not paid for, so it cannot stay while we wait
-            await self._reserve(cost)
-            parsed = jsonio.loads(text)
-        self._hold(cost)
+        parsed = jsonio.loads(self.blobs.slim if self.blobs else self.raw)
+        jsonio.check_depth(parsed)
         if not isinstance(parsed, dict):
             raise ValueError("not an object")
         self.json = parsed
@@ -154,10 +149,25 @@ class RequestBody:
         self._held = size
 
 
-def _extra_cost(text: bytes) -> int:
-    """Raises ValueError for a large text that must not be parsed. One emoji makes a string four bytes a character."""
-    jsonio.check_before_loading(text)
-    return 3 * len(text) if any(sign in text for sign in (b"\xf0", b"\\ud8", b"\\uD8")) else 0
+def _lift_blobs_and_price(raw: bytes) -> tuple[Blobs, int]:
+    blobs = Blobs(raw)
+    return blobs, _price(raw, blobs.slim)
+
+
+def _price(raw: bytes, text: bytes) -> int:
+    """The memory that a body will take. `text` is the body less its blobs. Raises ValueError for too many values."""
+    values = jsonio.count_values(text)
+    blob_bytes = len(raw) - len(text)
+    copies = _COPIES_WITH_EMOJI if len(text) > _LARGE_TEXT and _has_emoji(text) else _COPIES
+    return copies * len(text) + _BLOB_COPIES * blob_bytes + _VALUE_BYTES * values
+
+
+def _has_emoji(text: bytes) -> bool:
+    """Looks a piece at a time, so that the event loop's thread can run in between."""
+    for start in range(0, len(text), MB):
+        if any(text.find(sign, start, start + MB + len(sign)) >= 0 for sign in _EMOJI_SIGNS):
+            return True
+    return False
 
 
 def _inflated(packed: bytes) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any
 
 from sidecar.config import Settings
-from sidecar.jsonio import as_dict, as_list, dumps, loads
+from sidecar.jsonio import MAX_VALUES, Scanner, as_dict, as_list, dumps, loads
 from sidecar.protocols.request import ONLINE
 from sidecar.upstream.client import listed_name
 
@@ -15,12 +15,8 @@ _IN_URL = re.compile(r"(/models/[^?]+|[?&](?:model|after_id|before_id)=[^&]+)(?:
 _KEPT_AS_SENT = re.compile(r"/(?:api/create$|api/blobs/|(?:files|uploads)(?:/|$))")
 
 _ENDING = ONLINE.encode() + b'"'
-_MARK = re.compile(rb'["{}\[\]]')
-_STRING_REST = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
-_STRING_VALUE = re.compile(rb'\s*:\s*"%s"' % _STRING_REST.pattern, re.DOTALL)
-_NO_VALUE = re.compile(rb'\s*+(?:[^:]|:\s*+[^"])')
+_NAME_FIELD = re.compile(rb'"(model|name)"\s*+:\s*+"(?:[^"\\]|\\.){0,1000}+"')
 _MAX_FIELD_BYTES = 4096
-_MAX_MARKS = 100_000  # strings and brackets before the name. Past them a body only passes, and stalls no one
 
 
 def lists_online(path: str, settings: Settings) -> bool:
@@ -70,7 +66,7 @@ def plain_body(path: str, body: bytes | AsyncIterable[bytes]) -> bytes | AsyncIt
     """The body less the suffix of its model. Every other byte stays, and a stream stays a stream of the same length."""
     if (isinstance(body, bytes) and _ENDING not in body) or _KEPT_AS_SENT.search(path):
         return body
-    keys = (b'"model"', b'"name"') if "/api/" in path else (b'"model"',)
+    keys = {b"model", b"name"} if "/api/" in path else {b"model"}
     if isinstance(body, bytes):
         remover = _SuffixRemover(keys, b'"')
         return remover.feed(body) + remover.held
@@ -81,54 +77,42 @@ def plain_body(path: str, body: bytes | AsyncIterable[bytes]) -> bytes | AsyncIt
 class _SuffixRemover:
     """Finds the top-level `keys` of a JSON object that arrives in pieces, and gives their values a new `ending`."""
 
-    def __init__(self, keys: tuple[bytes, ...], ending: bytes) -> None:
-        self.held = b""  # the start of such a field, or half an escape
-        self._keys = set(keys)  # those still to come
+    def __init__(self, keys: set[bytes], ending: bytes) -> None:
+        self.held = b""  # the last bytes so far, in which a field may have begun
+        self._keys = keys  # those still to come
         self._ending = ending
-        self._depth = 0
-        self._marks = 0
-        self._in_string = False
+        self._scanner = Scanner()
 
     def feed(self, piece: bytes) -> bytes:
-        data, at = self.held + piece, 0
-        if not self._depth and data.lstrip()[:1] not in (b"", b"{"):
-            self._keys.clear()
+        data = self.held + piece
         self.held = b""
-        while self._keys and self._marks < _MAX_MARKS:
-            if self._in_string:
-                at = rest.end() if (rest := _STRING_REST.match(data, at)) else at
-                if not data.startswith(b'"', at):
-                    return self._hold(data, at)
-                at, self._in_string = at + 1, False
-            if not (mark := _MARK.search(data, at)):
-                break
-            start, at = mark.span()
-            self._marks += 1
-            if mark[0] != b'"':
-                self._depth += 1 if mark[0] in b"{[" else -1
-                if not self._depth:
-                    self._keys.clear()
-            elif self._depth > 1 or not (key := self._key_at(data, start)):
-                self._in_string = True
-            elif value := _STRING_VALUE.match(data, start + len(key), start + _MAX_FIELD_BYTES):
-                self._keys.remove(key)
-                at = value.end()
-                if value[0].endswith(_ENDING):
-                    head = data[: at - len(_ENDING)] + self._ending
-                    data, at = head + data[at:], len(head)
-            elif len(data) - start < _MAX_FIELD_BYTES and not _NO_VALUE.match(data, start + len(key)):
-                return self._hold(data, start)
-            else:
-                self._in_string = True
-        return data
+        is_no_object = self._scanner.depth == 0 and data.lstrip()[:1] not in (b"", b"{")
+        if is_no_object or self._scanner.values > MAX_VALUES:
+            self._keys.clear()
+        if not self._keys:
+            return data
 
-    def _key_at(self, data: bytes, start: int) -> bytes | None:
-        """A key that stands here, or would if the data went on."""
-        return next((key for key in self._keys if key.startswith(data[start : start + len(key)])), None)
+        ready = []
+        scanned = 0
+        for field in _NAME_FIELD.finditer(data):
+            before = data[scanned : field.start()]
+            self._scanner.feed(before)
+            ready += [before, self._edited(field)]
+            self._scanner.feed(field[0])
+            scanned = field.end()
 
-    def _hold(self, data: bytes, start: int) -> bytes:
-        self.held = data[start:]
-        return data[:start]
+        held_from = max(scanned, len(data) - _MAX_FIELD_BYTES)
+        rest = data[scanned:held_from]
+        self._scanner.feed(rest)
+        self.held = data[held_from:]
+        return b"".join([*ready, rest])
+
+    def _edited(self, field: re.Match[bytes]) -> bytes:
+        text, key = field[0], field[1]
+        if key not in self._keys or self._scanner.depth != 1 or self._scanner.in_string:
+            return text
+        self._keys.remove(key)
+        return text.removesuffix(_ENDING) + self._ending if text.endswith(_ENDING) else text
 
 
 async def _streamed(body: AsyncIterable[bytes], remover: _SuffixRemover) -> AsyncIterator[bytes]:

@@ -1,8 +1,9 @@
 """The client for the model server."""
 
+import asyncio
 import secrets
 import socket
-from collections.abc import AsyncIterable, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -10,8 +11,8 @@ from ipaddress import ip_address
 from typing import Any, Self
 
 import aiohttp
-from aiohttp.abc import AbstractStreamWriter
 from cachetools import TTLCache
+from multidict import CIMultiDict
 from yarl import URL
 
 from sidecar.jsonio import as_dict, as_list, as_str, dumps, loads
@@ -139,13 +140,11 @@ class Upstream:
                 dialled: list[object] = []
                 _dialled.set(dialled)
                 try:
-                    return await self.session.request(
-                        method, url, data=_payload(body), allow_redirects=False, **options
-                    )
+                    return await self.session.request(method, url, allow_redirects=False, **_with_body(options, body))
                 except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
                     if dialled:
                         raise
-            return await self._unpooled.request(method, url, data=_payload(body), allow_redirects=False, **options)
+            return await self._unpooled.request(method, url, allow_redirects=False, **_with_body(options, body))
         except (aiohttp.ClientError, OSError) as error:
             self.outages += isinstance(error, aiohttp.ClientConnectorError)
             raise _unreachable(error) from error
@@ -193,20 +192,19 @@ class Upstream:
             return response.status, None
 
 
-class _InPieces(aiohttp.BytesPayload):
-    """A large body. aiohttp would make a whole copy of one that is written at once, or given as a BytesIO."""
-
-    def __init__(self, body: bytes) -> None:
-        super().__init__(b"")
-        self._value, self._size = body, len(body)
-
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        for start in range(0, len(self._value), _PIECE_BYTES):
-            await writer.write(self._value[start : start + _PIECE_BYTES])
+def _with_body(options: Mapping[str, Any], body: bytes | AsyncIterable[bytes] | None) -> dict[str, Any]:
+    """A large body goes out in pieces, because aiohttp would make a whole copy of one that is written at once."""
+    if isinstance(body, bytes) and len(body) > _PIECE_BYTES:
+        headers = CIMultiDict(options["headers"])
+        headers["Content-Length"] = str(len(body))
+        return {**options, "headers": headers, "data": _pieces(body)}
+    return {**options, "data": body}
 
 
-def _payload(body: bytes | AsyncIterable[bytes] | None) -> object:
-    return _InPieces(body) if isinstance(body, bytes) and len(body) > _PIECE_BYTES else body
+async def _pieces(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), _PIECE_BYTES):
+        yield body[start : start + _PIECE_BYTES]
+        await asyncio.sleep(0)  # other streams go on meanwhile
 
 
 def _bearer(key: str) -> dict[str, str]:
