@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import aiohttp
+from msgspec import Struct
 
 from sidecar.config import Settings
 from sidecar.config.loader import key_variable
@@ -24,8 +24,7 @@ _CHECK_LOG = "it may still be loading its model, so look in its log"
 _WRONG_ROOT = "point --upstream at the server's root, under which /v1/models answers"
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(Struct, frozen=True):
     subject: str  # as `doctor` names its check
     cause: str
     fix: str
@@ -43,8 +42,7 @@ class Problem:
         return f"{self.cause}: {self.shell_fix or self.fix}"
 
 
-@dataclass(frozen=True, slots=True)
-class ModelFacts:
+class ModelFacts(Struct, frozen=True):
     strategy: Strategy
     context: str  # its size, and how that is known
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
+from msgspec import Struct
 from yarl import URL
 
 from sidecar.types import Scope
@@ -15,7 +15,7 @@ _HOST = re.compile(r"[a-z0-9_:-]+(\.[a-z0-9_-]+)*")
 _AMBIGUOUS = re.compile(r"[\\\s]")
 
 
-class Location(NamedTuple):
+class Location(Struct, frozen=True):
     host: str  # ASCII, in lower case
     path: str  # decoded, in lower case, and ending in a slash so that a prefix is whole segments
 
@@ -42,8 +42,8 @@ class DomainList:
         self.locations = tuple(filter(None, map(locate, urls)))
         self.whole_hosts = tuple(location.host for location in self.locations if not location.path)
         self._paths: dict[str, list[str]] = {}
-        for host, path in self.locations:
-            self._paths.setdefault(host, []).append(path)
+        for location in self.locations:
+            self._paths.setdefault(location.host, []).append(location.path)
 
     def covers(self, location: Location) -> bool:
         host = location.host

@@ -96,7 +96,11 @@ def dumps(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeError:
-        return json.dumps(value, separators=(",", ":"), default=lambda raw: json.loads(bytes(raw))).encode()
+        return json.dumps(value, separators=(",", ":"), default=_as_builtins).encode()
+
+
+def _as_builtins(value: Any) -> Any:
+    return json.loads(bytes(value)) if isinstance(value, msgspec.Raw) else msgspec.to_builtins(value)
 
 
 # JSON from outside may hold anything anywhere. These read a wrong type as absent.

@@ -1,10 +1,10 @@
 """The long-lived objects that requests share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from aiohttp import web
+from msgspec import Struct, field
 
 from sidecar.config import Settings
 from sidecar.engine.history.cache import ConversationCache
@@ -15,8 +15,7 @@ from sidecar.upstream import Upstream
 from sidecar.upstream.profiles import Profiles
 
 
-@dataclass(slots=True)
-class Services:
+class Services(Struct):
     live: LiveSettings
     store: Store
     retriever: Retriever

@@ -1,7 +1,8 @@
 """The few frozen types that cross modules."""
 
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 Topic = Literal["general", "news"]
 TimeRange = Literal["day", "week", "month", "year"]
@@ -19,31 +20,31 @@ StrategyReason = Literal[
 ServerKind = Literal["vllm", "sglang", "llama.cpp", "ollama", "other"]
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(Struct, frozen=True):
     """Who asks, for limits and the audit log. An empty `user` is a caller with no identity."""
 
     user: str = ""
     project: str = ""
     conversation: str = ""
     signed_in: bool = False  # named by the application that the sidecar is part of
-    key: str = field(default="", repr=False, compare=False)  # only so that it can be kept out of queries
+    key: str = ""  # only so that it can be kept out of queries
     model: str = ""  # that the request names, for the audit log
+
+    def __repr__(self) -> str:
+        return f"Caller({self.user!r})"  # without the key
 
 
 ADMIN = Caller(user="(admin)")  # searches from the management port; a real user may be called "admin"
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """Where results may come from. An entry covers its subdomains and may carry a path."""
 
     allowed: tuple[str, ...] = ()  # empty allows all
     blocked: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     text: str
     domains: tuple[str, ...] = ()  # the model's choice
     topic: Topic = "general"
@@ -54,8 +55,7 @@ class Query:
     max_results: int | None = None  # the client's, within the operator's
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     title: str
     url: str
     snippet: str  # plain text, maybe longer than the model is shown
@@ -64,20 +64,19 @@ class Result:
     source: str = ""
 
 
-class Passage(NamedTuple):
+class Passage(Struct, frozen=True, order=True):
     source: int  # in Findings the index of its result, in Evidence its source's number
     place: int  # sorts it into the order of its page
     text: str
 
 
-class PageRead(NamedTuple):
+class PageRead(Struct, frozen=True):
     url: str
     status: PageStatus
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
-class Findings:
+class Findings(Struct, frozen=True):
     """What one search or page gave. No results is an answer too."""
 
     provider: str
@@ -91,8 +90,7 @@ class Findings:
     is_page: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class PageQuery:
+class PageQuery(Struct, frozen=True):
     url: str
     question: str = ""
     scope: Scope = Scope()
@@ -114,7 +112,7 @@ class LookupFailed(Exception):
         return LookupFailed(self.kind, str(self))
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     """How one request ended. Its metrics and its log line both come from here. Times are in seconds."""
 
     api: str

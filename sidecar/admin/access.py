@@ -1,10 +1,10 @@
 """Who may use the management port: whoever shows the admin token, with each call or once at sign-in."""
 
 import secrets
-from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from msgspec.structs import replace
 
 from sidecar.admin.draft import Draft
 from sidecar.admin.render import page

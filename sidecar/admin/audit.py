@@ -4,10 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
+from msgspec.structs import fields
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from sidecar.admin.replies import invalid

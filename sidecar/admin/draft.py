@@ -6,11 +6,12 @@ A setting's field is named by its path, such as `/web_search/max_results`. Hidde
 - `kept` and the name: a key that was typed but not saved, encrypted. The field itself shows a mask.
 """
 
-from dataclasses import asdict, dataclass, field
 from typing import Self
 from urllib.parse import parse_qsl
 
 from aiohttp import web
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from sidecar import jsonio
 from sidecar.admin.replies import read_form
@@ -22,8 +23,7 @@ SEALED_FIELD = Ticket("field", 30 * 86400)
 _DRAFT = Ticket("draft", 12 * 3600)
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """It travels encrypted in the page's address, so any replica can show it, and Reload and Back repeat nothing."""
 
     page: str = "/"

@@ -1,9 +1,9 @@
 """Signed cookies, and the guard against forms sent from other sites. Any replica can check either."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from aiohttp import web
+from msgspec import Struct
 
 from sidecar.admin.render import CSRF
 from sidecar.admin.replies import AdminError, read_form
@@ -11,8 +11,7 @@ from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+class Ticket(Struct, frozen=True):
     """One kind of signed, expiring token. The name is signed too, so one kind never passes for another."""
 
     name: str
@@ -37,8 +36,7 @@ class Ticket:
         return subject if name == self.name else ""
 
 
-@dataclass(frozen=True, slots=True)
-class Session(Ticket):
+class Session(Ticket, frozen=True):
     """A ticket kept in a cookie."""
 
     path: str

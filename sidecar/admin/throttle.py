@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
 
 from aiohttp import web
 from cachetools import TTLCache
+from msgspec import Struct, field
 
 from sidecar.admin.replies import AdminError
 
@@ -16,8 +16,7 @@ MEMORY_S = 600
 MAX_ADDRESSES = 10_000
 
 
-@dataclass(slots=True)
-class _Guesses:
+class _Guesses(Struct):
     first: set[int] = field(default_factory=set)
     next_turn: float = 0.0
 

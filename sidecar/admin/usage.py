@@ -1,6 +1,6 @@
 """Who has searched, and what each has used, for the Users page and the API."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sidecar.admin.audit import iso_time
 from sidecar.jsonio import Json
@@ -12,8 +12,7 @@ MAX_USERS = 200
 _NAMES: dict[Limit, str] = {"user": "searches", "pages": "pages", "own-key": "own_key_searches"}
 
 
-@dataclass(frozen=True, slots=True)
-class UserUsage:
+class UserUsage(Struct, frozen=True):
     user: str  # empty for the callers with no identity
     served: int
     last_seen: float | None

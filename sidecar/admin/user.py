@@ -1,9 +1,9 @@
 """The user's own page and key route, on the proxy port."""
 
 import re
-from dataclasses import dataclass
 
 from aiohttp import web
+from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
 from sidecar.admin.draft import Draft
@@ -29,8 +29,7 @@ class PersonalKey(BaseModel):
     key: str
 
 
-@dataclass(frozen=True, slots=True)
-class KeyRow:
+class KeyRow(Struct, frozen=True):
     provider: str
     saved: bool
     editable: bool

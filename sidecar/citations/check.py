@@ -5,7 +5,8 @@ keeps a scan linear whatever the model wrote.
 """
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sidecar.citations.marks import MARK_START, read_marks
 from sidecar.evidence.sources import Source, Sources
@@ -34,8 +35,7 @@ _PUNCTUATION = ".,;:!?'*_~|\u2019\xbb"
 _ASCII_RUN = re.compile(r"[!-~]*")
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Struct, frozen=True):
     """The span is the bare URL, or the whole of a Markdown link."""
 
     url: str
@@ -43,8 +43,7 @@ class Link:
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class Citation:
+class Citation(Struct, frozen=True):
     source: Source
     start: int
     end: int
@@ -55,8 +54,7 @@ class Citation:
         return {"url": self.source.url, "title": self.source.title, "start_index": self.start, "end_index": self.end}
 
 
-@dataclass(frozen=True, slots=True)
-class Citations:
+class Citations(Struct, frozen=True):
     found: list[Citation]  # in the order of the text
     invented: list[str]  # each URL once
 

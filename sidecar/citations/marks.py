@@ -1,7 +1,8 @@
 """What counts as a citation mark: `[2]`, `[1, 3]`, `[^2]`, `[source 2]`, and the like in wide brackets."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sidecar.evidence.sources import Source, Sources
 from sidecar.markdown import MarkdownContext
@@ -57,8 +58,7 @@ _IN_URL = re.compile(r"://[^\s)]*\Z")
 _BLANK = re.compile(r"\s*")
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
+class Mark(Struct, frozen=True):
     sources: tuple[Source, ...]
     start: int
     end: int

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import Struct
+from msgspec.structs import fields
 
 if TYPE_CHECKING:
     from sidecar.config import Settings
@@ -33,8 +34,7 @@ class StrictCommand(click.Command):
         return super().parse_args(ctx, args)
 
 
-@dataclass(frozen=True, slots=True)
-class Setup:
+class Setup(Struct, frozen=True):
     upstream: str | None
     search: tuple[str, ...]
     config: Path | None
@@ -48,8 +48,7 @@ class Setup:
         return load_settings(self.config, upstream=self.upstream, search=search, environ=os.environ)
 
 
-@dataclass(frozen=True, slots=True)
-class Listening:
+class Listening(Struct, frozen=True):
     host: str
     port: int
     admin_host: str

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
+
+from msgspec.structs import replace
 
 from sidecar import jsonio
 from sidecar.app import default_data_dir

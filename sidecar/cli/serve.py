@@ -7,11 +7,11 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
 from aiohttp import web
+from msgspec import Struct
 from yarl import URL
 
 from sidecar.app import create_admin_app, create_app
@@ -31,8 +31,7 @@ IDLE_S = 65  # for a request's headers to arrive; load balancers keep an idle co
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Running:
+class Running(Struct, frozen=True):
     services: Services
     url: URL
     admin_url: URL

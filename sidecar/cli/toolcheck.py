@@ -1,7 +1,8 @@
 """Whether a model asks for a search when it should, and if not, what to change."""
 
 from contextlib import aclosing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sidecar.cli.report import Fault, Skipped
 from sidecar.diagnostics import describe_model
@@ -22,8 +23,7 @@ _PROMPT = "set `function_calling: prompt` for this one under `models`"
 _ALWAYS = "set `web_search: always` for this one under `models`"
 
 
-@dataclass(frozen=True, slots=True)
-class _Reply:
+class _Reply(Struct, frozen=True):
     refusal: str  # the server's first error
     ended: Ended | None  # None where the model asked for a search
 

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from pydantic import SecretStr, ValidationError
 
 from sidecar import jsonio
@@ -29,7 +29,9 @@ _CONNECTION = ("type", "url", "key", "headers")
 _FORMER_DEFAULTS: dict[KeyPath, Any] = {("web_search", "read_pages"): False}
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True, array_like=True):
+    """The store keeps it as the list `[path, value, base]`."""
+
     path: KeyPath
     value: Any  # for an entry of models or providers, {} adds it and None removes it
     base: str  # a fingerprint of the configured value
@@ -41,8 +43,7 @@ class Edit(NamedTuple):
         return _fingerprint([path, self.base])[:16]
 
 
-@dataclass(frozen=True, slots=True)
-class SetAside:
+class SetAside(Struct, frozen=True):
     """An edit that does not apply to this process's configuration, fit to be shown."""
 
     id: str  # for `LiveSettings.discard`

@@ -1,6 +1,5 @@
 """Which tools one request's model has, which of its calls may run, and what comes of them."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -97,7 +96,7 @@ class LookupPolicy:
         if not isinstance(outcome, Findings):
             return replace(lookup, error=outcome)
         if lookup.note:
-            outcome = dataclasses.replace(outcome, notes=(lookup.note, *outcome.notes))
+            outcome = replace(outcome, notes=(lookup.note, *outcome.notes))
         return replace(lookup, evidence=self.sources.add(outcome, self.evidence_chars))
 
     def _read(self, call: ToolCall) -> list[Lookup]:
@@ -112,7 +111,7 @@ class LookupPolicy:
         if not self._settings.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
         page = read_page_query(call.arguments, scope)
-        return [Lookup(new_id(), call, dataclasses.replace(page, url=self._given(page.url)))]
+        return [Lookup(new_id(), call, replace(page, url=self._given(page.url)))]
 
     def _search(self, call: ToolCall, query: Query) -> Lookup:
         options, domains = self._request.options, query.domains
@@ -120,7 +119,7 @@ class LookupPolicy:
             known = (*query.scope.allowed, *self._settings.allowed_domains, *(source.url for source in self.sources))
             domains = named_domains(domains, (*self._conversation(), *known))
         note = _DROPPED_SITES if query.domains and not domains else ""
-        query = dataclasses.replace(
+        query = replace(
             query,
             domains=domains,
             country=options.country,

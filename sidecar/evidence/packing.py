@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from math import ceil
 from string import ascii_letters
 
+from msgspec.structs import replace
+
 from sidecar.evidence.passages import sentences
 from sidecar.evidence.text import clip
 from sidecar.types import Passage
@@ -74,7 +76,7 @@ def pack(ranked: Sequence[Passage], own: Iterable[Passage], budget: int, seen: S
         text = shorten(text, limit) or (clip(text, limit) if in_part else "")
         core = text.strip(". \u2026")  # engines cut their snippets out of the page, and mark the cuts
         if text and not any(core in other.text for other in chosen if other.source == passage.source):
-            chosen.append(passage._replace(text=text))
+            chosen.append(replace(passage, text=text))
             seen.add(passage.source, text)
             room -= len(text) + 1
             lacking.pop(passage.source, None)

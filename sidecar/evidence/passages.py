@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+
+from msgspec import Struct
 
 # In characters. Only a long sentence makes a passage longer than the usual.
 MIN_PASSAGE, USUAL_PASSAGE, MAX_PASSAGE = 60, 260, 400
@@ -28,7 +29,7 @@ _PUNCTUATION = re.compile("[\xa1-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u2000-
 _ASCII_PUNCTUATION = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
 
-class SplitText(NamedTuple):
+class SplitText(Struct, frozen=True):
     passages: tuple[str, ...]
     folded: tuple[bytes, ...]  # the same passages, through `fold`
 

@@ -10,7 +10,8 @@ import unicodedata
 from bisect import bisect
 from itertools import accumulate, compress, count, repeat
 from math import log
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sidecar.evidence.passages import USUAL_PASSAGE, SplitText, fold
 from sidecar.types import Passage
@@ -41,7 +42,7 @@ _FILLER = re.compile(
 )
 
 
-class _Text(NamedTuple):
+class _Text(Struct, frozen=True):
     result: int
     is_snippet: bool
     passages: tuple[str, ...]

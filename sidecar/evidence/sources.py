@@ -3,8 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.evidence.packing import MAX_OWN_TEXT, Seen, estimate_tokens, pack, shorten
 from sidecar.evidence.passages import split
@@ -33,8 +35,7 @@ _LOOSE_MARK = re.compile(
 _OTHER_BRACKETS = str.maketrans("[]\u3010\u3011", "\u27e6\u27e7" * 2)
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     number: int
     title: str
     url: str
@@ -42,8 +43,7 @@ class Source:
     date: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """All that the model is told of one search or one page. But for `notes`, every field may hold web text."""
 
     query: str
@@ -53,7 +53,7 @@ class Evidence:
     is_page: bool = False
     repeats: frozenset[int] = frozenset()  # the numbers of sources that were shown before, and have nothing new
     # What the snippets are made of, best first. Results that a client replays have lost this order.
-    ranked: tuple[Passage, ...] = field(default=(), compare=False, repr=False)
+    ranked: tuple[Passage, ...] = ()
 
     @property
     def best_number(self) -> int:
@@ -112,7 +112,7 @@ class Evidence:
             if chars <= 0:
                 break
             if text := shorten(passage.text, chars) or ("" if kept else clip(passage.text, chars)):
-                kept.append(passage._replace(text=text))
+                kept.append(replace(passage, text=text))
             chars -= len(passage.text)
         return replace(self, sources=_filled(self.sources, kept), answer=answer or None, ranked=tuple(kept))
 
@@ -154,7 +154,7 @@ class Sources:
             source = self._restored.pop()
             self._seen.add(source.number, source.text)
         listed = [self._number(result) for result in findings.results]
-        ranked = [passage._replace(source=listed[passage.source].number) for passage in findings.passages]
+        ranked = [replace(passage, source=listed[passage.source].number) for passage in findings.passages]
         own = {passage.source: passage for passage in reversed(ranked)}
         for source, result in zip(listed, findings.results, strict=True):
             if result.snippet and (len(result.snippet) <= MAX_OWN_TEXT or source.number not in own):

@@ -1,7 +1,8 @@
 """Which API a path belongs to."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sidecar.protocols.chat.decoder import ChatDecoder
 from sidecar.protocols.chat.encoder import ChatEncoder
@@ -20,7 +21,7 @@ from sidecar.protocols.responses.encoder import ResponsesEncoder
 from sidecar.protocols.responses.request import ResponsesFormat
 
 
-class Api(NamedTuple):
+class Api(Struct, frozen=True):
     format: RequestFormat
     decoder: type[Decoder]
     encoder: type[Encoder]

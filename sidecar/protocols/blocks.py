@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json
@@ -55,8 +56,7 @@ class BlockDecoder(Decoder):
             self._end_block(key)
 
 
-@dataclass(slots=True, eq=False)
-class Block:
+class Block(Struct, eq=False):
     index: int
     value: Json  # whole once the block is closed
     text: Text = field(default_factory=Text)

@@ -8,8 +8,9 @@ import random
 import re
 import string
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from sidecar.jsonio import Json, dumps, loads
 from sidecar.protocols.events import ToolCall
@@ -21,8 +22,7 @@ MAX_ARGUMENT_BYTES = 16_000  # of a call that is ours to read; a client's may be
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
-@dataclass(slots=True, eq=False)
-class PartialToolCall:
+class PartialToolCall(Struct, eq=False):
     """A call as far as it has arrived."""
 
     index: object

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.citations import check as citations
@@ -19,7 +20,7 @@ from sidecar.protocols.streaming.fastpath import Template
 _NOT_ENDED = Ended("", {}, b"")
 
 
-class AnswerStyle(NamedTuple):
+class AnswerStyle(Struct, frozen=True):
     links: bool = True  # citation marks become links
     reasoning_field: str = "reasoning_content"  # for chat's markers, until the model shows which field it thinks on
 

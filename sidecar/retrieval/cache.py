@@ -2,23 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cachetools import TLRUCache
+from msgspec import Struct
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
 
-class _Entry(NamedTuple, Generic[Value]):
+class _Entry(Struct, Generic[Value], frozen=True):
     value: Value
     ttl_s: float
     size: int
 
 
-@dataclass(slots=True)
-class _Flight(Generic[Value]):
+class _Flight(Struct, Generic[Value]):
     task: asyncio.Task[Value]
     waiters: int = 0
 

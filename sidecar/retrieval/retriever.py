@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
 from typing import Self
 
 import structlog
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings
 from sidecar.evidence.passages import split
@@ -34,8 +35,7 @@ SPARE = 4  # times the budget is ranked, so that enough is left once passages al
 _BACKSTOP_S = 0.02  # the pool times out this much earlier than the search, so that it can name the slow provider
 
 
-@dataclass(slots=True)
-class _Attempt:
+class _Attempt(Struct):
     """What the audit event is written from, however a lookup ends."""
 
     patterns: list[str]  # of the secrets

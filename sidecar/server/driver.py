@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from time import perf_counter
-from typing import NamedTuple, Self
+from typing import Self
 
 import aiohttp
 import structlog
+from msgspec import Struct, field
 from multidict import CIMultiDict
 
 from sidecar.config import Settings
@@ -35,7 +35,7 @@ _ERROR_BYTES = 2**14
 log = structlog.get_logger()
 
 
-class CallContext(NamedTuple):
+class CallContext(Struct, frozen=True):
     """Where a request's rounds go, and in whose name."""
 
     path: str
@@ -65,8 +65,7 @@ class Output:
         pass
 
 
-@dataclass(slots=True)
-class Clock:
+class Clock(Struct):
     """Moments on `perf_counter`, and the waits that are not the sidecar's own time."""
 
     first_token: float | None = None

@@ -1,7 +1,6 @@
 """One request to a model API, from its body to its outcome."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 import aiohttp
 import structlog
 from aiohttp import web
+from msgspec.structs import replace
 
 from sidecar.engine.offer import with_search
 from sidecar.engine.planner import plain_plan

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from time import perf_counter
 
 import aiohttp
+from msgspec import Struct
 
 from sidecar.citations import check as citations
 from sidecar.diagnostics import Problem, reply_problem, server_message, silence_problem, upstream_problem
@@ -27,30 +27,26 @@ from sidecar.types import ADMIN, Caller, Findings, LookupFailed, Query
 from sidecar.upstream import UpstreamError
 
 
-@dataclass(frozen=True, slots=True)
-class RoundStarted:
+class RoundStarted(Struct, frozen=True):
     number: int
     hidden: bool  # it only writes the query, or proves the key
     offers_tools: bool
     given: list[tuple[str, str]]  # the role and the text of all that the sidecar added, as fitted to the context
 
 
-@dataclass(frozen=True, slots=True)
-class Wrote:
+class Wrote(Struct, frozen=True):
     text: str
     is_reasoning: bool
 
 
-@dataclass(frozen=True, slots=True)
-class RoundEnded:
+class RoundEnded(Struct, frozen=True):
     result: RoundResult
     seconds: float
     error: str  # in the server's own words
     query: str  # what a hidden round wrote
 
 
-@dataclass(frozen=True, slots=True)
-class LookupEnded:
+class LookupEnded(Struct, frozen=True):
     tool: str
     subject: str
     by_model: bool
@@ -58,8 +54,7 @@ class LookupEnded:
     error: LookupFailed | None
 
 
-@dataclass(frozen=True, slots=True)
-class Ended:
+class Ended(Struct, frozen=True):
     answer: str
     cited: citations.Citations
     problem: Problem | None

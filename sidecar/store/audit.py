@@ -5,10 +5,11 @@ import re
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, fields
 from itertools import islice
 
 import structlog
+from msgspec import Struct
+from msgspec.structs import fields
 from sqlalchemy import ColumnElement, func, literal_column, select, tuple_
 
 from sidecar.store.database import Database
@@ -23,8 +24,7 @@ HOUR_S = 3600
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class AuditEvent:
+class AuditEvent(Struct, frozen=True):
     time: float
     query: str
     status: str
@@ -39,8 +39,7 @@ class AuditEvent:
     pages: int = 0  # how many were read
 
 
-@dataclass(frozen=True, slots=True)
-class AuditedUser:
+class AuditedUser(Struct, frozen=True):
     user: str  # empty for the callers with no identity
     served: int  # their successful events that the log still holds
     last_seen: float

@@ -4,9 +4,9 @@ Each use is counted in a window of every period, so a limit can change its perio
 """
 
 import time
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, Double, bindparam, case, exists, select
 
 from sidecar.config import PERIODS, Rate
@@ -23,8 +23,7 @@ _READ = select(counters).where(_NAMED)
 _NOW: ColumnElement[float] = bindparam("now", type_=Double, callable_=lambda: time.time())
 
 
-@dataclass(frozen=True, slots=True)
-class LimitUsage:
+class LimitUsage(Struct, frozen=True):
     """How much of a rate is used. With nothing used, `resets_at` is one period from now."""
 
     rate: Rate
@@ -36,12 +35,11 @@ class LimitUsage:
         return max(0, self.rate.count - self.used)
 
 
-@dataclass(frozen=True, slots=True)
-class Spend:
+class Spend(Struct, frozen=True):
     allowed: bool
     remaining: int
     resets_at: float
-    row: Any = field(default=None, repr=False, compare=False)  # the windows that it was counted in
+    row: Any = None  # the windows that it was counted in
 
 
 class Counters:

@@ -3,12 +3,12 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
 import structlog
+from msgspec import Struct
 from sqlalchemy import Column, ColumnElement, Connection, Table, Text, bindparam, select, type_coerce
 
 from sidecar.config import Provider, Rate, Settings, StoreSettings
@@ -36,11 +36,13 @@ _USER_KEYS = select(user_keys).where(user_keys.c.user == bindparam("user"))
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class UserKey:
-    key: str = field(repr=False)
+class UserKey(Struct, frozen=True):
+    key: str
     failure: str = ""
     stale: bool = False  # its provider is gone, or points elsewhere than when it was saved: it is never sent
+
+    def __repr__(self) -> str:
+        return f"UserKey(failure={self.failure!r}, stale={self.stale})"  # without the key
 
 
 def quota_counter(name: str, provider: Provider) -> str:

@@ -1,9 +1,10 @@
 """The tools as the model sees them. But for the date, their bytes never vary, so prefix caches keep working."""
 
-from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from typing import get_args
+
+from msgspec import Struct
 
 from sidecar.jsonio import Json
 from sidecar.types import TimeRange, Topic
@@ -14,8 +15,7 @@ NAMES = (SEARCH, FETCH)
 MAX_DOMAINS = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
+class Tool(Struct, frozen=True):
     name: str
     description: str
     parameters: Json

@@ -6,7 +6,8 @@ answer that is JSON, or quoted from the conversation, it is text.
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sidecar.jsonio import Json
 from sidecar.markdown import MarkdownContext
@@ -23,8 +24,7 @@ _has_trigger = re.compile(TRIGGER).search
 _SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
 
 
-@dataclass(frozen=True, slots=True)
-class TextCalls:
+class TextCalls(Struct, frozen=True):
     rest: str = ""  # held text that is no call
     calls: list[tuple[str, Json]] = field(default_factory=list)
     cut_off: bool = False  # the round ended inside a call of ours, whose markup is in neither of the above

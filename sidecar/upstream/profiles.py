@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
 from time import monotonic
 from typing import Self, get_args
 
 from cachetools import LRUCache, TTLCache
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.jsonio import Json
@@ -25,8 +25,7 @@ MAX_MODELS = 1000
 _UNKNOWN = ModelProfile(own_prompt=True)  # the tool's description is enough without the note
 
 
-@dataclass(slots=True)
-class _Model:
+class _Model(Struct):
     profile: ModelProfile | None = None
     expiry: float = 0.0
     has_called: bool = False

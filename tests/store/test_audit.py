@@ -1,10 +1,10 @@
 import asyncio
 import time
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sidecar.store import AuditedUser, AuditEvent, LiveSettings
 from sidecar.store.audit import parse_cursor

@@ -7,10 +7,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Self
 
 from aiohttp import web
+from msgspec import Struct
 
 from sidecar.admin.draft import SEALED_FIELD, Draft, is_key
 from sidecar.admin.pages.values import View, field_name, field_path, from_text, lines, to_text
@@ -28,8 +28,7 @@ _PROVIDER = ".".join((*PROVIDERS, ""))
 _CONNECTION = ("type", "url", "key", "headers")  # a secret goes only where it was given for: these reset together
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str
     text: str
     problem: str

@@ -4,9 +4,9 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from aiohttp import web
+from msgspec import Struct
 
 from sidecar.admin.api import discard_edit
 from sidecar.admin.pages.form import Form
@@ -19,8 +19,7 @@ HOUR = 3600
 routes = web.RouteTableDef()
 
 
-@dataclass(frozen=True, slots=True)
-class Chart:
+class Chart(Struct, frozen=True):
     hours: dict[int, Counter[str]]  # searches by status, under each hour's start, oldest first
     totals: Counter[str]
     ceiling: int  # the top of the scale: round, and with a whole number halfway up

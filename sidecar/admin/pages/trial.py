@@ -5,9 +5,9 @@ The page itself is the stream. Each step is sent as HTML when it happens, so it 
 
 from collections.abc import Iterator
 from contextlib import aclosing, suppress
-from dataclasses import replace
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from sidecar import jsonio
 from sidecar.admin.pages.form import Form

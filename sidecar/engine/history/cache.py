@@ -5,12 +5,11 @@ the whole conversation before that answer, and the answer itself, so they return
 the history differs, the same credentials get back only the pages that its links name, with no query or reasoning.
 """
 
-import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from cachetools import TTLCache
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.citations.links import highest_number, links_in, upload_numbers
@@ -34,7 +33,7 @@ _HINT_CHARS = 24
 _CONTEXT = ("model", "system", "instructions", "prompt", "documents", "chat_template_kwargs", "previous_response_id")
 
 
-class CallerScope(NamedTuple):
+class CallerScope(Struct, frozen=True):
     """All that tells one caller from another, whatever the settings make of it."""
 
     credentials: tuple[str, ...] = ()
@@ -162,7 +161,7 @@ def _apart_from_uploads(request: ClientRequest, exchanges: list[Exchange]) -> li
     numbers = {source.number for source in _sources(exchanges)}
     highest = max(highest_number(texts), *numbers, 0)
     moved = {old: highest + step for step, old in enumerate(sorted(taken & numbers), 1)}
-    return _edited(exchanges, lambda s: dataclasses.replace(s, number=moved[s.number]) if s.number in moved else s)
+    return _edited(exchanges, lambda s: replace(s, number=moved[s.number]) if s.number in moved else s)
 
 
 def _edited(exchanges: list[Exchange], edit: Callable[[Source], Source | None]) -> list[Exchange]:
@@ -174,7 +173,7 @@ def _edited(exchanges: list[Exchange], edit: Callable[[Source], Source | None]) 
             or (sources := tuple(filter(None, map(edit, lookup.evidence.sources)))) == lookup.evidence.sources
         ):
             return lookup
-        return replace(lookup, evidence=dataclasses.replace(lookup.evidence, sources=sources, ranked=()))
+        return replace(lookup, evidence=replace(lookup.evidence, sources=sources, ranked=()))
 
     return [replace(exchange, lookups=tuple(map(edited, exchange.lookups))) for exchange in exchanges]
 

@@ -5,7 +5,8 @@ reasoning, passes with its events.
 """
 
 from collections.abc import Callable, Collection, Hashable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
 from sidecar.protocols.blocks import BlockDecoder
@@ -21,7 +22,7 @@ OPEN_CALLS = (
 _CALL_FIELDS = ("type", "call_id", "name", "arguments", "status")
 
 
-class _ReasoningKind(NamedTuple):
+class _ReasoningKind(Struct, frozen=True):
     """The API's words for one kind of reasoning."""
 
     opener: str  # the event that must come before its deltas

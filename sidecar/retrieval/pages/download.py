@@ -9,10 +9,10 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from msgspec import Struct
 from yarl import URL
 
 from sidecar.domains import permits
@@ -41,7 +41,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # about a tenth of any
 _REFRESH = re.compile(rb"""(?i)<meta\s(?=[^<>]*refresh)[^<>]*content=["']?[01] *; *url *= *["']?([^"'<>\s]+)""")
 
 
-class Rules(NamedTuple):
+class Rules(Struct, frozen=True):
     """Where one read may go, redirects included."""
 
     scopes: tuple[Scope, ...]

@@ -10,7 +10,8 @@ import time
 from functools import partial
 from html import escape, unescape
 from io import BytesIO
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sidecar.evidence.passages import SplitText, split
 from sidecar.evidence.text import raised
@@ -40,13 +41,13 @@ _LINK = re.compile(r"(?is)<a\s.*?(?:</a>|\Z)")
 _TAG = re.compile(r"<[^<>]*>")
 
 
-class Document(NamedTuple):
+class Document(Struct, frozen=True):
     kind: str  # html, pdf or text
     charset: str
     body: bytes
 
 
-class Page(NamedTuple):
+class Page(Struct, frozen=True):
     title: str
     text: SplitText
     is_wall: bool

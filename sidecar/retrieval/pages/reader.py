@@ -100,10 +100,10 @@ class PageReader:
             await self._wait(tasks)
         waited = round(time.monotonic() - started, 3)
         ended = tuple(reads.get(at) or PageRead(result.url, "late", waited) for at, result in enumerate(results))
-        for _, status, seconds in ended:
-            self._metrics.result_pages.labels(status).inc()
-            if status != "given":
-                self._metrics.result_page_duration.observe(seconds)
+        for page_read in ended:
+            self._metrics.result_pages.labels(page_read.status).inc()
+            if page_read.status != "given":
+                self._metrics.result_page_duration.observe(page_read.seconds)
         if not (query.domains or query.scope.allowed):  # sites of the caller's choosing say nothing about the web
             self._note_silence({read.status for read in ended}, caller)
         return ended
@@ -144,5 +144,6 @@ class PageReader:
 
 
 def _size(key: tuple[str, Rules], page: Page) -> int:
-    url, ((_, scope), _) = key
+    url, rules = key
+    _, scope = rules.scopes
     return sum(map(sys.getsizeof, (url, *scope.allowed, *scope.blocked, *page.text.passages, *page.text.folded))) + 1000

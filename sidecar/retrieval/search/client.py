@@ -1,10 +1,10 @@
 """Carries an adapter's call over HTTP. Whatever goes wrong comes back as a ProviderError."""
 
-from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
 
 import aiohttp
+from msgspec.structs import replace
 from multidict import CIMultiDict
 from yarl import URL
 

@@ -4,8 +4,9 @@ Each wait is checked against its start as well as its end, so that a clock that 
 """
 
 import time
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from sidecar.config import Provider
 from sidecar.retrieval.limits import clock_time
@@ -21,8 +22,7 @@ SHORT_WAIT_S = 2  # a rate limit this short is waited out when no other provider
 _NOT_IN_A_CALL = {"enabled", "quota", "merge"}
 
 
-@dataclass(frozen=True, slots=True)
-class ProviderState:
+class ProviderState(Struct, frozen=True):
     name: str
     # "benched" is in a cooldown. "failing" is still asked, but no call has succeeded since its last failure.
     state: Literal["ready", "failing", "benched", "out_of_quota", "no_key", "off"]

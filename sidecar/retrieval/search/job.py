@@ -1,7 +1,8 @@
 """One search, made ready for any provider."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from sidecar.config import WebSearch
 from sidecar.config.web_search import country_code
@@ -15,8 +16,7 @@ MAX_EXCLUDED = 100  # sent to a provider; the rest of a block list is enforced o
 SPARE_COUNT = 10  # the most results that every provider gives for its base price
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Struct, frozen=True):
     query: ProviderQuery
     domains: DomainFilter
     max_results: int

@@ -6,10 +6,10 @@ import random
 import time
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import count
 
 import structlog
+from msgspec.structs import replace
 
 from sidecar.config import Search
 from sidecar.metrics import Metrics

@@ -1,11 +1,12 @@
 """Gives every provider's hits one shape, and enforces the domain lists whatever the provider did."""
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from email.utils import parsedate_to_datetime
 from itertools import chain, zip_longest
 from typing import Any
+
+from msgspec.structs import replace
 
 from sidecar.domains import DomainFilter, locate
 from sidecar.evidence.text import plain

@@ -5,8 +5,9 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Self, TypeVar
+
+from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings, WebSearch
 from sidecar.metrics import Metrics

@@ -3,7 +3,6 @@
 import re
 import time
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from functools import partial
@@ -15,6 +14,7 @@ import aioresponses.core
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sidecar import jsonio
 from sidecar.config import Provider, ProviderType

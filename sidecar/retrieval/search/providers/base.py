@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sidecar.evidence.text import clip
 from sidecar.jsonio import Json, as_dicts, as_str
@@ -23,8 +24,7 @@ BAD_KEY = "its key was refused: check the key"
 NO_CREDIT = "its credit is used up: add credit, or wait for the plan to renew"
 
 
-@dataclass(frozen=True, slots=True)
-class ProviderQuery:
+class ProviderQuery(Struct, frozen=True):
     """One search, as a provider is to be asked for it. `include` and `exclude` are never both set."""
 
     text: str
@@ -67,7 +67,7 @@ class ProviderQuery:
         return clip(self.text, chars)
 
 
-class ProviderRequest(NamedTuple):
+class ProviderRequest(Struct, frozen=True):
     """A GET with `params`, or a POST with `body`."""
 
     path: str
@@ -76,7 +76,7 @@ class ProviderRequest(NamedTuple):
     body: Json | None = None
 
 
-class Hit(NamedTuple):
+class Hit(Struct, frozen=True):
     """A result's fields as the provider sent them, of any type. `results.py` checks and cleans them."""
 
     title: Any
@@ -86,12 +86,12 @@ class Hit(NamedTuple):
     score: Any = None
 
 
-class ProviderResponse(NamedTuple):
+class ProviderResponse(Struct, frozen=True):
     hits: Iterable[Hit]
     answer: str = ""
 
 
-class ErrorReply(NamedTuple):
+class ErrorReply(Struct, frozen=True):
     """A reply with any status but 200. A body that is not a JSON object is empty here."""
 
     status: int
