@@ -9,7 +9,9 @@ import platformdirs
 from aiohttp import web
 
 from sidecar import admin
+from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.config import Settings
+from sidecar.engine.history.cache import ConversationCache
 from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
 from sidecar.server.middleware import search_middleware
@@ -25,11 +27,15 @@ def default_data_dir() -> Path:
 
 
 def create_app(
-    settings: Settings, *, data_dir: Path | None = None, reread: Callable[[], Settings] | None = None
+    settings: Settings,
+    *,
+    data_dir: Path | None = None,
+    reread: Callable[[], Settings] | None = None,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> web.Application:
     """The proxy port's application. `reread` gives the settings anew on a reload."""
     app = web.Application(handler_args={"handler_cancellation": True, "auto_decompress": False})
-    _install(app, settings, data_dir, reread or (lambda: settings), standalone=True)
+    _install(app, settings, data_dir, reread or (lambda: settings), clock, standalone=True)
     app.router.add_route("*", r"/{path:[\s\S]*}", relay)
     return app
 
@@ -37,7 +43,7 @@ def create_app(
 def setup(app: web.Application, settings: Settings | Mapping[str, Any], *, data_dir: Path | None = None) -> None:
     """Adds web search to an application of your own, after the middlewares that it already has."""
     valid = Settings.model_validate(settings)
-    _install(app, valid, data_dir, lambda: valid, standalone=False)
+    _install(app, valid, data_dir, lambda: valid, SYSTEM_CLOCK, standalone=False)
 
 
 def create_admin_app(app: web.Application) -> web.Application:
@@ -50,19 +56,22 @@ def _install(
     settings: Settings,
     data_dir: Path | None,
     reread: Callable[[], Settings],
+    clock: Clock,
     standalone: bool,
 ) -> None:
     data_dir = Path(data_dir or default_data_dir())
     metrics = Metrics()
-    store = Store(settings.store, data_dir, metrics)
+    store = Store(settings.store, data_dir, metrics, clock)
     live = LiveSettings(settings, store)
-    upstream = Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value())
+    upstream = Upstream(settings.upstream, lambda: live.current.upstream_api_key.get_secret_value(), clock)
     services = app[SERVICES] = Services(
         live=live,
         store=store,
         retriever=Retriever(store, metrics, live=live),
         upstream=upstream,
-        profiles=Profiles(upstream),
+        profiles=Profiles(upstream, clock),
+        conversations=ConversationCache(clock.monotonic),
+        clock=clock,
         metrics=metrics,
         data_dir=data_dir,
         reread=reread,

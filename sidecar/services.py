@@ -4,8 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from aiohttp import web
-from msgspec import Struct, field
+from msgspec import Struct
 
+from sidecar.clock import Clock
 from sidecar.config import Settings
 from sidecar.engine.history.cache import ConversationCache
 from sidecar.metrics import Metrics
@@ -21,11 +22,12 @@ class Services(Struct):
     retriever: Retriever
     upstream: Upstream
     profiles: Profiles
+    conversations: ConversationCache
+    clock: Clock
     metrics: Metrics
     data_dir: Path
     reread: Callable[[], Settings]
     standalone: bool  # False inside someone else's application
-    conversations: ConversationCache = field(default_factory=ConversationCache)
     loopback_listener: bool = True
     draining: bool = False
     buffered: int = 0  # bytes of `max_buffered_mb` in use, written by RequestBody

@@ -7,6 +7,7 @@ from hypothesis import settings as hypothesis_settings
 
 from sidecar import Settings, create_app
 from sidecar.retrieval import retriever
+from tests.clock import MovableClock
 from tests.retrieval.pages.network import Pages
 from tests.standin import Engine, Model, serve
 
@@ -64,9 +65,15 @@ def settings_for(model, engine):
 
 
 @pytest.fixture
-def start(aiohttp_client, settings_for):
+def clock():
+    """The clock of each sidecar and store that a fixture starts."""
+    return MovableClock()
+
+
+@pytest.fixture
+def start(aiohttp_client, settings_for, clock):
     """Starts a sidecar between `model` and `engine`, with these sections of the settings. Gives its client."""
-    return lambda **sections: aiohttp_client(create_app(settings_for(**sections)))
+    return lambda **sections: aiohttp_client(create_app(settings_for(**sections), clock=clock))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from sidecar.services import SERVICES, Services
 def create_admin(services: Services) -> web.Application:
     app = web.Application(middlewares=[explain_errors, access.admins_only])
     app[SERVICES] = services
-    app[THROTTLE] = Throttle()
+    app[THROTTLE] = Throttle(services.clock)
     add_assets(app)
     for routes in (health.routes, access.routes, api.routes, *pages.ROUTES):
         app.add_routes(routes)

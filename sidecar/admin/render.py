@@ -1,5 +1,6 @@
 """Templates, static files, and the headers that keep a page to itself."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -38,7 +39,7 @@ def _templates() -> "jinja2.Environment":
         auto_reload=False,
     )
     templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
-    templates.filters["clock"] = clock_time
+    templates.filters["clock"] = lambda moment: clock_time(moment, time.time())
     templates.filters["sentence"] = sentence
     templates.filters["short_citations"] = short_citations
     templates.filters["strategy_name"] = lambda strategy: STRATEGY_NAMES[strategy.name]

@@ -33,7 +33,7 @@ async def user_limit(store: Store, caller: Caller, settings: Settings, limit: Li
     counter, what = f"{limit}:{caller.user}", "Page reading" if limit == "pages" else "Web search"
     spent = await spend(store, counter, rate, what)
     if not spent.allowed:
-        why = f"rate limit exceeded; it resets at {clock_time(spent.resets_at)}"
+        why = f"rate limit exceeded; it resets at {clock_time(spent.resets_at, store.clock.time())}"
         raise SearchFailed("rate_limit", f"{what} {why if rate.count else 'is not allowed: the rate limit is 0'}")
     try:
         yield
@@ -56,9 +56,9 @@ async def spend(store: Store, counter: str, rate: Rate, what: str = "Web search"
         raise SearchFailed("failed", STORE_DOWN.format(what), reason=f"its quota cannot be checked: {error}") from None
 
 
-def clock_time(moment: float) -> str:
+def clock_time(moment: float, now: float) -> str:
     """Such as `14:05 UTC`, with the date where that is a day or more away. Rounded up, so never early."""
-    layout = "%H:%M UTC" if moment - time.time() < 86400 - 60 else "%H:%M UTC on %Y-%m-%d"
+    layout = "%H:%M UTC" if moment - now < 86400 - 60 else "%H:%M UTC on %Y-%m-%d"
     return time.strftime(layout, time.gmtime(math.ceil(moment / 60) * 60))
 
 

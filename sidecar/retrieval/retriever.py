@@ -195,7 +195,7 @@ class Retriever:
                 self.searcher.count(provider, status, took)
         self._store.record(
             AuditEvent(
-                time=time.time(),
+                time=self._store.clock.time(),
                 query=redact_for_audit(_tidy(text), attempt.patterns),
                 status=status,
                 provider=provider,

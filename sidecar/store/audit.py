@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections import deque
 from contextlib import suppress
 from itertools import islice
@@ -12,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import fields
 from sqlalchemy import ColumnElement, func, literal_column, select, tuple_
 
+from sidecar.clock import Clock
 from sidecar.store.database import Database
 from sidecar.store.errors import StoreDown
 from sidecar.store.schema import AUDIT_FILTERS, audit_events
@@ -52,7 +52,8 @@ _INSERT = audit_events.insert().returning(_columns.id)
 
 
 class AuditLog:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._clock = clock
         self._database = database
         self._queue: deque[AuditEvent] = deque()
         self._queued = asyncio.Event()
@@ -103,7 +104,7 @@ class AuditLog:
         return [AuditEvent(*row[1:]) for row in rows[:limit]], cursor
 
     async def by_hour(self) -> list[tuple[float, str, int]]:
-        first_hour = time.time() // HOUR_S - 23
+        first_hour = self._clock.time() // HOUR_S - 23
         hour = func.floor(_columns.time / literal_column(str(HOUR_S)))
         await self._flush()
         rows = await self._database.report(

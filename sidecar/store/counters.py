@@ -3,12 +3,12 @@
 Each use is counted in a window of every period, so a limit can change its period and lose nothing.
 """
 
-import time
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Double, bindparam, case, exists, select
 
+from sidecar.clock import Clock
 from sidecar.config import PERIODS, Rate
 from sidecar.store.database import Database
 from sidecar.store.schema import counters
@@ -19,8 +19,6 @@ _STARTED = {period: counters.c[f"{period}_started"] for period in PERIODS}
 _USED = {period: counters.c[f"{period}_used"] for period in PERIODS}
 _NAMED = counters.c.name == bindparam("counter")
 _READ = select(counters).where(_NAMED)
-# Read as the statement runs, not before it waits for its turn.
-_NOW: ColumnElement[float] = bindparam("now", type_=Double, callable_=lambda: time.time())
 
 
 class LimitUsage(Struct, frozen=True):
@@ -43,21 +41,24 @@ class Spend(Struct, frozen=True):
 
 
 class Counters:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
+        self._clock = clock
+        # The time is read as the statement runs, not before it waits for its turn.
+        now: ColumnElement[float] = bindparam("now", type_=Double, callable_=clock.time)
         first: dict[str, Any] = {}
         later: dict[str, Any] = {}
         for period in PERIODS:
-            started, used, ended = _STARTED[period], _USED[period], _has_ended(period)
-            first |= {started.name: _NOW, used.name: 1}
-            later |= {started.name: case((ended, _NOW), else_=started), used.name: case((ended, 1), else_=used + 1)}
+            started, used, ended = _STARTED[period], _USED[period], _has_ended(period, now)
+            first |= {started.name: now, used.name: 1}
+            later |= {started.name: case((ended, now), else_=started), used.name: case((ended, 1), else_=used + 1)}
         insert = database.upsert(counters).values(name=bindparam("counter"), **first)
         # One statement checks and counts, which makes the limit exact across processes.
         self._take_one = {
             period: insert.on_conflict_do_update(
                 index_elements=[counters.c.name],
                 set_=later,
-                where=_has_ended(period) | (_USED[period] < bindparam("count")),
+                where=_has_ended(period, now) | (_USED[period] < bindparam("count")),
             ).returning(counters)
             for period in PERIODS
         }
@@ -88,7 +89,7 @@ class Counters:
             await self._database.write(counters.update().where(counters.c.name == old, ~taken).values(name=new))
 
     async def _usage_in(self, row: Any, counter: str, rate: Rate) -> LimitUsage:
-        now, column = time.time(), _STARTED[rate.period]
+        now, column = self._clock.time(), _STARTED[rate.period]
         started, used = (getattr(row, column.name), getattr(row, _USED[rate.period].name)) if row else (now, 0)
         if not used or abs(now - started) >= rate.seconds:
             return LimitUsage(rate, 0, now + rate.seconds)
@@ -98,7 +99,7 @@ class Counters:
         return LimitUsage(rate, used, min(started, now) + rate.seconds)
 
 
-def _has_ended(period: str) -> ColumnElement[bool]:
+def _has_ended(period: str, now: ColumnElement[float]) -> ColumnElement[bool]:
     """A window a whole period in the future was opened by a wrong clock, and has ended too."""
     started, seconds = _STARTED[period], float(PERIODS[period])
-    return (_USED[period] == 0) | (started <= _NOW - seconds) | (started >= _NOW + seconds)
+    return (_USED[period] == 0) | (started <= now - seconds) | (started >= now + seconds)

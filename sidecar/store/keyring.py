@@ -3,7 +3,6 @@
 import hmac
 import os
 import secrets
-import time
 from base64 import urlsafe_b64encode
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from sidecar import jsonio
+from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.store.errors import StoreError
 from sidecar.store.files import create_once
 
@@ -21,8 +21,9 @@ WRONG_KEY = (
 
 
 class Keyring:
-    def __init__(self, data_dir: Path | None) -> None:
+    def __init__(self, data_dir: Path | None, clock: Clock = SYSTEM_CLOCK) -> None:
         """Without a data folder, both secrets must come from the environment."""
+        self._clock = clock
         self.admin_token = _secret("admin_token", data_dir)
         keys = [_secret("secret_key", data_dir)]
         if old_key := os.environ.get("SIDECAR_OLD_SECRET_KEY", "").strip():
@@ -43,7 +44,8 @@ class Keyring:
 
     def sign(self, payload: str) -> str:
         """The token needs no quoting in a cookie or a URL, and does not show its payload."""
-        return self._signer.encrypt(jsonio.dumps([payload, time.time()])).decode().rstrip("=")
+        now = self._clock.time()
+        return self._signer.encrypt_at_time(jsonio.dumps([payload, now]), int(now)).decode().rstrip("=")
 
     def unsign(self, token: str, max_age_s: float) -> str | None:
         """The payload, even of a token that was ended. For sign-ins and links, use `Tokens.verify`."""
@@ -54,7 +56,7 @@ class Keyring:
         """The payload and the time of signing. None for a token that is forged or expired."""
         padded = token + "=" * (-len(token) % 4)
         try:
-            signed = jsonio.loads(self._signer.decrypt(padded, ttl=int(max_age_s)))
+            signed = jsonio.loads(self._signer.decrypt_at_time(padded, int(max_age_s), int(self._clock.time())))
         except (InvalidToken, ValueError):
             return None
         if isinstance(signed, str):  # signed by 0.1.0, with no time

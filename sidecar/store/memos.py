@@ -1,10 +1,9 @@
 """Short texts kept under a name for a month: response ids and ended tokens."""
 
-import time
-
 from sqlalchemy import select
 
 from sidecar import jsonio
+from sidecar.clock import Clock
 from sidecar.store.database import Database
 from sidecar.store.schema import memos
 
@@ -12,11 +11,13 @@ MEMO_DAYS = 30
 
 
 class Memos:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._clock = clock
         self._database = database
 
     async def remember(self, name: str, value: str, *, durable: bool = False) -> None:
-        await self._database.put(memos, {"name": name, "value": jsonio.dumps(value), "time": time.time()}, durable)
+        row = {"name": name, "value": jsonio.dumps(value), "time": self._clock.time()}
+        await self._database.put(memos, row, durable)
 
     async def recall(self, name: str) -> str | None:
         rows = await self._database.read(select(memos.c.value).where(memos.c.name == name))

@@ -1,7 +1,6 @@
 """The store as the rest of the program sees it. Whatever waits for the database may raise StoreDown."""
 
 import asyncio
-import time
 from contextlib import AsyncExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +10,7 @@ import structlog
 from msgspec import Struct
 from sqlalchemy import Column, ColumnElement, Connection, Table, Text, bindparam, select, type_coerce
 
+from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.config import Provider, Rate, Settings, StoreSettings
 from sidecar.config.edits import Edit, destination
 from sidecar.metrics import Metrics
@@ -52,13 +52,14 @@ def quota_counter(name: str, provider: Provider) -> str:
 
 
 class Store:
-    def __init__(self, settings: StoreSettings, data_dir: Path, metrics: Metrics) -> None:
+    def __init__(self, settings: StoreSettings, data_dir: Path, metrics: Metrics, clock: Clock = SYSTEM_CLOCK) -> None:
+        self.clock = clock
         url = settings.url.get_secret_value()
         self._database = Database(url, data_dir)
-        self._keyring = Keyring(None if url else data_dir)
-        self._counters = Counters(self._database)
-        self._memos = Memos(self._database)
-        self._audit = AuditLog(self._database)
+        self._keyring = Keyring(None if url else data_dir, clock)
+        self._counters = Counters(self._database, clock)
+        self._memos = Memos(self._database, clock)
+        self._audit = AuditLog(self._database, clock)
         self._settings = settings
         self._providers: dict[str, Provider] = {}
         self._rotation_due = self._keyring.rotating
@@ -67,7 +68,7 @@ class Store:
         self.admin_token = self._keyring.admin_token
         self.sign = self._keyring.sign
         self.unsign = self._keyring.unsign
-        self.tokens = Tokens(self._keyring, self._memos)
+        self.tokens = Tokens(self._keyring, self._memos, clock)
         metrics.store_up.set_function(lambda: not self.problem)
 
     async def __aenter__(self) -> Self:
@@ -206,7 +207,7 @@ class Store:
 
     async def _expire(self, key: Column[Any], moment: Column[float], days: int) -> None:
         """In batches, so that limit checks get their turn."""
-        expired = moment < max(0, int(time.time()) - days * DAY_S)
+        expired = moment < max(0, int(self.clock.time()) - days * DAY_S)
         delete = key.table.delete().where(expired, key.in_(select(key).where(expired).limit(SWEEP_BATCH)))
         while len(await self._database.write(delete.returning(key))) == SWEEP_BATCH:
             pass
@@ -224,7 +225,7 @@ class Store:
         self._keyring.decrypt(connection.execute(_EDITS).scalar_one())
 
     def _prove_writable(self, connection: Connection) -> None:
-        now = time.time()
+        now = self.clock.time()
         probe = self._database.upsert(counters).values(name="probe", second_started=now)
         connection.execute(probe.on_conflict_do_update(index_elements=["name"], set_={"second_started": now}))
 

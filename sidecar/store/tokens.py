@@ -1,8 +1,8 @@
 """Signed tokens for sign-ins and links. Any replica can check one, and one can be ended before it expires."""
 
-import time
 from contextlib import suppress
 
+from sidecar.clock import Clock
 from sidecar.store.errors import StoreDown
 from sidecar.store.keyring import Keyring
 from sidecar.store.memos import MEMO_DAYS, Memos
@@ -11,7 +11,8 @@ MAX_AGE_S = MEMO_DAYS * 86400  # an ending is remembered this long, so no token 
 
 
 class Tokens:
-    def __init__(self, keyring: Keyring, memos: Memos) -> None:
+    def __init__(self, keyring: Keyring, memos: Memos, clock: Clock) -> None:
+        self._clock = clock
         self._keyring = keyring
         self._memos = memos
         self._ended: dict[str, float] = {}  # a copy of the endings seen here, for when the store is down
@@ -35,11 +36,11 @@ class Tokens:
         Raises StoreDown, and the token has then ended in this process only. So does `end_all`.
         """
         if signed := self._keyring.read_signed(token, MAX_AGE_S):
-            await self._end(_one(*signed), max(signed[1], time.time()))
+            await self._end(_one(*signed), max(signed[1], self._clock.time()))
 
     async def end_all(self, payload: str) -> None:
         """End every token signed so far with this payload, such as one user's links. Later ones work."""
-        await self._end(_all(payload), time.time())
+        await self._end(_all(payload), self._clock.time())
 
     async def _end(self, name: str, issued_until: float) -> None:
         self._note(name, issued_until)
@@ -47,7 +48,7 @@ class Tokens:
 
     def _note(self, name: str, issued_until: float) -> None:
         self._ended[name] = issued_until
-        while self._ended and self._ended[oldest := next(iter(self._ended))] < time.time() - MAX_AGE_S:
+        while self._ended and self._ended[oldest := next(iter(self._ended))] < self._clock.time() - MAX_AGE_S:
             del self._ended[oldest]
 
 

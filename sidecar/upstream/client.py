@@ -15,6 +15,7 @@ from cachetools import TTLCache
 from multidict import CIMultiDict
 from yarl import URL
 
+from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.jsonio import as_dict, as_list, as_str, dumps, loads
 
 FACT_MEMORY_S = 60
@@ -63,14 +64,14 @@ def _session(**pooling: Any) -> aiohttp.ClientSession:
 
 
 class Upstream:
-    def __init__(self, url: str, api_key: Callable[[], str]) -> None:
+    def __init__(self, url: str, api_key: Callable[[], str], clock: Clock = SYSTEM_CLOCK) -> None:
         self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
         # What stands for a client's /v1. Any other path may come before /v1, or in its place: `…/v1beta/openai`.
         self._version = "/v1" if URL(url).path.rstrip("/").endswith("/v1") or not URL(url).path.strip("/") else None
         self.on_loopback = is_loopback(URL(url).host or "")
         self.outages = 0  # failed connections. What answers after one may be another kind of server
         self._api_key = api_key  # for the sidecar's own calls, never a client's
-        self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S)
+        self._checks_keys: TTLCache[None, bool] = TTLCache(1, FACT_MEMORY_S, clock.monotonic)
 
     async def __aenter__(self) -> Self:
         self.session = _session(keepalive_timeout=4)  # uvicorn and llama.cpp hang up after 5 s

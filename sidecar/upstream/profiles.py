@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from time import monotonic
 from typing import Self, get_args
 
 from cachetools import LRUCache, TTLCache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.clock import Clock
 from sidecar.jsonio import Json
 from sidecar.types import ServerKind
 from sidecar.upstream import refusals
@@ -36,13 +36,16 @@ class _Model(Struct):
 
 
 class Profiles:
-    def __init__(self, upstream: Upstream) -> None:
+    def __init__(self, upstream: Upstream, clock: Clock) -> None:
+        self._clock = clock
         self._upstream = upstream
-        self._refusals = Refusals()
+        self._refusals = Refusals(clock.monotonic)
         self._kind: tuple[ServerKind, int] | None = None  # with the count of outages when it was found
         self._models: LRUCache[str, _Model] = LRUCache(MAX_MODELS)
         # By credentials too, so that one caller's bad key keeps nothing from another.
-        self._attempts: TTLCache[tuple[str, ...], asyncio.Task[ModelProfile | None]] = TTLCache(MAX_MODELS, RETRY_S)
+        self._attempts: TTLCache[tuple[str, ...], asyncio.Task[ModelProfile | None]] = TTLCache(
+            MAX_MODELS, RETRY_S, clock.monotonic
+        )
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,7 +58,7 @@ class Profiles:
         """A refusal may depend on the request's `api` and on parameters in its `body`."""
         known = self._known(model)
         profile = known.profile
-        if known.expiry < monotonic():
+        if known.expiry < self._clock.monotonic():
             key = (model, *credentials.values())
             if not (attempt := self._attempts.get(key)):
                 attempt = self._attempts[key] = asyncio.create_task(self._discover(known, model, credentials))
@@ -65,7 +68,7 @@ class Profiles:
             profile = replace(profile, context_guessed=True)
         if known.has_called and not profile.calls_tools:
             profile = replace(profile, calls_tools=True)
-        if known.overflow and monotonic() < known.overflow[1]:
+        if known.overflow and self._clock.monotonic() < known.overflow[1]:
             profile = replace(profile, context_tokens=known.overflow[0], context_guessed=False)
         if not (found := self._refusals.of(api, body)):
             return profile
@@ -92,7 +95,7 @@ class Profiles:
             case CallsTools():
                 self._known(model).has_called = True
             case Overflow():
-                self._known(model).overflow = fact.context_tokens, monotonic() + refusals.MEMORY_S
+                self._known(model).overflow = fact.context_tokens, self._clock.monotonic() + refusals.MEMORY_S
 
     def forget(self) -> None:
         self._kind = None
@@ -115,7 +118,7 @@ class Profiles:
                 known.loaded_context = await discovery.loaded_context() or known.loaded_context
         except UpstreamError as error:
             if error.status != 401:
-                known.profile, known.expiry = known.profile or _UNKNOWN, monotonic() + RETRY_S
+                known.profile, known.expiry = known.profile or _UNKNOWN, self._clock.monotonic() + RETRY_S
             return None
         if profile.context_guessed and known.loaded_context:
             profile = replace(profile, context_tokens=known.loaded_context, context_guessed=False)
@@ -123,7 +126,7 @@ class Profiles:
             self._kind = kind, upstream.outages
         if discovery.refused:
             return replace(profile, own_prompt=True)
-        known.profile, known.expiry = profile, monotonic() + FRESH_S
+        known.profile, known.expiry = profile, self._clock.monotonic() + FRESH_S
         return profile
 
 

@@ -6,8 +6,7 @@ failure, or one that something in a single request brought about, is never remem
 
 import hashlib
 import re
-from collections.abc import Iterable
-from time import monotonic
+from collections.abc import Callable, Iterable
 
 from cachetools import LRUCache
 
@@ -65,13 +64,14 @@ def context_size(error: str, request: bytes) -> int | None:
 
 
 class Refusals:
-    def __init__(self) -> None:
+    def __init__(self, timer: Callable[[], float]) -> None:
+        self._timer = timer
         self._expiry: LRUCache[bytes, dict[str, float]] = LRUCache(MAX_ENTRIES)
 
     def of(self, api: str, body: Json) -> list[str]:
         """What the server is known not to take, for a request like this one."""
         found = self._expiry.get(_key(api, body), {}) if self._expiry else {}
-        return [what for what, expiry in found.items() if monotonic() < expiry]
+        return [what for what, expiry in found.items() if self._timer() < expiry]
 
     def learn(self, refusal: RefusedFeature, api: str, body: Json) -> None:
         """Call it once the client's `body` has worked without the addition that was refused."""
@@ -85,7 +85,7 @@ class Refusals:
             self.add(refusal.of, api, body, MEMORY_S)
 
     def add(self, what: str, api: str, body: Json, seconds: float) -> None:
-        self._expiry.setdefault(_key(api, body), {})[what] = monotonic() + seconds
+        self._expiry.setdefault(_key(api, body), {})[what] = self._timer() + seconds
 
     def clear(self) -> None:
         self._expiry.clear()

@@ -34,9 +34,9 @@ class Site:
 
 
 @pytest.fixture
-def open_site(aiohttp_client, settings_for):
+def open_site(aiohttp_client, settings_for, clock):
     async def open_site(reread=None, **sections):
-        app = create_app(settings_for(**sections), reread=reread)
+        app = create_app(settings_for(**sections), reread=reread, clock=clock)
         proxy = await aiohttp_client(app)
         bearer = {"Authorization": f"Bearer {app[SERVICES].store.admin_token}"}
         admin = await aiohttp_client(create_admin_app(app), headers=bearer)

@@ -1,7 +1,9 @@
+import asyncio
 import re
 
 from sidecar.admin import throttle
 from tests.admin.conftest import hidden_fields, providers
+from tests.store.conftest import until
 
 OPEN = ("/healthz", "/readyz", "/metrics", "/sign-in", "/static")
 
@@ -77,19 +79,27 @@ async def test_a_copy_of_the_cookie_ends_with_the_sign_out(site):
     assert (await site.browser.get("/api/v1/status", headers=copied)).status == 401
 
 
-async def test_guessing_is_slowed_for_any_token_but_not_for_a_signed_in_browser(site, monkeypatch):
+async def test_guessing_is_slowed_for_any_token_but_not_for_a_signed_in_browser(site, clock):
     async def status(token):
         return (await site.admin.get("/api/v1/settings", headers={"Authorization": f"Bearer {token}"})).status
 
-    monkeypatch.setattr(throttle, "PAUSE_S", 60)
+    clock.stop()
     await site.sign_in()
-    assert [await status(f"guess-{n}") for n in range(7)] == [401] * 6 + [429]
-    assert await status(site.services.store.admin_token) == 429
+    assert [await status(f"guess-{n}") for n in range(6)] == [401] * 6
+    waiting = []
+    for token in ("guess-6", "guess-7", "guess-8", "guess-9", site.services.store.admin_token):
+        waiting.append(asyncio.create_task(status(token)))
+        await until(lambda: clock.sleepers == len(waiting))
     assert (await site.browser.get("/api/v1/settings")).status == 200
+    for guess in waiting[:3]:  # one gets its turn after each pause, until the others have waited too long
+        assert not guess.done()
+        clock.advance(throttle.PAUSE_S)
+        assert await guess == 401
+    assert await asyncio.gather(*waiting[3:]) == [429, 429]
 
 
-async def test_the_right_token_gets_its_turn_after_guesses(site, monkeypatch):
-    monkeypatch.setattr(throttle, "PAUSE_S", 0.01)
+async def test_the_right_token_gets_its_turn_after_guesses(site, clock):
     for n in range(8):
         assert (await site.browser.post("/sign-in", data={"token": f"guess-{n}"})).status == 401
+        clock.advance(throttle.PAUSE_S - 0.01)
     assert (await site.sign_in()).url.path == "/"

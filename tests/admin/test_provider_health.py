@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 
 import pytest
 
@@ -28,13 +27,12 @@ async def edit(site, **entries):
 
 
 @pytest.mark.parametrize(("reply", "cause"), [(refuse(500), "HTTP 500"), (refuse(400), "HTTP 400"), (HANG, "in time")])
-async def test_a_failure_shows_until_a_call_succeeds(open_site, providers, monkeypatch, reply, cause):
+async def test_a_failure_shows_until_a_call_succeeds(open_site, providers, clock, reply, cause):
     providers.script("a", reply, ANSWER)
     timeout_ms = 1000 if reply is HANG else 10_000
     site = await open_site(web_search={"timeout_ms": timeout_ms}, **with_providers(a=searxng(providers, "a")))
     assert not (await site.admin.post("/api/v1/search", json={"query": "tides"})).ok
-    now = time.time
-    monkeypatch.setattr(time, "time", lambda: now() + 600)
+    clock.advance(600)
     status = await site.get("/api/v1/status")
     assert status["providers"][0]["state"] == "failing"
     assert cause in status["providers"][0]["reason"] and cause in str(status["needs_you"])

@@ -80,7 +80,7 @@ async def test_behind_a_front_end_a_form_needs_that_users_csrf_token(open_for):
     assert (await site.proxy.post(PAGE, data=form, headers=ANN)).status == 200
 
 
-async def test_a_link_is_for_an_accepted_user_and_expires(open_for, model_with_keys, monkeypatch):
+async def test_a_link_is_for_an_accepted_user_and_expires(open_for, model_with_keys, clock):
     site = await open_for("header")
     assert (await site.admin.post("/api/v1/users/ann/link")).status == 404
     site.services.store.record(AuditEvent(time.time(), "tides", "success", user="ann"))
@@ -92,8 +92,7 @@ async def test_a_link_is_for_an_accepted_user_and_expires(open_for, model_with_k
     assert await stored(site, "ann") == {"brave": "mine"}
     assert await put(site, {"x-sidecar-user": "bob"}) == 401  # Ann's cookie proves nothing about Bob
 
-    later = time.time() + link["expires_in"] + 5
-    monkeypatch.setattr(time, "time", lambda: later)
+    clock.advance(link["expires_in"] + 5)
     assert (await site.proxy.get(link["path"])).status == 403
 
 

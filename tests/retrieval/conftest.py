@@ -1,5 +1,4 @@
 import asyncio
-import time
 from unittest.mock import Mock
 
 import pytest
@@ -53,9 +52,9 @@ async def providers():
 
 
 @pytest.fixture
-async def rig(tmp_path):
+async def rig(tmp_path, clock):
     metrics = Metrics()
-    async with Store(StoreSettings(), tmp_path, metrics) as store, Retriever(store, metrics) as retriever:
+    async with Store(StoreSettings(), tmp_path, metrics, clock) as store, Retriever(store, metrics) as retriever:
         yield Rig(retriever, store, metrics)
 
 
@@ -73,14 +72,3 @@ def pages(pages, request, monkeypatch):
         parser = request.getfixturevalue("shared_parser")
         monkeypatch.setattr(workers, "_new_executor", lambda: Mock(submit=parser.submit))
     return pages
-
-
-@pytest.fixture
-def skip_ahead(monkeypatch):
-    """Moves the wall clock, which cooldowns and limits go by."""
-
-    def skip(seconds):
-        now = time.time
-        monkeypatch.setattr(time, "time", lambda: now() + seconds)
-
-    return skip

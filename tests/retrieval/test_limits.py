@@ -36,7 +36,7 @@ async def test_callers_with_no_identity_count_as_one(rig, providers):
     assert re.search(r"UTC on \d{4}-\d\d-\d\d$", str(await rig.failure(settings)))
 
 
-async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers, skip_ahead):
+async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers, clock):
     settings = providers.settings("ab", {"a": {"quota": "2/hour"}, "b": {"quota": "1/day"}})
     for _ in range(3):
         await rig.search(settings)
@@ -45,7 +45,7 @@ async def test_a_quota_takes_a_provider_out_until_its_window_ends(rig, providers
     assert rig.states(settings) == ["out_of_quota"] * 2
     assert rig.metric("provider_quota_remaining", provider="a") == 0
 
-    skip_ahead(3601)
+    clock.advance(3601)
     assert rig.metric("provider_quota_remaining", provider="a") == 2
     await rig.search(settings)
     assert providers.called == "aaba"

@@ -65,9 +65,15 @@ async def test_no_other_caller_or_conversation_gets_them(sidecar, model):
     assert await has_results(sidecar, model, history)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("EXPIRY_S", 0), ("MAX_CHARS", 2000)])
-async def test_the_memory_is_bounded_and_a_request_works_without_it(start, model, monkeypatch, limit, value):
-    monkeypatch.setattr(memory, limit, value)
+async def test_the_memory_expires_and_a_request_works_without_it(sidecar, model, clock):
+    history = await hand_over(sidecar, model)
+    clock.advance(memory.EXPIRY_S + 1)
+    assert not await has_results(sidecar, model, history)
+    assert model.requests[-1].json["messages"] == history
+
+
+async def test_the_memory_is_bounded_and_a_request_works_without_it(start, model, monkeypatch):
+    monkeypatch.setattr(memory, "MAX_CHARS", 2000)
     sidecar = await start()
     oldest = await hand_over(sidecar, model)
     await hand_over(sidecar, model, messages=[user("Another question")])

@@ -10,6 +10,7 @@ import asyncpg
 import pytest
 from yarl import URL
 
+from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.config import StoreSettings
 from sidecar.metrics import Metrics
 from sidecar.store import Store
@@ -21,9 +22,10 @@ class Place:
 
     data_dir: Path
     url: str = ""
+    clock: Clock = SYSTEM_CLOCK
 
     def store(self, metrics=None, **settings):
-        return Store(StoreSettings(url=self.url, **settings), self.data_dir, metrics or Metrics())
+        return Store(StoreSettings(url=self.url, **settings), self.data_dir, metrics or Metrics(), self.clock)
 
     async def restore(self, dump):
         if not self.url:
@@ -104,22 +106,22 @@ def quick(monkeypatch):
 
 
 @pytest.fixture
-def sqlite(tmp_path):
-    return Place(tmp_path / "data")
+def sqlite(tmp_path, clock):
+    return Place(tmp_path / "data", clock=clock)
 
 
 @pytest.fixture
-async def postgres(tmp_path):
+async def postgres(tmp_path, clock):
     server = Place(tmp_path, os.environ.get("SIDECAR_TEST_POSTGRES_URL", ""))
     if not server.url:
         pytest.skip("SIDECAR_TEST_POSTGRES_URL is not set; .ci/postgres starts a server")
     name = f"test_{secrets.token_hex(8)}"
     await server.sql(f"CREATE DATABASE {name}")
-    yield Place(tmp_path / "data", str(URL(server.url).with_path(name, keep_query=True)))
+    yield Place(tmp_path / "data", str(URL(server.url).with_path(name, keep_query=True)), clock)
     await server.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def place(request):
     return request.getfixturevalue(request.param)
 

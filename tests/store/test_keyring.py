@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,16 +42,15 @@ def test_any_string_is_a_secret_key(monkeypatch, key):
     assert Keyring(None).decrypt(Keyring(None).encrypt("text")) == "text"
 
 
-def test_a_token_ends_with_age_tampering_or_a_new_admin_token(monkeypatch):
-    keyring = Keyring(None)
+def test_a_token_ends_with_age_tampering_or_a_new_admin_token(monkeypatch, clock):
+    keyring = Keyring(None, clock)
     token = keyring.sign("ann é")
     assert keyring.unsign(token, 60) == "ann é"
     for forged in ["", "é\udc80", token[:-4], token[::-1], keyring.encrypt("ann").decode()]:
         assert keyring.unsign(forged, 60) is None
     monkeypatch.setenv("SIDECAR_ADMIN_TOKEN", "another")
     assert Keyring(None).unsign(token, 60) is None
-    later = time.time() + 62
-    monkeypatch.setattr(time, "time", lambda: later)
+    clock.advance(62)
     assert keyring.unsign(token, 60) is None
 
 

@@ -92,8 +92,8 @@ async def test_a_newer_store_is_named_and_left_alone(place, enter, quick):
     assert await place.sql("SELECT * FROM alembic_version") == [("9999",)]
 
 
-async def test_a_store_written_by_the_first_release_opens_whole(place, monkeypatch):
-    monkeypatch.setattr("time.time", lambda: 1_800_000_060.0)
+async def test_a_store_written_by_the_first_release_opens_whole(place, clock):
+    clock.set(1_800_000_060.0)
     await place.restore((FORMAT_1 / ("postgresql.sql" if place.url else "sqlite.sql")).read_text())
 
     async with place.store() as store, LiveSettings(BRAVE, store) as live:

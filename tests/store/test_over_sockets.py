@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import time
 from dataclasses import dataclass
 
 import pytest
@@ -47,13 +46,13 @@ def searxng(engine):
 
 
 @pytest.fixture
-def open_sidecar(aiohttp_client, model, searxng):
+def open_sidecar(aiohttp_client, model, searxng, clock):
     """Its model searches once whenever it is offered the tool."""
     model.will(lambda body: search("tides") if body.get("tools") and len(body["messages"]) < 3 else Say("At six."))
 
     async def open_sidecar(reread=None, **sections):
         settings = Settings(upstream=model.url, **providers(web=searxng) | sections)
-        app = create_app(settings, reread=reread and (lambda: Settings(upstream=model.url, **reread())))
+        app = create_app(settings, reread=reread and (lambda: Settings(upstream=model.url, **reread())), clock=clock)
         proxy = await aiohttp_client(app)
         admin = await aiohttp_client(create_admin_app(app), headers={"Authorization": "Bearer admin-token"})
         return Sidecar(proxy, admin)
@@ -132,10 +131,10 @@ async def test_a_choice_may_be_in_any_letter_case(open_sidecar):
 
 
 @pytest.mark.parametrize(("rate", "seconds"), [("1/minute", 60), ("1/day", 86400)])
-async def test_no_window_outlasts_its_period(open_sidecar, engine, monkeypatch, rate, seconds):
-    sidecar, now = await open_sidecar(users={"identify_by": "header", "rate_limit": rate}), time.time()
-    for clock in (now + 7200, now, now + seconds + 1):  # two hours fast, then right again
-        monkeypatch.setattr("time.time", lambda clock=clock: clock)
+async def test_no_window_outlasts_its_period(open_sidecar, engine, clock, rate, seconds):
+    sidecar, now = await open_sidecar(users={"identify_by": "header", "rate_limit": rate}), clock.time()
+    for moment in (now + 7200, now, now + seconds + 1):  # two hours fast, then right again
+        clock.set(moment)
         engine.queries.clear()
         await sidecar.ask()
     assert engine.queries
@@ -162,11 +161,11 @@ async def test_a_search_that_fails_costs_its_user_nothing(open_sidecar, engine, 
         assert told in model.requests[-1].raw.decode()
 
 
-async def test_a_quota_keeps_its_count_through_other_periods_and_belongs_to_one_key(open_sidecar, searxng, monkeypatch):
-    sidecar, now = await open_sidecar(**providers(web=searxng | {"quota": "100/month"})), time.time()
+async def test_a_quota_keeps_its_count_through_other_periods_and_belongs_to_one_key(open_sidecar, searxng, clock):
+    sidecar = await open_sidecar(**providers(web=searxng | {"quota": "100/month"}))
     await sidecar.ask()
     await sidecar.edit(providers(web={"quota": "5/hour"}))
-    monkeypatch.setattr("time.time", lambda: now + 7200)
+    clock.advance(7200)
     await sidecar.ask()
     assert await sidecar.quota_left() == 4
     await sidecar.edit(providers(web={"quota": None}))

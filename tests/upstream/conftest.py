@@ -1,3 +1,3 @@
-from tests.protocols.chat.conftest import engine, model, running, sidecar
+from tests.protocols.chat.conftest import clock, engine, model, running, sidecar
 
-__all__ = ["engine", "model", "running", "sidecar"]
+__all__ = ["clock", "engine", "model", "running", "sidecar"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sidecar.upstream.refusals import MEMORY_S
 from tests.completion import complete
 from tests.protocols.chat.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, table
 from tests.standin import Say, error, search
@@ -36,11 +37,11 @@ async def test_a_refusal_is_paid_for_once_and_by_that_model_only(sidecar, model,
     assert fallbacks(sidecar) == {"refuses_tools": 1}
 
 
-async def test_a_refusal_is_forgotten_after_a_while(sidecar, model, monkeypatch):
-    monkeypatch.setattr("sidecar.upstream.refusals.MEMORY_S", 0)
+async def test_a_refusal_is_forgotten_after_a_while(sidecar, model, clock):
     model.will(refusing(NO_TOOLS))
-    for _ in range(2):
-        await complete(sidecar)
+    await complete(sidecar)
+    clock.advance(MEMORY_S)
+    await complete(sidecar)
     assert forms(model) == ["tool", "prompted"] * 2
 
 

@@ -1,7 +1,6 @@
 """The Overview page."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -55,7 +54,7 @@ async def overview(request: web.Request) -> web.Response:
         "overview",
         needs=needs,
         set_aside=services.live.set_aside,
-        chart=Chart.of(rows, time.time()),
+        chart=Chart.of(rows, services.clock.time()),
         recent=recent,
         states=services.retriever.searcher.states(settings),
         settings=settings,

@@ -41,9 +41,9 @@ class CallerScope(Struct, frozen=True):
 
 
 class ConversationCache:
-    def __init__(self) -> None:
-        self._exchanges: TTLCache[bytes, Sequence[Exchange]] = TTLCache(MAX_CHARS, EXPIRY_S, getsizeof=_size)
-        self._pages: TTLCache[bytes, Source] = TTLCache(MAX_CHARS, EXPIRY_S, getsizeof=_page_size)
+    def __init__(self, timer: Callable[[], float]) -> None:
+        self._exchanges: TTLCache[bytes, Sequence[Exchange]] = TTLCache(MAX_CHARS, EXPIRY_S, timer, getsizeof=_size)
+        self._pages: TTLCache[bytes, Source] = TTLCache(MAX_CHARS, EXPIRY_S, timer, getsizeof=_page_size)
         # The ends of the kept answers. They spare other requests the digest, which reads their whole history.
         self._hints: dict[str, None] = {}
 

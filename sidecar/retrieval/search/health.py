@@ -3,11 +3,11 @@
 Each wait is checked against its start as well as its end, so that a clock that is put back prolongs none.
 """
 
-import time
 from typing import Literal
 
 from msgspec import Struct
 
+from sidecar.clock import Clock
 from sidecar.config import Provider
 from sidecar.retrieval.limits import clock_time
 from sidecar.retrieval.search.providers.base import ErrorKind, ProviderError
@@ -31,7 +31,8 @@ class ProviderState(Struct, frozen=True):
 
 
 class ProviderHealth:
-    def __init__(self, name: str, provider: Provider) -> None:
+    def __init__(self, name: str, provider: Provider, clock: Clock) -> None:
+        self._clock = clock
         self.name = name
         self.provider = provider
         self.rate = provider.rate
@@ -48,7 +49,7 @@ class ProviderHealth:
         """After an edit. A new key or address starts afresh, but a new quota mends no failure."""
         if provider == self.provider:
             return self
-        health = ProviderHealth(self.name, provider)
+        health = ProviderHealth(self.name, provider, self._clock)
         if provider.model_dump(exclude=_NOT_IN_A_CALL) == self.provider.model_dump(exclude=_NOT_IN_A_CALL):
             health.error, health._failed_at, health._cooldown_until = self.error, self._failed_at, self._cooldown_until
         return health
@@ -71,7 +72,7 @@ class ProviderHealth:
 
     @property
     def _cooldown_left(self) -> float:
-        now = time.time()
+        now = self._clock.time()
         return self._cooldown_until - now if self._failed_at <= now < self._cooldown_until else 0
 
     @property
@@ -82,7 +83,8 @@ class ProviderHealth:
     def quota_remaining(self) -> int | None:
         if self.rate is None or self._quota_left is None:
             return None
-        return self._quota_left if 0 < self._quota_resets_at - time.time() <= self.rate.seconds else self.rate.count
+        window_left = self._quota_resets_at - self._clock.time()
+        return self._quota_left if 0 < window_left <= self.rate.seconds else self.rate.count
 
     def note_quota(self, remaining: int, resets_at: float) -> None:
         self._quota_left, self._quota_resets_at = remaining, resets_at
@@ -90,15 +92,15 @@ class ProviderHealth:
     def note_call(self) -> None:
         """Only one search at a time retries a provider whose key or set-up failed."""
         if self.error and self.error.kind is ErrorKind.SETUP:
-            self._cooldown_until = time.time() + PROBE_S
+            self._cooldown_until = self._clock.time() + PROBE_S
 
     def note_success(self, started_at: float) -> None:
-        if not started_at < self._failed_at <= time.time():  # an older call says nothing about the failure
+        if not started_at < self._failed_at <= self._clock.time():  # an older call says nothing about the failure
             self.error, self._empty_searches = None, 0
             self.clear_cooldown()
 
     def note_failure(self, error: ProviderError) -> None:
-        now = time.time()
+        now = self._clock.time()
         if error.kind is ErrorKind.ENGINES:
             self._empty_searches += 1
             if self._empty_searches < EMPTY_SEARCHES_TO_FLAG:
@@ -141,4 +143,5 @@ class ProviderHealth:
 
     @property
     def quota_reason(self) -> str:
-        return f"its quota is used up until {clock_time(self._quota_resets_at)}: wait, or raise its quota"
+        until = clock_time(self._quota_resets_at, self._clock.time())
+        return f"its quota is used up until {until}: wait, or raise its quota"

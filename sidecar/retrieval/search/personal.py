@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pydantic import SecretStr
 
-from sidecar.config import Settings
+from sidecar.config import Provider, Settings
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import STORE_DOWN, user_limit
 from sidecar.retrieval.search.health import ProviderHealth
@@ -31,7 +31,7 @@ async def search_with_own_keys(
 ) -> Findings | None:
     """None where the user has no key to use. Raises SearchFailed."""
     members = [
-        ProviderHealth(name, provider.model_copy(update={"key": SecretStr(keys[name].key), "quota": "unlimited"}))
+        ProviderHealth(name, _with_own_key(provider, keys[name]), store.clock)
         for name, provider in settings.providers.items()
         if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
     ]
@@ -53,3 +53,7 @@ async def search_with_own_keys(
             if (failure or member.name == answered) and failure != keys[member.name].failure:
                 with suppress(StoreError):
                     await store.note_key_failure(user, member.name, failure)
+
+
+def _with_own_key(provider: Provider, own: UserKey) -> Provider:
+    return provider.model_copy(update={"key": SecretStr(own.key), "quota": "unlimited"})

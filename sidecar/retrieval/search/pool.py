@@ -129,7 +129,7 @@ class Pool:
         member.note_call()
         await self._spend_quota(member)
         loop = asyncio.get_running_loop()
-        started_at, started, status = time.time(), time.perf_counter(), "error"
+        started_at, started, status = self._store.clock.time(), time.perf_counter(), "error"
         try:
             reply = await self._client.fetch(member.provider, job.query)
             results, answer = normalize_results(reply, job.domains, job.max_results)

@@ -2,6 +2,7 @@
 
 import math
 
+from sidecar.clock import Clock
 from sidecar.config import Settings
 from sidecar.metrics import Metrics
 from sidecar.retrieval.search.health import ProviderHealth
@@ -11,7 +12,8 @@ NO_PROVIDER = "none"  # the label of a search that reached none
 
 
 class ProviderRegistry:
-    def __init__(self, metrics: Metrics, live: LiveSettings | None = None) -> None:
+    def __init__(self, metrics: Metrics, clock: Clock, live: LiveSettings | None = None) -> None:
+        self._clock = clock
         self._live = live
         self._metrics = metrics
         self._settings: Settings | None = None
@@ -30,7 +32,7 @@ class ProviderRegistry:
         self.version += 1
         before = self.members
         self.members = {
-            name: before[name].with_entry(provider) if name in before else ProviderHealth(name, provider)
+            name: before[name].with_entry(provider) if name in before else ProviderHealth(name, provider, self._clock)
             for name, provider in settings.providers.items()
         }
         usable = [member for member in self.members.values() if member.provider.in_rotation]

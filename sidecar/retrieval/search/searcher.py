@@ -37,7 +37,7 @@ class Searcher:
     def __init__(self, store: Store, metrics: Metrics, live: LiveSettings | None = None) -> None:
         self._store = store
         self._metrics = metrics
-        self._registry = ProviderRegistry(metrics, live)
+        self._registry = ProviderRegistry(metrics, store.clock, live)
         # Keyed by the settings' version, the query with its filters, and the request's own settings.
         self._cache: Cache[tuple[int, Query, WebSearch], Findings] = Cache(CACHE_BYTES, _size)
 
@@ -101,7 +101,7 @@ class Searcher:
         self, name: str, query: Query, settings: Settings, deadline: float, unsaved: Provider | None
     ) -> Findings:
         self._registry.follow(settings)
-        member = ProviderHealth(name, unsaved) if unsaved else self._registry.members.get(name)
+        member = ProviderHealth(name, unsaved, self._store.clock) if unsaved else self._registry.members.get(name)
         if member is None:
             raise SearchFailed("failed", "no provider has this name", name)
         if member.provider.hosted and not (member.provider.key or member.provider.keyless):

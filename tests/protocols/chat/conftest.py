@@ -7,6 +7,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from sidecar import Settings, create_app
 from sidecar.metrics import Metrics
 from sidecar.services import SERVICES
+from tests.clock import MovableClock
 from tests.standin import Engine, Model, Say
 
 
@@ -20,7 +21,9 @@ async def running(tmp_path_factory):
             "integrations": {"search": {"cache_ttl_s": 0, "providers": providers}},
             "users": {"rate_limit": "100000/hour"},
         }
-        app = create_app(Settings.model_validate(sections), data_dir=tmp_path_factory.mktemp("data"))
+        app = create_app(
+            Settings.model_validate(sections), data_dir=tmp_path_factory.mktemp("data"), clock=MovableClock()
+        )
         async with TestClient(TestServer(app)) as client:
             yield client, model, engine, engine.results
 
@@ -31,6 +34,11 @@ def sidecar(running, model, engine):
     services.profiles.forget()
     services.metrics = Metrics()
     return running[0]
+
+
+@pytest.fixture
+def clock(running):
+    return running[0].app[SERVICES].clock
 
 
 @pytest.fixture

@@ -55,18 +55,18 @@ async def test_one_failure_does_not_turn_search_off(rig, providers):
     assert rig.states(settings) == ["ready"]
 
 
-async def test_the_pause_grows_with_repeats_but_not_with_simultaneous_failures(rig, providers, skip_ahead):
+async def test_the_pause_grows_with_repeats_but_not_with_simultaneous_failures(rig, providers, clock):
     providers.script("a", refuse(500))
     settings = providers.settings("ab")
     await asyncio.gather(*(rig.search(settings, f"query {n}") for n in range(5)))
-    skip_ahead(FIRST_COOLDOWN_S)
+    clock.advance(FIRST_COOLDOWN_S)
     assert rig.states(settings)[0] == "failing"
     await rig.search(settings)
-    skip_ahead(FIRST_COOLDOWN_S)
+    clock.advance(FIRST_COOLDOWN_S)
     assert rig.states(settings)[0] == "benched"
 
 
-async def test_a_bad_key_is_left_alone_until_its_probe(rig, providers, skip_ahead):
+async def test_a_bad_key_is_left_alone_until_its_probe(rig, providers, clock):
     providers.script("a", refuse(401), ANSWER)
     settings = providers.settings("a")
     await rig.failure(settings)
@@ -75,7 +75,7 @@ async def test_a_bad_key_is_left_alone_until_its_probe(rig, providers, skip_ahea
     assert rig.metric("provider_up", provider="a") == 0
     assert "key" in rig.searcher.states(settings)[0].reason
 
-    skip_ahead(PROBE_S)
+    clock.advance(PROBE_S)
     assert (await rig.search(settings)).results
     assert rig.metric("provider_up", provider="a") == 1
 
@@ -93,14 +93,14 @@ async def test_a_reload_or_a_new_key_ends_the_cooldown_and_other_edits_do_not(ri
     assert rig.metric("provider_up", provider="a") is None
 
 
-async def test_a_rate_limit_holds_for_its_hint(rig, providers, skip_ahead):
+async def test_a_rate_limit_holds_for_its_hint(rig, providers, clock):
     providers.script("a", refuse(429, {"Retry-After": "60"}), ANSWER)
     settings = providers.settings("a")
     await rig.failure(settings)
-    skip_ahead(50)
+    clock.advance(50)
     await rig.failure(settings)
     assert providers.called == "a"
-    skip_ahead(10)
+    clock.advance(10)
     assert (await rig.search(settings)).results
 
 
@@ -156,12 +156,12 @@ async def test_a_narrowed_search_that_finds_nothing_is_widened_once(rig, provide
     assert (findings.results, findings.notes, providers.called) == ((), (), "aaa")
 
 
-async def test_a_clock_that_is_put_back_prolongs_no_cooldown_or_quota(rig, providers, skip_ahead):
+async def test_a_clock_that_is_put_back_prolongs_no_cooldown_or_quota(rig, providers, clock):
     providers.script("a", refuse(429, {"Retry-After": "60"}), ANSWER)
     settings = providers.settings("ab", {"b": {"quota": "1/minute"}})
     await rig.search(settings)
     assert rig.states(settings) == ["benched", "out_of_quota"]
-    skip_ahead(-7200)
+    clock.set(clock.time() - 7200)
     assert rig.states(settings) == ["failing", "ready"]
     assert (await rig.search(settings)).provider == "a"
     assert rig.states(settings) == ["ready", "ready"]
