@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint test-real test-deploy soak bench eval
+.PHONY: run test test-slow lint test-real test-deploy soak bench eval
 
 run: .venv/.run  ## the demo, or with UPSTREAM=… SEARCH=… the real thing
 ifdef UPSTREAM
@@ -11,7 +11,10 @@ else
 endif
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 3 -m 'not slow'
+
+test-slow: .venv/.test  ## Chromium, whole processes, client libraries and PostgreSQL
+	$(BIN)/pytest -q -n 3 -m slow
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

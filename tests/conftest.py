@@ -14,6 +14,8 @@ from tests.standin import Engine, Model, serve
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
+SLOW_FIXTURES = {"launch", "postgres", "worker"}  # each starts a process or makes a database
+
 
 @pytest.fixture(autouse=True)
 def own_data_dir(tmp_path, monkeypatch):
@@ -79,6 +81,20 @@ def start(aiohttp_client, settings_for, clock):
 @pytest.fixture
 async def sidecar(start):
     return await start()
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick suite does not even import these, since each worker would spend seconds on their libraries."""
+    if config.option.markexpr == "not slow" and collection_path.name in ("clients", "test_browser.py"):
+        return True
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or item.path.parent.name == "clients":
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():

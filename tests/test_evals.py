@@ -37,6 +37,7 @@ def test_the_decision_tests_halves_are_balanced_and_share_nothing():
     assert tuning.keys().isdisjoint(held_out)
 
 
+@pytest.mark.slow
 def test_a_second_file_leaves_out_the_questions_of_the_first(tmp_path):
     for lang in "de", "en":
         entries = [{"id": str(n), "question": f"{lang} {n}?", "answers": [{"text": f"pier {n}"}]} for n in range(6)]
@@ -51,6 +52,7 @@ def test_a_second_file_leaves_out_the_questions_of_the_first(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads another process's CPU clock")
+@pytest.mark.slow
 def test_only_the_text_handed_over_counts(tmp_path):
     pages = [Page("Ferries", "The ferry leaves from Tarn.", "The ferry leaves from Tarn.")]
     questions = [

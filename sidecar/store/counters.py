@@ -6,7 +6,7 @@ Each use is counted in a window of every period, so a limit can change its perio
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Double, bindparam, case, exists, select
+from sqlalchemy import ColumnElement, Double, Executable, bindparam, case, exists, select
 
 from sidecar.clock import Clock
 from sidecar.config import PERIODS, Rate
@@ -44,28 +44,11 @@ class Counters:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        # The time is read as the statement runs, not before it waits for its turn.
-        now: ColumnElement[float] = bindparam("now", type_=Double, callable_=clock.time)
-        first: dict[str, Any] = {}
-        later: dict[str, Any] = {}
-        for period in PERIODS:
-            started, used, ended = _STARTED[period], _USED[period], _has_ended(period, now)
-            first |= {started.name: now, used.name: 1}
-            later |= {started.name: case((ended, now), else_=started), used.name: case((ended, 1), else_=used + 1)}
-        insert = database.upsert(counters).values(name=bindparam("counter"), **first)
-        # One statement checks and counts, which makes the limit exact across processes.
-        self._take_one = {
-            period: insert.on_conflict_do_update(
-                index_elements=[counters.c.name],
-                set_=later,
-                where=_has_ended(period, now) | (_USED[period] < bindparam("count")),
-            ).returning(counters)
-            for period in PERIODS
-        }
+        self._statements: dict[str, Executable] = {}
 
     async def spend(self, counter: str, rate: Rate) -> Spend:
         values = {"counter": counter, "count": min(rate.count, MAX_COUNT)}
-        if rate.count and (rows := await self._database.write(self._take_one[rate.period], values)):
+        if rate.count and (rows := await self._database.write(self._take_one(rate.period), values)):
             usage = await self._usage_in(rows[0], counter, rate)
             return Spend(True, usage.remaining, usage.resets_at, rows[0])
         return Spend(False, 0, (await self.usage(counter, rate)).resets_at)
@@ -87,6 +70,24 @@ class Counters:
         if await self._database.read(_READ, {"counter": old}):
             taken = exists().where(counters.alias().c.name == new)
             await self._database.write(counters.update().where(counters.c.name == old, ~taken).values(name=new))
+
+    def _take_one(self, period: str) -> Executable:
+        """One statement checks and counts, which makes the limit exact across processes."""
+        if period in self._statements:
+            return self._statements[period]
+        # The time is read as the statement runs, not before it waits for its turn.
+        now: ColumnElement[float] = bindparam("now", type_=Double, callable_=self._clock.time)
+        first: dict[str, Any] = {}
+        later: dict[str, Any] = {}
+        for window in PERIODS:
+            started, used, ended = _STARTED[window], _USED[window], _has_ended(window, now)
+            first |= {started.name: now, used.name: 1}
+            later |= {started.name: case((ended, now), else_=started), used.name: case((ended, 1), else_=used + 1)}
+        has_room = _has_ended(period, now) | (_USED[period] < bindparam("count"))
+        insert = self._database.upsert(counters).values(name=bindparam("counter"), **first)
+        upsert = insert.on_conflict_do_update(index_elements=[counters.c.name], set_=later, where=has_room)
+        self._statements[period] = upsert.returning(counters)
+        return self._statements[period]
 
     async def _usage_in(self, row: Any, counter: str, rate: Rate) -> LimitUsage:
         now, column = self._clock.time(), _STARTED[rate.period]

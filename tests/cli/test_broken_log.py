@@ -22,6 +22,7 @@ def stderr(request):
             yield full if request.param == "a full disk" else writer
 
 
+@pytest.mark.slow
 async def test_answers_go_on_and_lost_lines_are_counted(stderr, model, http):
     command = [sys.executable, "-m", "sidecar", "serve", "--upstream", model.url, "--port=0", "--admin-port=0"]
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE, stderr=stderr)

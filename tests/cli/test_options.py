@@ -22,6 +22,7 @@ def test_the_manual_lists_each_flag_with_its_variable_commands_and_default():
     assert {(row[0], row[1], row[3]): set(row[2].split(", ")) for row in cells} == flags
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     code = "import sys, sidecar.cli; print({'aiohttp', 'pydantic', 'sqlalchemy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -71,6 +71,7 @@ async def test_replicas_start_at_once_and_a_migration_runs_whole_and_once(place,
     assert await place.sql("SELECT * FROM added") == [(1,)]
 
 
+@pytest.mark.slow
 async def test_processes_make_one_sqlite_file_at_once_and_load_neither_alembic_nor_the_orm(tmp_path):
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
     command = [sys.executable, "-c", OPEN_WHEN_TOLD, tmp_path]

@@ -74,6 +74,7 @@ async def test_two_replicas_let_20_of_100_searches_through_and_sigterm_loses_no_
     assert statuses == [("blocked", 80), ("success", 20)]
 
 
+@pytest.mark.slow
 async def test_kill_9_loses_no_setting_key_or_count(sqlite, start, standin):
     replica = await start()
     assert FOUND in await replica.ask()
@@ -90,6 +91,7 @@ async def test_kill_9_loses_no_setting_key_or_count(sqlite, start, standin):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.slow
 async def test_answers_go_on_while_the_store_is_full(sqlite, start):
     replica = await start()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

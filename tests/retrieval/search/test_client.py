@@ -142,6 +142,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 async def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(fetch, aiohttp_raw_server, tmp_path):
     bundle = tmp_path / "localhost.pem"
     bundle.write_bytes(self_signed_localhost())
