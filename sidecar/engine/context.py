@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sidecar.config import Grant
-from sidecar.evidence.sources import estimate_tokens
+from sidecar.evidence.tokens import estimate_from_sample, estimate_tokens
 from sidecar.jsonio import as_dict, dumps, strings_in
 from sidecar.protocols import blobs
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
@@ -20,7 +20,6 @@ PER_MESSAGE = 8
 ANSWER = 1024  # kept free, where the client sets no limit
 LEAST_EVIDENCE = 300
 PER_IMAGE = 800
-_SAMPLE_CHARS = 20_000
 
 
 class ContextBudget:
@@ -87,10 +86,7 @@ class ContextBudget:
         texts = list(strings_in(messages))
         prose = [text for text in texts if not _is_encoded(text)]
         images = PER_IMAGE * (len(texts) - len(prose))
-        text = " ".join(prose)
-        step = len(text) // _SAMPLE_CHARS + 1  # of a long conversation, only every so many pieces are read
-        sample = "".join(text[start : start + 500] for start in range(0, len(text), 500 * step))
-        tokens = estimate_tokens(sample) * len(text) // max(len(sample), 1)
+        tokens = estimate_from_sample(" ".join(prose))
         return OUR_PROMPT + PER_MESSAGE * len(messages) + tokens + images
 
 

@@ -1,10 +1,10 @@
 """What one request shows about its model. `upstream/profiles.py` keeps it for every caller, so it has to be certain."""
 
+from sidecar.evidence.tokens import fewest_tokens
 from sidecar.jsonio import as_dict, as_int, dumps
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, RoundPlan, text_of
 from sidecar.protocols.results import ModelOutput
 
-_MOST_CHARS_PER_TOKEN = 8  # no template shows a tool in fewer tokens than this gives
 _MAX_WORDS = 150  # past that, one that the server shortens could pass for one without tools
 _LEAST_PROMPT = 12  # a smaller count is a gateway's stand-in value
 
@@ -22,4 +22,4 @@ def dropped_tools(request: ClientRequest, plan: RoundPlan, reply: ModelOutput) -
     tokens = reply.prompt_tokens + (as_int(details.get("cached_tokens")) or 0)  # some gateways count them apart
     words = sum(len(text.split(maxsplit=tokens)) for text in (plan.note, *map(text_of, messages)))
     tools = sum(len(tool.name) + len(tool.description) + len(dumps(tool.parameters)) for tool in plan.tools)
-    return words < tokens < min(words, _MAX_WORDS) + tools // _MOST_CHARS_PER_TOKEN
+    return words < tokens < min(words, _MAX_WORDS) + fewest_tokens(tools)

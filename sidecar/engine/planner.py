@@ -8,12 +8,11 @@ from sidecar.engine.context import LEAST_EVIDENCE, ContextBudget, fit, size_of
 from sidecar.engine.fallback import FallbackPolicy, FallbackStep
 from sidecar.engine.lookups import LookupPolicy
 from sidecar.engine.usage import TokenUsage
+from sidecar.evidence.tokens import usual_tokens
 from sidecar.protocols.exchanges import ON_SERVER, TOKENS_PER_CALL, Exchange, lookups_in
 from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.types import StrategyName
 from sidecar.upstream.profile import ModelProfile
-
-_CHARS_PER_TOKEN = 3
 
 
 class Planner:
@@ -44,7 +43,7 @@ class Planner:
     def make_room(self, lookups: int, limit: int | None) -> list[Exchange]:
         """Gives up the earlier exchanges that this many new lookups will crowd out, and gives those that stay."""
         if self._earlier:
-            needed = size_of(self._lookups.exchanges) + lookups * (self._lookups.evidence_chars // _CHARS_PER_TOKEN)
+            needed = size_of(self._lookups.exchanges) + lookups * usual_tokens(self._lookups.evidence_chars)
             self._earlier, _ = fit(self._earlier, (), self.context.room(limit) - needed)
         return self._earlier
 

@@ -1,9 +1,6 @@
-"""Chooses the passages that fit a budget, and guesses what a text costs in tokens."""
+"""Chooses the passages that fit a budget."""
 
-import re
 from collections.abc import Iterable, Sequence
-from math import ceil
-from string import ascii_letters
 
 from msgspec.structs import replace
 
@@ -15,25 +12,6 @@ OWN_SHARE = 0.2  # of the budget, at most, is set aside so that each result gets
 MAX_OWN_TEXT = 300
 MIN_PASSAGE = 40  # less room than this is left empty
 MIN_REPEAT = 30  # a shorter sentence, such as a price, may mean something else where it stands again
-
-_LETTERS = f"{ascii_letters} ".encode()
-# These cost a token more: Armenian, Hebrew, most Indian scripts, Lao to Vietnamese's accents, and Korean.
-_RARE = re.compile("[\u0530-\u05ff\u0980-\u0dff\u0e80-\u1fff\uac00-\ud7af]+")
-_ENGLISH = (b" the ", b" of ", b" and ", b" to ")
-
-
-def estimate_tokens(text: str) -> int:
-    """On the high side. The rates are SmolLM2's, whose tokenizer is among the poorest outside English."""
-    plain = text.encode("ascii", "ignore")
-    signs = len(plain.translate(None, _LETTERS))  # digits and punctuation are a token each
-    letters = len(plain) - signs
-    # A letter costs half as much in English, which is known by its commonest words.
-    words = max(0.22 * letters, 0.45 * letters - 12 * sum(map(plain.count, _ENGLISH)))
-    if len(plain) == len(text):
-        return ceil(signs + words)
-    encoded = text.encode(errors="replace")
-    rare = sum(map(len, _RARE.findall(text)))
-    return ceil(signs + words + 0.9 * (len(encoded) - len(plain)) - 0.65 * (len(text) - len(plain)) + rare)
 
 
 class Seen:

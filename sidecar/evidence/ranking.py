@@ -3,11 +3,11 @@
 There is no index, since a page meets few queries: each term is counted in each folded passage by `bytes.count`.
 """
 
-import asyncio
 import heapq
 import re
 import unicodedata
 from bisect import bisect
+from collections.abc import Generator
 from itertools import accumulate, compress, count, repeat
 from math import log
 
@@ -17,7 +17,6 @@ from sidecar.evidence.passages import USUAL_PASSAGE, SplitText, fold
 from sidecar.types import Passage
 
 MAX_TERMS = 64
-LONG_TEXT = 100  # passages
 STEM_LENGTH = 5  # a cut that joins the forms of a word in most languages
 ALPHABET_RUN = 4  # letters of Thai and its neighbours that say about as much as two Chinese characters
 K1, B = 0.6, 0.5
@@ -50,22 +49,22 @@ class _Text(Struct, frozen=True):
 
 
 class Ranking:
-    """Does most of the work as each page arrives, and in steps so short that no stream waits for them."""
+    """Does most of the work as each page arrives. Its methods yield wherever their caller may pause them."""
 
     def __init__(self, query: str) -> None:
         self._terms = query_terms(query)
         self._texts: list[_Text] = []
 
-    async def add(self, result: int, text: SplitText, is_snippet: bool = False) -> None:
+    def add(self, result: int, text: SplitText, is_snippet: bool = False) -> Generator[None, None, None]:
         damping = [K1 * (1 - B + B * len(passage) / USUAL_PASSAGE) for passage in text.passages]
         hits = []
         for term in self._terms:
             counts = list(map(bytes.count, text.folded, repeat(term)))
             hits.append([(at, counts[at] / (counts[at] + damping[at])) for at in compress(count(), counts)])
-            await _pause(len(counts))
+            yield
         self._texts.append(_Text(result, is_snippet, text.passages, hits))
 
-    async def best(self, chars: int) -> tuple[Passage, ...]:
+    def best(self, chars: int) -> Generator[None, None, tuple[Passage, ...]]:
         """The best passages, best first: `chars` characters of them, and after those each other result's best."""
         texts = list(self._texts)
         total = sum(len(text.passages) for text in texts)
@@ -78,19 +77,19 @@ class Ranking:
                 for at, share in hits:
                     row[at] += weight * share
             scores.append(row)
-            await _pause(len(row))
+            yield
         top = max((max(row, default=0) for row in scores), default=0)
         read = {text.result for text in texts if not text.is_snippet}
         shortlist = []
         for text, row in zip(texts, scores, strict=True):
             penalty = RANK_PENALTY * text.result + SNIPPET_PENALTY * (text.is_snippet and text.result in read)
             shortlist += _shortlist(text, row, top or 1, penalty, chars)
-            await _pause(len(row))
+            yield
         shortlist.sort()
         length = accumulate(len(passage.text) for _, passage in shortlist)
         kept = shortlist[: 1 + bisect(list(length), chars)]
         # With no match there is nothing to vary, and the openings stay in their order.
-        best = await _most_varied(kept) if top else [passage for _, passage in kept]
+        best = (yield from _most_varied(kept)) if top else [passage for _, passage in kept]
         others = {passage.source: passage for _, passage in reversed(shortlist)}
         for passage in best:
             others.pop(passage.source, None)
@@ -128,16 +127,14 @@ def _shortlist(text: _Text, scores: list[float], top: float, penalty: float, cha
     return [(costs[at], Passage(text.result, first + at, text.passages[at])) for at in best]
 
 
-async def _most_varied(ranked: list[tuple[float, Passage]]) -> list[Passage]:
+def _most_varied(ranked: list[tuple[float, Passage]]) -> Generator[None, None, list[Passage]]:
     """Reorders so that each passage adds the most. Five reports of one event mostly say the same."""
     covered: set[str] = set()
     words: dict[Passage, tuple[set[str], set[str]]] = {}
     # A bonus only falls as more is covered, so a passage needs a fresh look only when it comes to the top.
     heap = [(cost - NEW_WORDS_BONUS - NEW_NAMES_BONUS, cost, passage) for cost, passage in ranked]
     ordered = []
-    for step in count(1):
-        if not heap:
-            break
+    while heap:
         _, cost, passage = heapq.heappop(heap)
         text = passage.text
         if passage not in words:
@@ -150,11 +147,5 @@ async def _most_varied(ranked: list[tuple[float, Passage]]) -> list[Passage]:
         else:
             ordered.append(passage)
             covered |= plain | names
-        if not step % LONG_TEXT:
-            await asyncio.sleep(0)
+        yield
     return ordered
-
-
-async def _pause(passages: int) -> None:
-    if passages > LONG_TEXT:
-        await asyncio.sleep(0)

@@ -8,14 +8,13 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.evidence.packing import MAX_OWN_TEXT, Seen, estimate_tokens, pack, shorten
+from sidecar.evidence.packing import MAX_OWN_TEXT, Seen, pack, shorten
 from sidecar.evidence.passages import split
 from sidecar.evidence.sanitize import sanitize
 from sidecar.evidence.text import clip
+from sidecar.evidence.tokens import estimate_tokens
 from sidecar.types import Findings, LookupFailed, Passage, Result
 from sidecar.urls import url_key
-
-__all__ = ["Evidence", "Source", "Sources", "estimate_tokens", "failure_text"]
 
 # In characters.
 TITLE_LIMIT = 200

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from sidecar.evidence.sources import Evidence, Source, estimate_tokens, failure_text
+from sidecar.evidence.sources import Evidence, Source, failure_text
+from sidecar.evidence.tokens import estimate_tokens
 from sidecar.jsonio import strings_in
 from sidecar.protocols.events import ToolCall
 from sidecar.types import LookupFailed, PageQuery, Query

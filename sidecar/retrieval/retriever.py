@@ -23,6 +23,7 @@ from sidecar.retrieval.privacy.redact import redact, redact_for_audit, secret_pa
 from sidecar.retrieval.search.personal import own_keys
 from sidecar.retrieval.search.pool import TIMED_OUT
 from sidecar.retrieval.search.searcher import Searcher
+from sidecar.retrieval.steps import run_in_slices
 from sidecar.store import AuditEvent, LiveSettings, Store
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query, Result
 
@@ -150,16 +151,16 @@ class Retriever:
         """Reads the results' pages in the time that is left, and ranks their passages with the snippets."""
         ranking = Ranking(findings.query)
         for at, result in enumerate(findings.results):
-            await ranking.add(at, split(result.snippet), is_snippet=True)
+            await run_in_slices(ranking.add(at, split(result.snippet), is_snippet=True))
 
         async def add_page(at: int, page: Page) -> None:
-            await ranking.add(at, page.text)
+            await run_in_slices(ranking.add(at, page.text))
 
         pages: tuple[PageRead, ...] = ()
         if settings.web_search.read_pages and query.read_pages:
             wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
             pages = await self._reader.read_results(findings.results, query, caller, settings, wait_s, add_page)
-        return replace(findings, passages=await ranking.best(budget * SPARE), pages=pages)
+        return replace(findings, passages=await run_in_slices(ranking.best(budget * SPARE)), pages=pages)
 
     async def _open(
         self, query: PageQuery, caller: Caller, settings: Settings, budget: int, attempt: _Attempt
@@ -172,8 +173,8 @@ class Retriever:
             page = await self._reader.read(query.url, query.scope, settings)
         pages = (PageRead(query.url, "read", round(time.perf_counter() - started, 3)),)
         ranking = Ranking(_tidy(query.question))
-        await ranking.add(0, page.text)
-        passages = await ranking.best(budget * SPARE)
+        await run_in_slices(ranking.add(0, page.text))
+        passages = await run_in_slices(ranking.best(budget * SPARE))
         results = (Result(page.title, query.url, ""),)
         return Findings(PAGE_PROVIDER, _tidy(query.question), results, passages=passages, pages=pages, is_page=True)
 

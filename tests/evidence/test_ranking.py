@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from sidecar.evidence.passages import MAX_PASSAGE, sentences, split
 from sidecar.evidence.ranking import Ranking
+from sidecar.retrieval.steps import run_in_slices
 
 
 def padded(fact, filler):
@@ -15,8 +16,8 @@ def padded(fact, filler):
 async def best(query, *texts, chars=1000):
     ranking = Ranking(query)
     for at, text in enumerate(texts):
-        await ranking.add(at, split(text))
-    return await ranking.best(chars)
+        await run_in_slices(ranking.add(at, split(text)))
+    return await run_in_slices(ranking.best(chars))
 
 
 @pytest.mark.parametrize(

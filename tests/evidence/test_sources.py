@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.evidence.sources import Evidence, Source, Sources, estimate_tokens, failure_text
+from sidecar.evidence.sources import Evidence, Source, Sources, failure_text
+from sidecar.evidence.tokens import estimate_tokens
 from sidecar.types import Findings, LookupFailed, Passage, Result
 
 FACTS = [f"Fact number {n} about the harbour is as dull as the one before it." for n in range(40)]
