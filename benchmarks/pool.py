@@ -20,7 +20,7 @@ from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, Query
-from tests.retrieval.standin import Providers, after, refuse
+from tests.retrieval.search.standin import Providers, after, refuse
 
 AT_ONCE = 50
 HEDGE_MS = Search().hedge_ms

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Self
 
 import structlog
@@ -65,20 +65,21 @@ class Retriever:
 
     async def retrieve(self, query: Query | PageQuery, caller: Caller, settings: Settings, budget: int) -> Findings:
         """Raises only LookupFailed, and ends within `timeout_ms`. With no `budget`, a search gives only results."""
-        if self._live:  # a request can outlast an edit, such as one that removes a provider
-            settings = settings.model_copy(update={"integrations": self._live.current.integrations})
-        started = time.perf_counter()
-        async with self._attempt(query, caller, settings) as attempt:
-            if isinstance(query, PageQuery):
-                findings = await self._open(query, caller, settings, budget, attempt)
-            else:
-                findings = await self._search(query, caller, settings, attempt)
-                if budget and findings.results:
-                    findings = await self._research(findings, query, caller, settings, budget, attempt)
-            attempt.findings = findings
-        if budget:
-            self._metrics.evidence.observe(min(budget, sum(len(passage.text) for passage in findings.passages)))
-        return replace(findings, response_time=round(time.perf_counter() - started, 3))
+        with _crash_guard(query):
+            if self._live:  # a request can outlast an edit, such as one that removes a provider
+                settings = settings.model_copy(update={"integrations": self._live.current.integrations})
+            started = time.perf_counter()
+            async with self._attempt(query, caller, settings) as attempt:
+                if isinstance(query, PageQuery):
+                    findings = await self._open(query, caller, settings, budget, attempt)
+                else:
+                    findings = await self._search(query, caller, settings, attempt)
+                    if budget and findings.results:
+                        findings = await self._research(findings, query, caller, settings, budget, attempt)
+                attempt.findings = findings
+            if budget:
+                self._metrics.evidence.observe(min(budget, sum(len(passage.text) for passage in findings.passages)))
+            return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
     async def test(self, name: str, caller: Caller, settings: Settings, unsaved: Provider | None = None) -> Findings:
         """One real call to one provider, even if it is cooling down or off. A failure's message names the fix.
@@ -109,25 +110,18 @@ class Retriever:
 
     @asynccontextmanager
     async def _attempt(self, query: Query | PageQuery, caller: Caller, settings: Settings) -> AsyncIterator[_Attempt]:
-        """Turns every failure into a LookupFailed, and writes one audit event."""
-        is_page = isinstance(query, PageQuery)
+        """Sets a lookup's deadline, and writes its one audit event, however it ends."""
         started = time.perf_counter()
         timeout_s = settings.web_search.timeout_ms / 1000
         deadline = asyncio.get_running_loop().time() + timeout_s - min(_BACKSTOP_S, timeout_s / 10)
         attempt = _Attempt(secret_patterns(settings, caller.key, self._store.admin_token), deadline)
         failure: LookupFailed | None = None
         try:
-            yield attempt
+            with _crash_guard(query):  # here too, so that the audit event names the failure that the model is told
+                yield attempt
         except LookupFailed as error:
             failure = error
             raise
-        except TimeoutError:
-            failure = SearchFailed("timeout", "The page took too long to read" if is_page else TIMED_OUT)
-            raise failure from None
-        except Exception as error:  # a fault of ours must not cost the client its answer
-            log.error("search_crashed", error=type(error).__name__)  # its text may hold the query
-            failure = SearchFailed("failed", "The page could not be read" if is_page else "Web search failed")
-            raise failure from error
         finally:
             self._record(query, caller, attempt, failure, time.perf_counter() - started)
 
@@ -210,6 +204,21 @@ class Retriever:
                 pages=sum(page.status == "read" for page in findings.pages) if findings else 0,
             )
         )
+
+
+@contextmanager
+def _crash_guard(query: Query | PageQuery) -> Iterator[None]:
+    """Turns any exception into a LookupFailed: a fault of ours must not cost the client its answer."""
+    is_page = isinstance(query, PageQuery)
+    try:
+        yield
+    except LookupFailed:
+        raise
+    except TimeoutError:
+        raise SearchFailed("timeout", "The page took too long to read" if is_page else TIMED_OUT) from None
+    except Exception as error:
+        log.error("search_crashed", error=type(error).__name__)  # its text may hold the query
+        raise SearchFailed("failed", "The page could not be read" if is_page else "Web search failed") from error
 
 
 def _tidy(text: str) -> str:

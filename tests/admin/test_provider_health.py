@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.admin.conftest import providers as with_providers
-from tests.retrieval.standin import ANSWER, HANG, Providers, refuse
+from tests.retrieval.search.standin import ANSWER, HANG, Providers, refuse
 from tests.standin import Raw, Say, search
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Tides?"}]}

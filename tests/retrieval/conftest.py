@@ -9,7 +9,7 @@ from sidecar.retrieval.pages import workers
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, Query
-from tests.retrieval.standin import Providers
+from tests.retrieval.search.standin import Providers
 
 
 class Rig:

@@ -2,7 +2,7 @@ import asyncio
 
 from sidecar.retrieval.cache import Cache
 from sidecar.types import Findings, Query, Result, Scope
-from tests.retrieval.standin import ANSWER, HANG, NOTHING, after, refuse
+from tests.retrieval.search.standin import ANSWER, HANG, NOTHING, after, refuse
 
 CACHED = {"cache_ttl_s": 300}
 

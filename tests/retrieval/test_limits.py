@@ -5,7 +5,7 @@ import pytest
 
 from sidecar.store import StoreDown, quota_counter
 from sidecar.types import Findings
-from tests.retrieval.standin import ANSWER, HANG, refuse
+from tests.retrieval.search.standin import ANSWER, HANG, refuse
 
 USERS = {"identify_by": "header", "rate_limit": "1/hour", "allow_user_keys": True}
 

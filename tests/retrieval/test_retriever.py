@@ -1,7 +1,9 @@
+from unittest.mock import Mock
+
 import pytest
 
 from sidecar.types import Caller, LookupFailed, Query, Scope
-from tests.retrieval.standin import ANSWER, found, refuse
+from tests.retrieval.search.standin import ANSWER, found, refuse
 
 URLS = ["https://other.test/", "https://ads.example.org/", "https://docs.example.org/a", "https://example.org/b"]
 
@@ -59,3 +61,10 @@ async def test_the_test_button_calls_a_benched_provider_and_is_audited(rig, prov
     assert (providers.called, rig.states(settings)[1]) == ("bbb", "ready")
     audited = [(event.provider, event.status) for event in await rig.audit(5)]
     assert audited == [("b", "error"), ("c", "error"), ("d", "error"), ("b", "success"), ("b", "success")]
+
+
+@pytest.mark.parametrize("step", ["secret_patterns", "redact", "redact_for_audit"])
+async def test_a_bug_before_during_or_after_a_search_is_a_failed_lookup(rig, providers, monkeypatch, step):
+    monkeypatch.setattr(f"sidecar.retrieval.retriever.{step}", Mock(side_effect=KeyError("tide pools")))
+    failure = await rig.failure(providers.settings("a"))
+    assert (failure.kind, str(failure)) == ("failed", "Web search failed")

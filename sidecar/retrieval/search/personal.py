@@ -5,11 +5,12 @@ from contextlib import suppress
 
 from pydantic import SecretStr
 
+from sidecar.clock import Clock
 from sidecar.config import Provider, Settings
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import STORE_DOWN, user_limit
 from sidecar.retrieval.search.health import ProviderHealth
-from sidecar.retrieval.search.job import Job
+from sidecar.retrieval.search.plan import SearchPlan
 from sidecar.retrieval.search.pool import Pool
 from sidecar.store import Store, StoreError, UserKey
 from sidecar.types import Caller, Findings
@@ -26,22 +27,34 @@ async def own_keys(store: Store, user: str, settings: Settings) -> OwnKeys:
         raise SearchFailed("failed", STORE_DOWN.format("Web search")) from None
 
 
-async def search_with_own_keys(
-    pool: Pool, store: Store, job: Job, user: str, keys: OwnKeys, settings: Settings, shared: list[ProviderHealth]
-) -> Findings | None:
-    """None where the user has no key to use. Raises SearchFailed."""
+def own_members(keys: OwnKeys, settings: Settings, shared: list[ProviderHealth], clock: Clock) -> list[ProviderHealth]:
+    """The providers that the user's own keys can be used at, each with its key and no quota."""
     members = [
-        ProviderHealth(name, _with_own_key(provider, keys[name]), store.clock)
+        ProviderHealth(name, _with_own_key(provider, keys[name]), clock)
         for name, provider in settings.providers.items()
         if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
     ]
+    if all(own.provider.merge for own in members) and not all(member.provider.merge for member in shared):
+        return []  # keys for merged providers alone would leave the pool out
+    return members
+
+
+async def search_with_own_keys(
+    pool: Pool,
+    store: Store,
+    plan: SearchPlan,
+    user: str,
+    keys: OwnKeys,
+    settings: Settings,
+    members: list[ProviderHealth],
+    shared: list[ProviderHealth],
+) -> Findings:
+    """Asks the user's own `members`, and the shared `merge` providers beside them. Raises SearchFailed."""
     merged = [member for member in shared if member.provider.merge and member.name not in keys]
-    if not members or (all(own.provider.merge for own in members) and not all(m.provider.merge for m in shared)):
-        return None  # keys for merged providers alone would leave the pool out
     answered = ""
     try:
         async with user_limit(store, Caller(user), settings, "own-key"):
-            findings = await pool.search(job, members + merged, settings.integrations.search)
+            findings = await pool.search(plan, members + merged, settings.integrations.search)
             if merged and all(member.error for member in members):  # the shared pool may do better
                 raise SearchFailed("failed", "Web search failed", members[0].name, members[0].state().reason)
         answered = findings.provider

@@ -17,9 +17,10 @@ from sidecar.retrieval.errors import EnginesFailed, SearchFailed
 from sidecar.retrieval.limits import spend
 from sidecar.retrieval.search.client import ProviderClient
 from sidecar.retrieval.search.health import ProviderHealth
-from sidecar.retrieval.search.job import Job
+from sidecar.retrieval.search.plan import SearchPlan
 from sidecar.retrieval.search.providers.base import ErrorKind, ProviderError
 from sidecar.retrieval.search.results import merge_findings, normalize_results
+from sidecar.retrieval.search.widening import ANY_TOPIC_OR_TIME, search_widening
 from sidecar.store import Store
 from sidecar.types import Findings
 
@@ -30,7 +31,6 @@ _FAILED = "Web search failed: no search provider could answer"
 _ENGINES_FAILED = "Web search found nothing, but some of its search engines failed, so results may exist"
 _TOO_SLOW = ProviderError(ErrorKind.TEMPORARY, "it did not answer in time: check it, or raise timeout_ms and hedge_ms")
 INCOMPLETE = "One of the search sources failed, so its results are missing."
-WIDENED = "Nothing matched the topic or time range, so these results are not limited to it."
 
 
 class Pool:
@@ -40,16 +40,16 @@ class Pool:
         self._metrics = metrics
         self._turns = count()
 
-    async def search(self, job: Job, members: list[ProviderHealth], options: Search) -> Findings:
-        """Asks the pool, and each `merge` provider beside it. Raises SearchFailed, by the job's deadline."""
+    async def search(self, plan: SearchPlan, members: list[ProviderHealth], options: Search) -> Findings:
+        """Asks the pool, and each `merge` provider beside it. Raises SearchFailed, by the plan's deadline."""
         pooled = [member for member in members if not member.provider.merge]
         merged = [member for member in members if member.provider.merge]
         if not merged:
-            return await self._search(job, pooled, options)
+            return await self._search(plan, pooled, options)
         # One that hangs would hold up every search, so it sits out its cooldown.
         asked = [member for member in merged if member.ready or member.error is not _TOO_SLOW or not pooled]
         groups = [group for group in (pooled, *([member] for member in asked)) if group]
-        tasks = [asyncio.create_task(self._search(job, group, options)) for group in groups]
+        tasks = [asyncio.create_task(self._search(plan, group, options)) for group in groups]
         try:
             await asyncio.wait(tasks[:1])
             pool_answered = pooled and not tasks[0].exception()
@@ -64,13 +64,16 @@ class Pool:
         finally:
             _cancel(tasks)
 
-    async def _search(self, job: Job, members: list[ProviderHealth], options: Search) -> Findings:
+    async def _search(self, plan: SearchPlan, members: list[ProviderHealth], options: Search) -> Findings:
         order = self._order(members, options)
-        findings = await self.race(job, _line_up(order), options.hedge_ms)
-        if findings.results or not job.query.narrowed:
-            return findings
-        wider = replace(job, query=replace(job.query, topic="general", time_range=None))
-        return replace(await self.race(wider, _line_up(order), options.hedge_ms), notes=(WIDENED,))
+
+        async def race(plan: SearchPlan) -> Findings:
+            return await self.race(plan, _line_up(order), options.hedge_ms)
+
+        if not plan.query.narrowed:
+            return await race(plan)
+        wide = replace(plan, query=replace(plan.query, topic="general", time_range=None))
+        return await search_widening(race, plan, wide, ANY_TOPIC_OR_TIME)
 
     def _order(self, members: list[ProviderHealth], options: Search) -> list[ProviderHealth]:
         if len(members) == 1 or options.strategy == "priority":
@@ -82,11 +85,11 @@ class Pool:
         first = members.index(ready[next(self._turns) % len(ready)]) if ready else 0
         return members[first:] + members[:first]
 
-    async def race(self, job: Job, members: list[ProviderHealth], hedge_ms: int = 0) -> Findings:
+    async def race(self, plan: SearchPlan, members: list[ProviderHealth], hedge_ms: int = 0) -> Findings:
         """Starts the next member when the newest call fails or outlasts `hedge_ms`. The first answer wins."""
         loop = asyncio.get_running_loop()
         # A short timeout still leaves the second provider half of it.
-        hedge_s = min(hedge_ms / 1000, (job.deadline - loop.time()) / 2) if hedge_ms else math.inf
+        hedge_s = min(hedge_ms / 1000, (plan.deadline - loop.time()) / 2) if hedge_ms else math.inf
         waiting, second_try = deque(members), set(members)
         running: dict[asyncio.Task[Findings], ProviderHealth] = {}  # oldest first
         failure = SearchFailed("failed", _FAILED)
@@ -94,15 +97,15 @@ class Pool:
         try:
             while waiting or running:
                 now = loop.time()
-                if now >= job.deadline:
+                if now >= plan.deadline:
                     _note_too_slow(running.values())
                     late = next((member.name for member in running.values()), failure.provider)
                     raise SearchFailed("timeout", TIMED_OUT, late, _TOO_SLOW.reason)
                 if waiting and now >= next_start:
                     member = waiting.popleft()
-                    newest = loop.create_task(self._attempt(member, job))
+                    newest = loop.create_task(self._attempt(member, plan))
                     running[newest], next_start = member, now + hedge_s
-                wake = min(next_start, job.deadline) if waiting else job.deadline
+                wake = min(next_start, plan.deadline) if waiting else plan.deadline
                 await asyncio.wait(running, timeout=wake - now, return_when=asyncio.FIRST_COMPLETED)
                 for task in [task for task in running if task.done()]:
                     older = list(running.values())[: list(running).index(task)]
@@ -123,7 +126,7 @@ class Pool:
         finally:
             _cancel(running)
 
-    async def _attempt(self, member: ProviderHealth, job: Job) -> Findings:
+    async def _attempt(self, member: ProviderHealth, plan: SearchPlan) -> Findings:
         if member.last_resort and member.wait_s:
             await asyncio.sleep(member.wait_s)
         member.note_call()
@@ -131,8 +134,8 @@ class Pool:
         loop = asyncio.get_running_loop()
         started_at, started, status = self._store.clock.time(), time.perf_counter(), "error"
         try:
-            reply = await self._client.fetch(member.provider, job.query)
-            results, answer = normalize_results(reply, job.domains, job.max_results)
+            reply = await self._client.fetch(member.provider, plan.query)
+            results, answer = normalize_results(reply, plan.domains, plan.max_results)
             status = "success"
         except ProviderError as error:
             member.note_failure(error)
@@ -141,12 +144,12 @@ class Pool:
                 raise EnginesFailed("failed", _ENGINES_FAILED, member.name, error.reason) from None
             raise SearchFailed("failed", _FAILED, member.name, error.reason) from None
         except asyncio.CancelledError:
-            status = "error" if loop.time() >= job.deadline else "cancelled"
+            status = "error" if loop.time() >= plan.deadline else "cancelled"
             raise
         finally:
             self.count(member.name, status, time.perf_counter() - started)
         member.note_success(started_at)
-        return Findings(member.name, job.query.text, results, answer)
+        return Findings(member.name, plan.query.text, results, answer)
 
     async def _spend_quota(self, member: ProviderHealth) -> None:
         if member.rate is None:

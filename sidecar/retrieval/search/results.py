@@ -1,4 +1,4 @@
-"""Gives every provider's hits one shape, and enforces the domain lists whatever the provider did."""
+"""Gives every provider's raw results one shape, and enforces the domain lists whatever the provider did."""
 
 from contextlib import suppress
 from datetime import date
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sidecar.domains import DomainFilter, locate
 from sidecar.evidence.text import plain
 from sidecar.jsonio import Json, as_str
-from sidecar.retrieval.search.providers.base import Hit, ProviderResponse
+from sidecar.retrieval.search.providers.base import ProviderResponse, RawResult
 from sidecar.types import Findings, Result
 from sidecar.urls import url_key
 
@@ -25,10 +25,10 @@ def normalize_results(
     reply: ProviderResponse, domains: DomainFilter, count: int
 ) -> tuple[tuple[Result, ...], str | None]:
     """The first `count` distinct web results that the filter allows, and the provider's short answer."""
-    pages: dict[str, tuple[Hit, str]] = {}
+    pages: dict[str, tuple[RawResult, str]] = {}
     answer = plain(reply.answer, MAX_ANSWER)
-    for hit in reply.hits:
-        url = as_str(hit.url).strip().replace(" ", "%20")
+    for raw in reply.results:
+        url = as_str(raw.url).strip().replace(" ", "%20")
         location = locate(url) if len(url) <= MAX_URL else None
         if location is None:
             continue
@@ -36,10 +36,10 @@ def normalize_results(
             answer = ""  # it may have been written from this page
             continue
         key = url_key(url)
-        first, source = pages.get(key) or (Hit("", url, []), location.host.removeprefix("www."))
-        passages = [*first.passages, *hit.passages]  # a page that is listed twice keeps both texts
-        score = hit.score if first.score is None else first.score
-        pages[key] = Hit(first.title or hit.title, first.url, passages, first.date or hit.date, score), source
+        first, source = pages.get(key) or (RawResult("", url, []), location.host.removeprefix("www."))
+        passages = [*first.passages, *raw.passages]  # a page that is listed twice keeps both texts
+        score = raw.score if first.score is None else first.score
+        pages[key] = RawResult(first.title or raw.title, first.url, passages, first.date or raw.date, score), source
         if len(pages) == count:
             break
     return tuple(_result(*page) for page in pages.values()), answer or None
@@ -58,14 +58,14 @@ def as_json(findings: Findings) -> Json:
     return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
 
 
-def _result(hit: Hit, source: str) -> Result:
-    passages = dict.fromkeys(filter(None, map(as_str, hit.passages)))
+def _result(raw: RawResult, source: str) -> Result:
+    passages = dict.fromkeys(filter(None, map(as_str, raw.passages)))
     return Result(
-        title=plain(as_str(hit.title), MAX_TITLE) or source,
-        url=hit.url,
+        title=plain(as_str(raw.title), MAX_TITLE) or source,
+        url=raw.url,
         snippet=plain("\n".join(passages), MAX_SNIPPET),
-        score=_score(hit.score),
-        published_date=_date(as_str(hit.date)),
+        score=_score(raw.score),
+        published_date=_date(as_str(raw.date)),
         source=source,
     )
 

@@ -3,23 +3,25 @@
 import asyncio
 import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings, WebSearch
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
-from sidecar.retrieval.errors import EnginesFailed, SearchFailed
+from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.search.client import ProviderClient
 from sidecar.retrieval.search.health import ProviderHealth, ProviderState
-from sidecar.retrieval.search.job import Job, prepare
-from sidecar.retrieval.search.personal import OwnKeys, search_with_own_keys
+from sidecar.retrieval.search.personal import OwnKeys, own_members, search_with_own_keys
+from sidecar.retrieval.search.plan import SearchPlan, plan_search
 from sidecar.retrieval.search.pool import INCOMPLETE, Pool
 from sidecar.retrieval.search.registry import NO_PROVIDER, ProviderRegistry
+from sidecar.retrieval.search.widening import ANY_SITE, RunSearch, search_widening
 from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.types import Caller, Findings, Query
 
@@ -27,10 +29,23 @@ __all__ = ["ProviderState", "Searcher"]
 
 CACHE_BYTES = 16 << 20
 QUOTA_WAIT_S = 0.25  # a scrape or a page must not hang with the store
-WIDENED = "Those sites gave nothing, so the search was widened to other sites."
 _OBJECT_BYTES = 400  # allowed for each result's, and each entry's, small objects
 
-Found = TypeVar("Found", Findings, Findings | None)
+# The settings' version, the query with its filters, and the request's own settings.
+_CacheKey = tuple[int, Query, WebSearch]
+
+
+class _Plans(Struct, frozen=True):
+    """One query's searches: first on the sites that the model named, if it named any, and then anywhere."""
+
+    anywhere: SearchPlan
+    names_sites: bool = False
+    on_sites: SearchPlan | None = None  # None where the client's or the operator's lists rule them all out
+
+    async def run(self, search: RunSearch) -> Findings:
+        if not self.names_sites:
+            return await search(self.anywhere)
+        return await search_widening(search, self.on_sites, self.anywhere, ANY_SITE)
 
 
 class Searcher:
@@ -38,8 +53,7 @@ class Searcher:
         self._store = store
         self._metrics = metrics
         self._registry = ProviderRegistry(metrics, store.clock, live)
-        # Keyed by the settings' version, the query with its filters, and the request's own settings.
-        self._cache: Cache[tuple[int, Query, WebSearch], Findings] = Cache(CACHE_BYTES, _size)
+        self._cache: Cache[_CacheKey, Findings] = Cache(CACHE_BYTES, _size)
 
     async def __aenter__(self) -> Self:
         self._client = ProviderClient()
@@ -55,44 +69,50 @@ class Searcher:
         """Raises SearchFailed, by the deadline."""
         if not settings.web_search.enabled:
             raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
-        wide = prepare(replace(query, domains=()), settings.web_search, deadline)
-        narrow = _narrow_job(query, settings, deadline) if query.domains else None
+        plans = _plan(query, settings.web_search, deadline)
         self._registry.follow(settings)
-        members, version = self._registry.in_rotation, self._registry.version
-        options = settings.integrations.search
+        shared = self._registry.in_rotation
+        version = self._registry.version
 
-        async def widening(search: Callable[[Job], Awaitable[Found]]) -> Found:
-            if narrow:
-                with suppress(EnginesFailed):  # no results either, so the search is widened
-                    on_sites: Found = await search(narrow)
-                    if not on_sites or on_sites.results:
-                        return on_sites
-            found: Found = await search(wide)
-            return replace(found, notes=(WIDENED, *found.notes)) if found and query.domains else found
-
-        if keys:
-            # A personal key that hangs leaves half of the time to the shared ones.
-            until = (asyncio.get_running_loop().time() + deadline) / 2 if members else deadline
+        if own := own_members(keys, settings, shared, self._store.clock):
             try:
-                if own := await widening(
-                    lambda job: search_with_own_keys(
-                        self._pool, self._store, replace(job, deadline=until), caller.user, keys, settings, members
-                    )
-                ):
-                    return own
+                return await self._search_own(plans, own, shared, caller.user, keys, settings)
             except SearchFailed as error:
-                if not members or error.kind == "rate_limit":
+                if not shared or error.kind == "rate_limit":
                     raise
-        if not members:
+        if not shared:
             raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
-
-        def search_pool() -> Coroutine[Any, Any, Findings]:
-            return widening(lambda job: self._pool.search(job, members, options))
-
-        started = time.perf_counter()
+        # A request keeps the settings that it began with, so they are part of the key.
+        cache_key = (version, query, settings.web_search)
         async with user_limit(self._store, caller, settings):
-            key = (version, query, settings.web_search)  # a request keeps the settings that it began with
-            findings, cached = await self._cache.get(key, options.cache_ttl_s, search_pool)
+            return await self._search_shared(plans, shared, cache_key, settings)
+
+    async def _search_own(
+        self,
+        plans: _Plans,
+        own: list[ProviderHealth],
+        shared: list[ProviderHealth],
+        user: str,
+        keys: OwnKeys,
+        settings: Settings,
+    ) -> Findings:
+        deadline = plans.anywhere.deadline
+        if shared:  # a personal key that hangs leaves half of the time to the shared ones
+            deadline = (asyncio.get_running_loop().time() + deadline) / 2
+
+        async def search(plan: SearchPlan) -> Findings:
+            plan = replace(plan, deadline=deadline)
+            return await search_with_own_keys(self._pool, self._store, plan, user, keys, settings, own, shared)
+
+        return await plans.run(search)
+
+    async def _search_shared(
+        self, plans: _Plans, shared: list[ProviderHealth], cache_key: _CacheKey, settings: Settings
+    ) -> Findings:
+        options = settings.integrations.search
+        started = time.perf_counter()
+        search = partial(self._pool.search, members=shared, options=options)
+        findings, cached = await self._cache.get(cache_key, options.cache_ttl_s, partial(plans.run, search))
         if cached:
             self.count(findings.provider, "cached", time.perf_counter() - started)
         return findings
@@ -106,7 +126,7 @@ class Searcher:
             raise SearchFailed("failed", "no provider has this name", name)
         if member.provider.hosted and not (member.provider.key or member.provider.keyless):
             raise SearchFailed("failed", "it has no key: set one", name)
-        return await self._pool.race(prepare(query, settings.web_search, deadline), [member])
+        return await self._pool.race(plan_search(query, settings.web_search, deadline), [member])
 
     def states(self, settings: Settings) -> list[ProviderState]:
         self._registry.follow(settings)
@@ -130,17 +150,20 @@ class Searcher:
         self._pool.count(provider or NO_PROVIDER, status, seconds)
 
 
-def _narrow_job(query: Query, settings: Settings, deadline: float) -> Job | None:
-    """The search on the model's sites, unless the client's or the operator's lists rule them all out."""
+def _plan(query: Query, options: WebSearch, deadline: float) -> _Plans:
+    anywhere = plan_search(replace(query, domains=()), options, deadline)
+    if not query.domains:
+        return _Plans(anywhere)
     try:
-        return prepare(query, settings.web_search, deadline)
+        on_sites = plan_search(query, options, deadline)
     except SearchFailed as error:
         if error.kind != "not_allowed":
             raise
-        return None
+        on_sites = None
+    return _Plans(anywhere, names_sites=True, on_sites=on_sites)
 
 
-def _size(key: tuple[int, Query, WebSearch], findings: Findings) -> int:
+def _size(key: _CacheKey, findings: Findings) -> int:
     if not findings.results or INCOMPLETE in findings.notes:
         return 0  # not cached, since the cause is often an engine's passing failure
     query = key[1]

@@ -15,7 +15,7 @@ from yarl import URL
 from sidecar.config import Provider
 from sidecar.retrieval.search.client import ProviderClient, Proxies
 from sidecar.retrieval.search.providers.base import ProviderError, ProviderQuery
-from tests.retrieval.standin import ANSWER, refuse
+from tests.retrieval.search.standin import ANSWER, refuse
 
 
 def raw(body, headers=None):
@@ -49,7 +49,9 @@ async def fetch(monkeypatch):
     client = ProviderClient()
 
     async def call(url, type="tavily"):
-        return list((await client.fetch(Provider(type=type, url=url, key="key"), ProviderQuery("tide pools", 5))).hits)
+        return list(
+            (await client.fetch(Provider(type=type, url=url, key="key"), ProviderQuery("tide pools", 5))).results
+        )
 
     yield call
     await client.close()

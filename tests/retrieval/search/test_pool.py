@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from sidecar.retrieval.search.health import FIRST_COOLDOWN_S, PROBE_S
-from tests.retrieval.standin import ANSWER, HANG, NOTHING, after, refuse
+from tests.retrieval.search.standin import ANSWER, HANG, NOTHING, after, refuse
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from sidecar.config.loader import load_settings
 from sidecar.retrieval.search.providers import ADAPTERS
 from sidecar.retrieval.search.providers.base import ProviderQuery
-from tests.retrieval.standin import ANSWER, HANG, after, found, refuse
+from tests.retrieval.search.standin import ANSWER, HANG, after, found, refuse
 
 SEARXNG = {"type": "searxng", "key": ""}
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from sidecar.domains import DomainFilter
 from sidecar.evidence.text import plain
-from sidecar.retrieval.search.providers.base import Hit, ProviderResponse
+from sidecar.retrieval.search.providers.base import ProviderResponse, RawResult
 from sidecar.retrieval.search.results import MAX_SNIPPET, normalize_results
 
 
@@ -16,11 +16,11 @@ def test_duplicates_and_other_than_web_urls_are_dropped():
     kept = ["https://a.org/x", "https://a.org/X", "https://a.org/x?page=2"]
     same = ["http://www.A.org/x/", "https://a.org/x#top", "https://a.org/x?utm_source=feed"]
     other = ["javascript:alert(1)", "ftp://a.org/y", "/y", "https://", "https://a.org/\ny", "https://[", None]
-    assert [result.url for result in results_of(*(Hit("", url, []) for url in other + kept + same))] == kept
+    assert [result.url for result in results_of(*(RawResult("", url, []) for url in other + kept + same))] == kept
 
 
 def test_a_long_snippet_is_kept_up_to_its_limit():
-    (result,) = results_of(Hit("", "https://a.org", ["word " * 100_000], "yesterday"))
+    (result,) = results_of(RawResult("", "https://a.org", ["word " * 100_000], "yesterday"))
     assert MAX_SNIPPET - 5 <= len(result.snippet) <= MAX_SNIPPET
     assert result.published_date is None
 

@@ -13,7 +13,7 @@ from sidecar.evidence.text import clip
 from sidecar.jsonio import Json, as_dicts, as_str
 from sidecar.types import TimeRange, Topic
 
-MAX_HITS = 200
+MAX_RAW_RESULTS = 200
 MAX_SITE_TERMS = 10
 PASSAGE_CHARS = 2000  # asked for where more text costs nothing
 BARE_LIST = "[]"  # a reply that is a JSON list reaches the adapter as an object with this one field
@@ -76,7 +76,7 @@ class ProviderRequest(Struct, frozen=True):
     body: Json | None = None
 
 
-class Hit(Struct, frozen=True):
+class RawResult(Struct, frozen=True):
     """A result's fields as the provider sent them, of any type. `results.py` checks and cleans them."""
 
     title: Any
@@ -87,7 +87,7 @@ class Hit(Struct, frozen=True):
 
 
 class ProviderResponse(Struct, frozen=True):
-    hits: Iterable[Hit]
+    results: Iterable[RawResult]
     answer: str = ""
 
 
@@ -173,7 +173,7 @@ def entries(value: Any, url_field: str = "url") -> list[Json]:
     """A reply's list of results."""
     if not isinstance(value, list):
         raise unreadable()
-    found = as_dicts(value[:MAX_HITS])
+    found = as_dicts(value[:MAX_RAW_RESULTS])
     if value and not any(as_str(entry.get(url_field)) for entry in found):
         raise unreadable()
     return found

@@ -7,11 +7,11 @@ from sidecar.retrieval.search.providers.base import (
     Adapter,
     ErrorKind,
     ErrorReply,
-    Hit,
     ProviderError,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     present,
     rate_limited,
     seconds,
@@ -57,7 +57,7 @@ class Brave(Adapter):
         if not body.keys() & {"query", "web", "results"} and body.get("type") not in ("search", "news"):
             raise unreadable()
         return ProviderResponse(
-            Hit(
+            RawResult(
                 hit.get("title"),
                 hit.get("url"),
                 [hit.get("description"), *as_list(hit.get("extra_snippets"))],

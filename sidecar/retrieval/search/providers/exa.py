@@ -6,11 +6,11 @@ from sidecar.retrieval.search.providers.base import (
     Adapter,
     ErrorKind,
     ErrorReply,
-    Hit,
     ProviderError,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     entries,
     present,
 )
@@ -35,7 +35,7 @@ class Exa(Adapter):
 
     def read(self, body: Json, query: ProviderQuery) -> ProviderResponse:
         return ProviderResponse(
-            Hit(
+            RawResult(
                 hit.get("title"),
                 hit.get("url"),
                 as_list(hit.get("highlights")),

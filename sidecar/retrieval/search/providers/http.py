@@ -4,10 +4,10 @@ from sidecar.jsonio import Json
 from sidecar.retrieval.search.providers.base import (
     BARE_LIST,
     Adapter,
-    Hit,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     bearer,
     entries,
 )
@@ -21,4 +21,4 @@ class Http(Adapter):
 
     def read(self, body: Json, query: ProviderQuery) -> ProviderResponse:
         found = entries(body.get(BARE_LIST), url_field="link")
-        return ProviderResponse(Hit(hit.get("title"), hit.get("link"), [hit.get("snippet")]) for hit in found)
+        return ProviderResponse(RawResult(hit.get("title"), hit.get("link"), [hit.get("snippet")]) for hit in found)

@@ -9,11 +9,11 @@ from sidecar.retrieval.search.providers.base import (
     Adapter,
     ErrorKind,
     ErrorReply,
-    Hit,
     ProviderError,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     bearer,
     present,
     section,
@@ -42,7 +42,7 @@ class Kagi(Adapter):
         if "data" not in body or _errors(body):
             raise unreadable()
         return ProviderResponse(
-            Hit(hit.get("title"), hit.get("url"), [hit.get("snippet")], hit.get("time"))
+            RawResult(hit.get("title"), hit.get("url"), [hit.get("snippet")], hit.get("time"))
             for hit in section(body["data"], _workflow(query))
         )
 

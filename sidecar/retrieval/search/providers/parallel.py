@@ -4,10 +4,10 @@ from sidecar.jsonio import Json, as_list
 from sidecar.retrieval.search.providers.base import (
     PASSAGE_CHARS,
     Adapter,
-    Hit,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     entries,
     present,
 )
@@ -33,6 +33,6 @@ class Parallel(Adapter):
 
     def read(self, body: Json, query: ProviderQuery) -> ProviderResponse:
         return ProviderResponse(
-            Hit(hit.get("title"), hit.get("url"), as_list(hit.get("excerpts")), hit.get("publish_date"))
+            RawResult(hit.get("title"), hit.get("url"), as_list(hit.get("excerpts")), hit.get("publish_date"))
             for hit in entries(body.get("results"))
         )

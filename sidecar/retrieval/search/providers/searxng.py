@@ -8,11 +8,11 @@ from sidecar.retrieval.search.providers.base import (
     Adapter,
     ErrorKind,
     ErrorReply,
-    Hit,
     ProviderError,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     bearer,
     entries,
     present,
@@ -51,7 +51,9 @@ class SearXNG(Adapter):
 
     def read(self, body: Json, query: ProviderQuery) -> ProviderResponse:
         results = [
-            Hit(hit.get("title"), hit.get("url"), [hit.get("content")], hit.get("publishedDate"), hit.get("score"))
+            RawResult(
+                hit.get("title"), hit.get("url"), [hit.get("content")], hit.get("publishedDate"), hit.get("score")
+            )
             for hit in entries(body.get("results"))
         ]
         panels = [
@@ -81,7 +83,7 @@ class SearXNG(Adapter):
         return error
 
 
-def _infobox(box: Json) -> Hit:
+def _infobox(box: Json) -> RawResult:
     urls = map(as_str, [box.get("id"), *(link.get("url") for link in as_dicts(box.get("urls")))])
     url = next((url for url in urls if url.startswith(("http://", "https://"))), "")
     facts = [
@@ -89,12 +91,12 @@ def _infobox(box: Json) -> Hit:
         for fact in as_dicts(box.get("attributes"))
         if isinstance(fact.get("value"), str | int | float)
     ]
-    return Hit(as_str(box.get("infobox")), url, [as_str(box.get("content")), *facts])
+    return RawResult(as_str(box.get("infobox")), url, [as_str(box.get("content")), *facts])
 
 
-def _answer(answer: Any) -> Hit:
+def _answer(answer: Any) -> RawResult:
     """searx sends text. SearXNG sends an object with a text, translations or the weather."""
     fields = as_dict(answer)
     texts = [answer, fields.get("answer"), as_dict(fields.get("current")).get("summary")]
     texts += (translation.get("text") for translation in as_dicts(fields.get("translations")))
-    return Hit("", as_str(fields.get("url")), [as_str(text) for text in texts])
+    return RawResult("", as_str(fields.get("url")), [as_str(text) for text in texts])

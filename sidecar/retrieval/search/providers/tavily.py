@@ -6,11 +6,11 @@ from sidecar.retrieval.search.providers.base import (
     Adapter,
     ErrorKind,
     ErrorReply,
-    Hit,
     ProviderError,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     bearer,
     entries,
     present,
@@ -42,7 +42,7 @@ class Tavily(Adapter):
 
     def read(self, body: Json, query: ProviderQuery) -> ProviderResponse:
         hits = (
-            Hit(
+            RawResult(
                 hit.get("title"),
                 hit.get("url"),
                 [hit.get("content")],

@@ -7,11 +7,11 @@ from sidecar.retrieval.search.providers.base import (
     Adapter,
     ErrorKind,
     ErrorReply,
-    Hit,
     ProviderError,
     ProviderQuery,
     ProviderRequest,
     ProviderResponse,
+    RawResult,
     present,
     rate_limited,
     seconds,
@@ -44,7 +44,7 @@ class You(Adapter):
         # News cannot be asked for. The service adds that section when it sees fit.
         web, news = section(body.get("results"), "web"), section(body.get("results"), "news")
         return ProviderResponse(
-            Hit(
+            RawResult(
                 hit.get("title"),
                 hit.get("url"),
                 [

@@ -16,14 +16,14 @@ MAX_EXCLUDED = 100  # sent to a provider; the rest of a block list is enforced o
 SPARE_COUNT = 10  # the most results that every provider gives for its base price
 
 
-class Job(Struct, frozen=True):
+class SearchPlan(Struct, frozen=True):
     query: ProviderQuery
     domains: DomainFilter
     max_results: int
     deadline: float  # on the event loop's clock
 
 
-def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
+def plan_search(query: Query, options: WebSearch, deadline: float) -> SearchPlan:
     """Joins the model's, the client's and the operator's domain lists. `query` is already redacted."""
     if not query.text:
         raise SearchFailed("bad_call", "Web search was not run: the query is empty once secrets are taken out")
@@ -43,7 +43,7 @@ def prepare(query: Query, options: WebSearch, deadline: float) -> Job:
         country=country_code(query.country) or options.country,
         safe_search=options.safe_search,
     )
-    return Job(asked, domains, options.max_results, deadline)
+    return SearchPlan(asked, domains, options.max_results, deadline)
 
 
 @lru_cache(maxsize=32)
