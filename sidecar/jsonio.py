@@ -135,3 +135,11 @@ def strings_in(value: Any) -> Iterator[str]:
             yield value
         else:
             waiting += value.values() if isinstance(value, dict) else as_list(value)
+
+
+def join_pieces(pieces: list[str]) -> str:
+    """Joins the strings of several documents. A server may send the halves of a surrogate pair as two tokens."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from sidecar.citations.check import short_citations
+from sidecar.citations.links import short_citations
 from sidecar.diagnostics import STRATEGY_NAMES, sentence, with_cause
 from sidecar.retrieval.limits import clock_time
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from sidecar.evidence.sources import Source, Sources
 from sidecar.markdown import MarkdownContext
+from sidecar.url_scan import ends_in_url
 
 MAX_RUN = 120  # characters of marks that stand side by side, which are judged together
 MAX_RANGE = 20
@@ -54,7 +55,6 @@ _BEFORE_SUBSCRIPT = re.compile(
 )
 _BEFORE_LIST = re.compile(r"\b(?:interval|range|domain|list|array|vector|shape|returns|(?<!based )on|over) \Z", re.I)
 _AFTER_PROSE = re.compile(r"[^$\\]*+(?<=[A-Za-z0-9]{3} )")
-_IN_URL = re.compile(r"://[^\s)]*\Z")
 _BLANK = re.compile(r"\s*")
 
 
@@ -101,10 +101,6 @@ def numbers_in(listed: str) -> list[int]:
     return list(dict.fromkeys(numbers))
 
 
-def ends_in_url(text: str) -> bool:
-    return "://" in text and bool(_IN_URL.search(text))
-
-
 def _run(text: str, position: int) -> list[re.Match[str]]:
     run = []
     while match := MARK.match(text, position):
@@ -126,7 +122,7 @@ def _is_citation(run: str, after: str, context: MarkdownContext) -> bool:
     if is_markdown:
         return False
     if ends_in_url(before):
-        return not re.match(r"[\w=/&]", after)
+        return not (before.endswith("://") or re.match(r"[\w=/&]", after))  # an IPv6 address, or a query
     if not _PLAIN.fullmatch(run):
         return True
     if not context.opening:

@@ -9,10 +9,11 @@ from aiohttp.http import HttpProcessingError
 from aiohttp_sse_client.client import EventSource  # type: ignore[import-untyped]
 
 from sidecar import jsonio
-from sidecar.citations.check import find_urls, short_citations
+from sidecar.citations.links import short_citations
 from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.upstream.errors import error_text
+from sidecar.url_scan import find_urls
 
 _NUMBER = re.compile(r"\(?\[(\d+)[:\]]")  # of a citation, linked or not
 

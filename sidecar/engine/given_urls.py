@@ -5,22 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from urllib.parse import unquote
 
+from sidecar.url_scan import MAX_URL_CHARS, possible_urls, words_at_host
 from sidecar.urls import url_key
 
-MAX_URL_CHARS = 4000
 MAX_READINGS = 2000
 
 _REQUESTED = re.compile(r"(https?://)?(?:www\.)?(\[[^]]+]|[^/?#:]+)[^/?#]*([^?#]*)", re.IGNORECASE)
-# What may stand before a host: a scheme, or else nothing that makes it part of another name, address or path.
-_BEFORE_HOST = re.compile(r"(?:(https?://)|(?<![a-z0-9@./-]))(?:www\.)?\Z", re.IGNORECASE)
-_RUN = re.compile(rf'[^\s<>"`]{{1,{MAX_URL_CHARS}}}')
 _ESCAPE = re.compile(r"&amp;|&#0*38;|\\[_*~()&#/]")  # of HTML, Markdown and JSON
-# Where a URL may end: before punctuation, or before a script that goes on without spaces.
-_END = re.compile(
-    r"""[,;'*|()\[\]{}\\] | [.:!?_~](?![A-Za-z0-9]) | &(?:quot|gt|lt|\#\w+); | [^\w!-~] | [\u0e00-\u0eff\u2e80-\ud7ff]
-      | \Z""",
-    re.VERBOSE,
-)
 
 
 def given_url(url: str, texts: Iterable[str]) -> str | None:
@@ -37,14 +28,10 @@ def given_url(url: str, texts: Iterable[str]) -> str | None:
 
 def _readings(text: str, host: str, path: str, default_scheme: str) -> Iterator[str]:
     """Each way to read the URLs in `text` that have this host and path, shortest first."""
-    for found in islice(re.finditer(re.escape(host), text, re.IGNORECASE), 10 * MAX_READINGS):
-        before = _BEFORE_HOST.search(text, max(found.start() - len("https://www."), 0), found.start())
-        if not before or not (before[1] or "." in host or host == "localhost"):
-            continue
-        run = _RUN.match(text, before.start())
-        pasted = ("" if before[1] else default_scheme.lower()) + _unescape(run[0]) if run else ""
+    for word in words_at_host(text, host, default_scheme.lower()):
+        pasted = _unescape(word)
         if path in unquote(pasted):
-            yield from (pasted[: end.start()] for end in _END.finditer(pasted, pasted.find("//") + 2 + len(host)))
+            yield from possible_urls(pasted, host)
 
 
 def _unescape(url: str) -> str:

@@ -3,12 +3,12 @@
 import re
 from datetime import date
 
-from sidecar.citations.check import find_urls
 from sidecar.jsonio import as_dict
 from sidecar.protocols import blobs
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import ClientRequest, is_from_user, text_of
 from sidecar.toolcalls.definitions import FETCH, SEARCH
+from sidecar.url_scan import find_urls
 
 MAX_SHORT_MESSAGE = 300  # characters
 MAX_QUERY_TOKENS = 48

@@ -8,10 +8,9 @@ from msgspec import Struct, field
 from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json
 from sidecar.protocols.decoder import Decoder
-from sidecar.protocols.encoder import AnswerStyle, Encoder
+from sidecar.protocols.encoder import PLACEHOLDER, AnswerStyle, Encoder, Template
 from sidecar.protocols.events import BlockEnd, BlockStart, CallDelta, Delta, Event, Other, ReasoningDelta, TextDelta
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.streaming.fastpath import PLACEHOLDER, Template
 from sidecar.protocols.text import Text
 
 REASONING_TYPES = ("reasoning", "thinking", "redacted_thinking")
@@ -112,13 +111,13 @@ class BlockEncoder(Encoder):
         elif isinstance(event, Other) and (block := self._keyed.get(event.block or _TEXT)) and block.open:
             self._pass(block, event.value)
 
-    def _note_repeated(self, like: Delta, text: str) -> None:
-        self._keyed[_key(like)].text.add(text)
+    def _text_in_hand(self) -> Text:
+        return self._keyed[_TEXT].text
 
     def _add(self, delta: Delta) -> None:
         if delta.text and (block := self._keyed.get(_key(delta))) and block.open:
             block.text.add(delta.text)
-            if self._request.stream:
+            if self._request.stream and not delta.sent:
                 self._send_delta(block, delta)
 
     def _open(self, value: Json) -> Block:
@@ -163,7 +162,7 @@ class BlockEncoder(Encoder):
     def _pass(self, block: Block, value: Json) -> None: ...
 
     @abstractmethod
-    def _template(self, block: Block, like: Delta, text: str) -> Template: ...
+    def _template(self, block: Block, delta: Delta, text: str) -> Template: ...
 
 
 def _key(delta: Delta) -> Hashable:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from sidecar.jsonio import Json, as_dict, as_str, loads
 from sidecar.protocols.call_reader import CallReader, PartialToolCall
-from sidecar.protocols.events import CallDelta, Ended, Event, ReasoningDelta, Repeated, TextDelta
+from sidecar.protocols.events import CallDelta, Delta, Ended, Event, ReasoningDelta, TextDelta
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.results import (
     Answered,
@@ -19,6 +19,7 @@ from sidecar.protocols.results import (
     RoundResult,
     WantsLookups,
 )
+from sidecar.protocols.streaming.filters import TextFilter
 from sidecar.protocols.streaming.framing import read_event
 from sidecar.protocols.text import Text
 from sidecar.toolcalls import text_calls
@@ -39,6 +40,7 @@ class Decoder(ABC):
         self.reasoned = False
         self._request = request
         self._detector = text_calls.TextToolCallDetector(tools, is_quoted)
+        self.filters: tuple[TextFilter, ...] = (self._detector,)
         self._tools, self._is_quoted = tools, is_quoted
         self._events: list[Event] = []
         self._frame = b""  # the one being read
@@ -56,15 +58,6 @@ class Decoder(ABC):
         self._ending: Json = {}  # the JSON that held the reason
         self._error: tuple[str, bool] | None = None  # with whether it is the server's own
 
-    @property
-    def triggers(self) -> tuple[str, ...]:
-        """What in a piece of text needs reading, even while `idle`."""
-        return (text_calls.TRIGGER,) if self._tools else ()
-
-    @property
-    def idle(self) -> bool:
-        return self._detector.idle
-
     def is_document(self) -> bool:
         """Whether a reply that starts as JSON is one document. Servers get the content type wrong."""
         return True
@@ -80,27 +73,23 @@ class Decoder(ABC):
         self._read_json(b"", document)
         return self._take_events()
 
-    def skim(self, document: bytes) -> bool:
-        """Takes a document that is one finished text and no more, with no events. False for any other."""
-        return False
-
-    def repeat(self, more: Repeated) -> None:
-        self._deltas += more.count
-        match more.like:
-            case ReasoningDelta(block=block, part=part):
-                self._reasoning[block, part].add(more.text)
-            case CallDelta(number=number):
-                self._calls.clients[number].arguments.add(more.text)
-            case _:
-                self._text.add(self._detector.feed(more.text))
-        self._read_running_total(more.last_frame)
-
-    def read_text(self, like: TextDelta, text: str, frame: bytes) -> list[Event]:
-        """For a frame that differs from that of `like` only in its text."""
+    def read_text(self, earlier: TextDelta, text: str, frame: bytes) -> list[Event]:
+        """Reads a frame that differs from an earlier delta's only in its text."""
         self._frame = frame
-        self._on_text(text, like.raw, like.text_key)
+        self._on_text(text, earlier.raw, earlier.text_key)
         self._read_running_total(frame)
         return self._take_events()
+
+    def record(self, sent: Delta, pieces: int) -> None:
+        """Keeps the text of several pieces that the client has already."""
+        self._deltas += pieces
+        if isinstance(sent, ReasoningDelta):
+            self._reasoning[sent.block, sent.part].add(sent.text)
+        elif isinstance(sent, CallDelta):
+            self._calls.clients[sent.number].arguments.add(sent.text)
+        else:
+            self._text.add(self._detector.feed(sent.text))
+        self._read_running_total(sent.frame)
 
     def fail(self, error: Any, by_server: bool = False) -> None:
         self.done = True
@@ -109,9 +98,10 @@ class Decoder(ABC):
     def close(self) -> list[Event]:
         if not (self.done or self._reason):
             self.fail(CUT_SHORT)
-        found = self._detector.close()
+        rest = self._detector.close()
+        found = self._detector.found
         calls = found.calls
-        if self.reasoned and not (calls or self._first_char or found.rest.strip() or self._calls.partial):
+        if self.reasoned and not (calls or self._first_char or rest.strip() or self._calls.partial):
             # vLLM's reasoning parser takes in a call that the model wrote before it closed its thinking.
             thought = str(next(reversed(self._reasoning.values()), ""))
             calls = text_calls.calls_at_end(thought, self._tools, self._is_quoted)
@@ -121,7 +111,7 @@ class Decoder(ABC):
         self._calls.close(out_of_tokens, found.cut_off or (out_of_tokens and bool(found.wrapper)))
         if not self._error:
             # A server's parser may leave a call's opening tag in the text.
-            self._write(found.rest.removesuffix(found.wrapper) if self._calls.has_ours else found.rest, {})
+            self._write(rest.removesuffix(found.wrapper) if self._calls.has_ours else rest, {})
             if self._held and self._first_char and not self._calls.has_ours:
                 self._open_text({})
             self._report_calls({})

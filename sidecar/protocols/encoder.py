@@ -1,23 +1,36 @@
 """Writes the events of all rounds as the client's one answer. Each API adds its own frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.citations import check as citations
-from sidecar.citations import links
+from sidecar.citations.check import check_urls
+from sidecar.citations.linker import CitationLinker
+from sidecar.citations.links import Citation
 from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json
-from sidecar.protocols.events import CallDelta, Delta, Ended, Event, Other, ReasoningDelta, Repeated, Started, TextDelta
+from sidecar.protocols.events import CallDelta, Delta, Ended, Event, Other, ReasoningDelta, Started, TextDelta
 from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.results import StopReason
-from sidecar.protocols.streaming.fastpath import Template
+from sidecar.protocols.streaming.filters import TextFilter
+from sidecar.protocols.text import Text
 
 _NOT_ENDED = Ended("", {}, b"")
+PLACEHOLDER = "\x00text\x00"
+
+
+class Template(Struct, frozen=True):
+    """The client's frame for a delta, with a gap for its text."""
+
+    frame: bytes = b""  # with PLACEHOLDER for the text. Empty means the server's frame as it is
+    numbers: Iterator[int] | None = None  # each frame is closed with the next of these, as its sequence number
+
+
+FORWARD = Template()
 
 
 class AnswerStyle(Struct, frozen=True):
@@ -32,7 +45,7 @@ class Encoder(ABC):
 
     def __init__(self, request: ClientRequest, sources: Sources, style: AnswerStyle) -> None:
         """`sources` is only read here."""
-        self.cited: list[citations.Citation] = []
+        self.cited: list[Citation] = []
         self.invented: list[str] = []
         self._request = request
         self._sources = sources
@@ -42,23 +55,14 @@ class Encoder(ABC):
         self._rounds = 0
         self._searched = False
         self._links = style.links and not request.options.constrained
-        self._linker: links.CitationLinker | None = None  # of the text in hand
+        self._linker: CitationLinker | None = None  # of the text in hand
+        self._marked: list[Citation] = []  # what linkers have cited in that text
         self._tail = ""  # the last two characters of the answer's text
         self._new_round = False  # no text has come in this round
 
     @property
-    def triggers(self) -> tuple[str, ...]:
-        """What in a piece of text needs reading, even while `idle`."""
-        return (links.TRIGGER,) if self._linker else ()
-
-    @property
-    def idle(self) -> bool:
-        return not self._linker or self._linker.idle
-
-    @property
-    def may_pass_body(self) -> bool:
-        """Whether a whole reply with no call of ours in it would be the client's answer as it is."""
-        return False
+    def filters(self) -> tuple[TextFilter, ...]:
+        return (self._linker,) if self._linker else ()
 
     def take(self) -> bytes:
         """The frames that are ready for the client."""
@@ -73,10 +77,6 @@ class Encoder(ABC):
     def write(self, event: Event) -> None:
         if isinstance(event, TextDelta):
             self._write_text(self._edited(event))
-        elif isinstance(event, Repeated):
-            if isinstance(event.like, TextDelta):
-                self._edit(event.text)  # it holds no trigger, so this only keeps the state up
-            self._note_repeated(event.like, event.text)
         elif isinstance(event, Started):
             self._envelope = self._envelope or event.raw
         elif isinstance(event, Other):
@@ -123,20 +123,26 @@ class Encoder(ABC):
         if self._new_round and self._tail and not (self._tail.endswith(" ") and text[0].isalpha()):
             text = "\n" * (2 - len(self._tail) + len(self._tail.rstrip("\n"))) + text.lstrip()
         self._tail, self._new_round = (self._tail + text)[-2:], False
-        if not self._linker and self._links and len(self._sources):
-            self._linker = links.CitationLinker(self._sources)
+        if not self._linker and len(self._sources):
+            self._linker = CitationLinker(self._sources, self._links)
         return self._linker.feed(text) if self._linker else text
 
     def _end_text(self) -> None:
-        if self._linker and (rest := self._linker.close()):
+        linker, self._linker = self._linker, None
+        if not linker:
+            return
+        if rest := linker.close():
             self._write_text(TextDelta(rest, {}))
-        self._linker = None
+        if linker.citations:
+            offset = len(str(self._text_in_hand())) - linker.length
+            self._marked += [citation.moved(offset) for citation in linker.citations]
 
-    def _cite(self, text: object) -> list[citations.Citation]:
-        """The checked citations in a text, which is joined only if there was anything to cite."""
+    def _cite(self, text: Text) -> list[Citation]:
+        """The citations of the text in hand, once it is whole."""
         if not (self._searched or len(self._sources)):
             return []
-        checked = citations.check(str(text), self._sources)
+        marked, self._marked = self._marked, []
+        checked = check_urls(str(text), self._sources, marked)
         self.cited += checked.found
         self.invented += checked.invented
         return checked.found
@@ -147,7 +153,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def template(self, delta: Delta) -> Template | None:
-        """How to write more deltas like the one just written, if that needs nothing but their text."""
+        """How to write the deltas that continue the one just written, if that needs nothing but their text."""
 
     @abstractmethod
     def lookup_ended(self, lookup: Lookup) -> None: ...
@@ -179,7 +185,8 @@ class Encoder(ABC):
     def _write_lookup(self, lookup: Lookup, subject: str) -> None: ...
 
     @abstractmethod
-    def _note_repeated(self, like: Delta, text: str) -> None: ...
+    def _text_in_hand(self) -> Text:
+        """The text that `_write_text` adds to."""
 
     @abstractmethod
     def _finish(self, reason: str, usage: Json) -> bytes: ...

@@ -21,7 +21,8 @@ class Delta(Struct, frozen=True):
     raw: Json
     # Both are set only where the server's frame held this piece and no other.
     frame: bytes = b""
-    text_key: str = ""  # the piece's JSON key, if later frames of this shape may take the fast path
+    text_key: str = ""  # the piece's JSON key, if the frame holds nothing else of note
+    sent: bool = False  # the client has this piece already, so the encoder only records it
 
 
 class TextDelta(Delta, frozen=True):
@@ -41,15 +42,6 @@ class CallDelta(Delta, frozen=True, kw_only=True):
     name: str
     first: bool
     extra: Json
-
-
-class Repeated(Struct, frozen=True):
-    """More deltas like an earlier one. The fast path has sent them already."""
-
-    like: Delta
-    text: str
-    count: int
-    last_frame: bytes
 
 
 class ToolCall(Struct, frozen=True):
@@ -87,4 +79,4 @@ class Ended(Struct, frozen=True):
     body: bytes  # the server's whole reply, if it was one document with no call of ours in it
 
 
-Event = Started | Delta | Repeated | ToolCall | BlockStart | BlockEnd | Other | Ended
+Event = Started | Delta | ToolCall | BlockStart | BlockEnd | Other | Ended

@@ -1,5 +1,7 @@
 """Text that arrives in pieces."""
 
+from sidecar.jsonio import join_pieces
+
 
 class Text:
     __slots__ = ("_pieces", "size")
@@ -17,8 +19,5 @@ class Text:
 
     def __str__(self) -> str:
         if len(self._pieces) > 1:
-            text = "".join(self._pieces)
-            if not text.isascii():  # a server may send the halves of a surrogate pair as two tokens
-                text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
-            self._pieces = [text]
+            self._pieces = [join_pieces(self._pieces)]
         return self._pieces[0] if self._pieces else ""

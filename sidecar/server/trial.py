@@ -8,7 +8,7 @@ from time import perf_counter
 import aiohttp
 from msgspec import Struct
 
-from sidecar.citations import check as citations
+from sidecar.citations.check import Citations, check_urls
 from sidecar.diagnostics import Problem, reply_problem, server_message, silence_problem, upstream_problem
 from sidecar.engine.commands import CallModel, Command, Finish, Retrieve
 from sidecar.engine.given_urls import given_url
@@ -56,7 +56,7 @@ class LookupEnded(Struct, frozen=True):
 
 class Ended(Struct, frozen=True):
     answer: str
-    cited: citations.Citations
+    cited: Citations
     problem: Problem | None
     out_of_tokens: bool
     searched: bool
@@ -127,9 +127,9 @@ class _Trial(Output):
         if self._result and not problem and (isinstance(self._result, Empty) or not (stop and answer.strip())):
             problem = reply_problem(self._result, self._content_type, self._settings)
         # The encoder checks links only after a search, and takes those that the user wrote for inventions.
-        cited = citations.check(answer, driver.run.lookups.sources)
+        cited = check_urls(answer, driver.run.lookups.sources, driver.encoder.cited)
         typed = [text for _, text in self._request.texts("user")]
-        cited = citations.Citations(cited.found, [url for url in cited.invented if not given_url(url, typed)])
+        cited = Citations(cited.found, [url for url in cited.invented if not given_url(url, typed)])
         searched, gave_up = bool(driver.run.lookups.exchanges), not driver.run.offers_search
         return Ended(answer, cited, problem, stop == "length", searched, gave_up, perf_counter() - began)
 

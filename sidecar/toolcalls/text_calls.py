@@ -13,14 +13,13 @@ from sidecar.jsonio import Json
 from sidecar.markdown import MarkdownContext
 from sidecar.toolcalls.markup import MAX_MARKUP, MarkupReader, NotACall
 
-# While the detector is idle, a piece without this passes unchanged, and may be fed later, joined with others.
-TRIGGER = r"[]<[{`]|web_|w$|we$|web$"
+_TRIGGER = r"[]<[{`]|web_|w$|we$|web$"
 
 _START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?:web_|w(?:eb?)?\Z)")
 _PROSE = re.compile(r"\s*[^\Wa-z_]")  # an opening that no call has
 _MID_SENTENCE = re.compile(r"[A-Za-z0-9,=(][ *`]*\Z")  # there, a call with no wrapper is being talked about
 _DECORATION = re.compile(r"\A[\s*]*(?:```\w*|`)?\s*")
-_has_trigger = re.compile(TRIGGER).search
+_has_trigger = re.compile(_TRIGGER).search
 _SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
 
 
@@ -39,9 +38,11 @@ class _Nameless(NotACall):
 
 
 class TextToolCallDetector:
-    """One round's text. `is_quoted` says whether markup stands in a message of the user, a tool or a page."""
+    """A text filter for one round. `is_quoted` says whether markup stands in the words of a user, a tool or a page."""
 
     def __init__(self, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+        self.trigger = _TRIGGER if tools else ""
+        self.found = _NOTHING  # how the text ended, once it is closed
         self._tools = tools
         self._is_quoted = is_quoted
         self._context = MarkdownContext()
@@ -62,8 +63,10 @@ class TextToolCallDetector:
         self._held += text
         return self._scan(final=False).rest if len(self._held) >= self._read_again_at else ""
 
-    def close(self) -> TextCalls:
-        return self._scan(final=True) if self._held else _NOTHING
+    def close(self) -> str:
+        if self._held:
+            self.found = self._scan(final=True)
+        return self.found.rest
 
     def _scan(self, final: bool) -> TextCalls:
         """Releases the held text up to the first place where a call may begin."""
@@ -114,7 +117,8 @@ def calls_at_end(text: str, tools: Collection[str], is_quoted: Callable[[str], b
         return []
     detector = TextToolCallDetector(tools, is_quoted)
     detector.feed(text)
-    return detector.close().calls
+    detector.close()
+    return detector.found.calls
 
 
 def _next_start(text: str, position: int) -> int:

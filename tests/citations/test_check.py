@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.citations.check import check, find_urls
 from sidecar.evidence.sources import Evidence, Source, Sources
+from sidecar.url_scan import find_urls
+from tests.citations.answers import check
 
 A = "https://a.example/x"
 PARENS = "https://b.example/wiki/Tide_(sea)"

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.citations.check import check
-from sidecar.citations.links import TRIGGER, CitationLinker, highest_number, links_in, upload_numbers
+from sidecar.citations.linker import CitationLinker
+from sidecar.citations.links import highest_number, links_in, upload_numbers
 from sidecar.citations.marks import MAX_RUN
 from sidecar.evidence.sources import Evidence, Source, Sources
 from sidecar.urls import url_key
+from tests.citations.answers import check
 from tests.protocols.strategies import CUTS, cut
 
 
@@ -48,6 +49,14 @@ def test_a_mark_becomes_a_link_with_the_citation_over_it(mark):
     assert text == f"At six {LINKS[1]}."
     assert [text[found.start : found.end] for found in check(text, SOURCES).found] == [LINKS[1]]
     assert cited(f"At six {mark}.") == [2]
+    assert check(f"At six {mark}.", SOURCES, links=True) == check(text, SOURCES)
+
+
+def test_the_halves_of_a_surrogate_pair_count_as_one_character():
+    linker = CitationLinker(SOURCES)
+    for piece in ("\ud83c", "\udf0a six ", "[1]."):
+        linker.feed(piece)
+    assert [found.start for found in linker.citations] == [len("🌊 six ")]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +141,7 @@ def test_the_text_does_not_depend_on_the_pieces_and_those_without_a_trigger_may_
     linker = CitationLinker(SOURCES)
     shown = skipped = ""
     for piece in cut(text, cuts):
-        if linker.idle and not re.search(TRIGGER.encode(), piece.encode()):
+        if linker.idle and not re.search(linker.trigger.encode(), piece.encode()):
             skipped += piece
             continue
         if skipped:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sidecar.toolcalls.definitions import NAMES
 from sidecar.toolcalls.markup import MAX_MARKUP, MAX_WRAPPER
-from sidecar.toolcalls.text_calls import TRIGGER, TextCalls, TextToolCallDetector, calls_at_end
+from sidecar.toolcalls.text_calls import TextCalls, TextToolCallDetector, calls_at_end
 from tests.protocols.strategies import AWKWARD, CUTS, cut
 from tests.toolcalls.text_call_samples import AT_THE_START, CALL, HABITS, VLLM, XML
 
@@ -19,7 +19,9 @@ SAMPLES = ANYWHERE | AT_THE_START
 def detect(pieces, tools=NAMES, conversation=""):
     """What went on while the round streamed, and the verdict at its end. A string is fed letter by letter."""
     detector = TextToolCallDetector(tools, lambda markup: markup in conversation)
-    return "".join(map(detector.feed, pieces)), detector.close()
+    passed = "".join(map(detector.feed, pieces))
+    assert detector.close() == detector.found.rest
+    return passed, detector.found
 
 
 def outcome(pieces, **options):
@@ -145,7 +147,8 @@ def test_a_round_may_end_inside_a_call(markup):
 
 def test_with_no_tools_nothing_is_held():
     detector = TextToolCallDetector((), bool)
-    assert (detector.idle, detector.feed(CALL), detector.idle, detector.close()) == (True, CALL, True, TextCalls())
+    assert (detector.idle, detector.feed(CALL), detector.idle, detector.close()) == (True, CALL, True, "")
+    assert detector.found == TextCalls()
 
 
 @pytest.mark.parametrize("start, most", [("<tool_call>" * 9, MAX_WRAPPER), ('web_search("', MAX_MARKUP)])
@@ -187,11 +190,13 @@ def test_pieces_without_a_trigger_may_be_fed_late(text, cuts):
     detector = TextToolCallDetector(NAMES, lambda _: False)
     shown = skipped = ""
     for piece in cut(text, cuts):
-        if detector.idle and not re.search(TRIGGER.encode(), json.dumps(piece, ensure_ascii=False)[1:-1].encode()):
+        if detector.idle and not re.search(
+            detector.trigger.encode(), json.dumps(piece, ensure_ascii=False)[1:-1].encode()
+        ):
             skipped += piece
             continue
         if skipped:
             assert (detector.feed(skipped), detector.idle) == (skipped, True)
         shown, skipped = shown + skipped + detector.feed(piece), ""
-    end = detector.close()
-    assert (shown + skipped + end.rest, end.calls, end.cut_off) == outcome([text])
+    rest = detector.close()
+    assert (shown + skipped + rest, detector.found.calls, detector.found.cut_off) == outcome([text])

@@ -13,7 +13,6 @@ from sidecar import jsonio
 from sidecar.admin.pages.form import Form
 from sidecar.admin.render import fragment, stream_page
 from sidecar.admin.replies import AdminError
-from sidecar.citations.check import find_urls
 from sidecar.diagnostics import list_models
 from sidecar.engine.offer import with_search
 from sidecar.evidence.sources import Source
@@ -21,6 +20,7 @@ from sidecar.server.trial import Ended, RoundStarted, chat_request, run_trial
 from sidecar.services import SERVICES
 from sidecar.toolcalls.definitions import SEARCH
 from sidecar.types import ADMIN, Caller
+from sidecar.url_scan import find_urls
 
 PATIENCE_S = 90
 _NO_SEARCH = "Web search is off for this request. Check the switch, the providers and the model's rule."

@@ -1,10 +1,6 @@
 """Reads one chat completion."""
 
 from collections.abc import Callable, Collection
-from typing import Literal
-
-import msgspec
-from msgspec import Struct
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.protocols.decoder import Decoder
@@ -16,26 +12,6 @@ _CALL_FIELDS = ("index", "id", "type", "function")
 _NOT_TEXT = ("role", "tool_calls", "function_call")
 
 
-class _PlainMessage(Struct):
-    content: str
-    tool_calls: tuple[()] | None = None
-    function_call: None = None
-
-
-class _PlainChoice(Struct):
-    message: _PlainMessage
-    finish_reason: Literal["stop"]
-
-
-class _PlainCompletion(Struct):
-    choices: tuple[_PlainChoice]
-    usage: Json | None = None
-    error: None = None
-
-
-_decode_plain = msgspec.json.Decoder(_PlainCompletion).decode
-
-
 class ChatDecoder(Decoder):
     length_reason = "length"
 
@@ -43,19 +19,6 @@ class ChatDecoder(Decoder):
         super().__init__(request, tools, is_quoted)
         self._started = False
         self._details: list[Json] = []  # OpenRouter's signed reasoning, which must go back merged
-
-    def skim(self, document: bytes) -> bool:
-        try:
-            completion = _decode_plain(document)
-        except (ValueError, RecursionError):
-            return False
-        text = completion.choices[0].message.content
-        if not text.strip() or any(name in text for name in self._tools):
-            return False
-        self.done = self.answered = True
-        self._usage = completion.usage or {}
-        self._text.add(text)
-        return True
 
     def _tokens(self) -> tuple[int, int]:
         return as_int(self._usage.get("prompt_tokens")) or 0, as_int(self._usage.get("completion_tokens")) or 0

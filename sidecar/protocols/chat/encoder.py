@@ -8,11 +8,10 @@ from sidecar.jsonio import Json, as_dict, as_dicts, dumps
 from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.chat import open_webui
 from sidecar.protocols.chat.message import MessageEncoder
-from sidecar.protocols.encoder import AnswerStyle
+from sidecar.protocols.encoder import FORWARD, PLACEHOLDER, AnswerStyle, Template
 from sidecar.protocols.events import CallDelta, Delta, Event, Other, ReasoningDelta
 from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.streaming.fastpath import FORWARD, PLACEHOLDER, Template
 from sidecar.toolcalls.definitions import NAMES
 
 

@@ -25,10 +25,6 @@ class MessageEncoder(Encoder):
         self._calls: list[tuple[CallDelta, Text]] = []
         self._mid_line = False  # the reasoning that the client has ends in the middle of a line
 
-    @property
-    def may_pass_body(self) -> bool:
-        return self._rounds == 1 and not (self._request.stream or self._searched or len(self._sources))
-
     def start_round(self) -> None:
         super().start_round()
         if not self._request.stream:
@@ -37,6 +33,7 @@ class MessageEncoder(Encoder):
     def discard_round(self) -> None:
         if not self._request.stream:
             self._text, self._reasoning, self._calls, self._tail = Text(), defaultdict(Text), [], ""
+            self._marked = []
 
     def answer(self) -> list[Json]:
         calls = [self._whole_call(call, str(arguments)) for call, arguments in self._calls]
@@ -51,29 +48,27 @@ class MessageEncoder(Encoder):
             self._mark(progress.started(lookup.call.name, subject))
 
     def _write_text(self, delta: TextDelta) -> None:
-        self._write_delta(delta)
+        self._text.add(delta.text)
+        self._pass_on(delta)
 
     def _write_reasoning(self, delta: ReasoningDelta) -> None:
-        self._write_delta(delta)
+        self._reasoning[delta.block].add(delta.text)
+        if delta.text:
+            self._mid_line = not delta.text.endswith("\n")
+        self._pass_on(delta)
 
     def _write_call(self, delta: CallDelta) -> None:
         if delta.first:
             self._calls.append((delta, Text()))
-        self._write_delta(delta)
+        self._calls[delta.number][1].add(delta.text)
+        self._pass_on(delta)
 
-    def _write_delta(self, delta: Delta) -> None:
-        self._note_repeated(delta, delta.text)
-        if self._request.stream:
+    def _pass_on(self, delta: Delta) -> None:
+        if self._request.stream and not delta.sent:
             self._send_delta(delta)
 
-    def _note_repeated(self, like: Delta, text: str) -> None:
-        if isinstance(like, ReasoningDelta):
-            self._reasoning[like.block].add(text)
-            self._mid_line = not text.endswith("\n") if text else self._mid_line
-        elif isinstance(like, CallDelta):
-            self._calls[like.number][1].add(text)
-        else:
-            self._text.add(text)
+    def _text_in_hand(self) -> Text:
+        return self._text
 
     def _mark(self, line: str) -> None:
         if self._request.stream:
@@ -82,7 +77,8 @@ class MessageEncoder(Encoder):
 
     def _intact_body(self) -> bytes:
         """The server's own reply, where the sidecar has nothing to add or take out."""
-        return self._ended.body if self.may_pass_body else b""
+        untouched = self._rounds == 1 and not (self._searched or len(self._sources))
+        return self._ended.body if untouched else b""
 
     @staticmethod
     @abstractmethod

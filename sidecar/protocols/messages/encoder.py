@@ -7,12 +7,11 @@ from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json, as_dict, dumps
 from sidecar.protocols.blocks import Block, BlockEncoder
 from sidecar.protocols.call_reader import arguments_object, is_whole, new_id
-from sidecar.protocols.encoder import AnswerStyle
+from sidecar.protocols.encoder import AnswerStyle, Template
 from sidecar.protocols.events import CallDelta, Delta, TextDelta
 from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.messages import items
 from sidecar.protocols.request import ClientRequest
-from sidecar.protocols.streaming.fastpath import Template
 from sidecar.toolcalls.definitions import NAMES
 
 # For each kind of block that grows: its delta's type and field.
@@ -93,7 +92,7 @@ class MessagesEncoder(BlockEncoder):
     def _send_delta(self, block: Block, delta: Delta) -> None:
         self._emit("content_block_delta", **_delta(block, delta.text))
 
-    def _template(self, block: Block, like: Delta, text: str) -> Template:
+    def _template(self, block: Block, delta: Delta, text: str) -> Template:
         return Template(_frame("content_block_delta", **_delta(block, text)))
 
     def _pass(self, block: Block, value: Json) -> None:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from sidecar.jsonio import Json, dumps
 from sidecar.protocols.call_reader import arguments_object
 from sidecar.protocols.chat.message import MessageEncoder
+from sidecar.protocols.encoder import FORWARD, Template
 from sidecar.protocols.events import CallDelta, Delta, Event, ReasoningDelta
-from sidecar.protocols.streaming.fastpath import FORWARD, Template
 
 
 class OllamaEncoder(MessageEncoder):

@@ -9,14 +9,13 @@ from sidecar.evidence.sources import Sources
 from sidecar.jsonio import Json, as_dict, as_int, as_list, as_str, dumps
 from sidecar.protocols.blocks import Block, BlockEncoder
 from sidecar.protocols.call_reader import new_id
-from sidecar.protocols.encoder import AnswerStyle
+from sidecar.protocols.encoder import AnswerStyle, Template
 from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
 from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.responses import ids
 from sidecar.protocols.responses.decoder import ARGUMENTS_DELTA, OPEN_CALLS, TEXT_DELTA
 from sidecar.protocols.responses.items import SEARCH_ITEM
-from sidecar.protocols.streaming.fastpath import Template
 from sidecar.toolcalls.definitions import SEARCH
 
 # What a response echoes of its request, where our rounds differ from the client's.
@@ -158,8 +157,8 @@ class ResponsesEncoder(BlockEncoder):
     def _send_delta(self, block: Block, delta: Delta) -> None:
         self._emit(*_delta(block, delta, delta.text))
 
-    def _template(self, block: Block, like: Delta, text: str) -> Template:
-        return Template(_unnumbered(*_delta(block, like, text)), self._sequence)
+    def _template(self, block: Block, delta: Delta, text: str) -> Template:
+        return Template(_unnumbered(*_delta(block, delta, text)), self._sequence)
 
     def _pass(self, block: Block, value: Json) -> None:
         self._emit(value["type"], {**value, **_place(block)})
@@ -177,7 +176,7 @@ class ResponsesEncoder(BlockEncoder):
 
     def _end_part(self, block: Block) -> Json:
         text, place, logprobs = str(block.text), {**_place(block), "content_index": 0}, self._logprobs[block]
-        annotations = [{"type": "url_citation", **cited.span} for cited in self._cite(text)]
+        annotations = [{"type": "url_citation", **cited.span} for cited in self._cite(block.text)]
         for number, annotation in enumerate(annotations):
             added = {**place, "annotation_index": number, "annotation": annotation}
             self._emit("response.output_text.annotation.added", added)
@@ -192,13 +191,13 @@ def _place(block: Block) -> Json:
     return {"item_id": block.value["id"], "output_index": block.index}
 
 
-def _delta(block: Block, like: Delta, text: str) -> tuple[str, Json]:
+def _delta(block: Block, delta: Delta, text: str) -> tuple[str, Json]:
     fields = {**_place(block), "delta": text}
-    if isinstance(like, ReasoningDelta):
-        return like.raw["type"], {**like.raw, **fields}
-    if isinstance(like, CallDelta):
+    if isinstance(delta, ReasoningDelta):
+        return delta.raw["type"], {**delta.raw, **fields}
+    if isinstance(delta, CallDelta):
         return ARGUMENTS_DELTA, fields
-    return TEXT_DELTA, {**fields, "content_index": 0, "logprobs": like.raw.get("logprobs", [])}
+    return TEXT_DELTA, {**fields, "content_index": 0, "logprobs": delta.raw.get("logprobs", [])}
 
 
 def _unnumbered(kind: str, fields: Json) -> bytes:

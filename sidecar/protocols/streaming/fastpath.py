@@ -2,18 +2,18 @@
 
 Nearly every frame of a stream equals the one before it, except for its text and a counter or a clock. Once a decoder
 has found nothing but text in a frame, that frame's *shape* becomes a regular expression. Frames that match it are
-passed on unread. Their text is kept, still escaped, and decoded once, as one `Repeated` event. Any other frame fails
+passed on unread. Their text is kept, still escaped, and is decoded later, as one piece. Any other frame fails
 to match and is decoded, so no server's format needs to be known here.
 """
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import Struct
 
 from sidecar.jsonio import dumps, loads
-from sidecar.protocols.events import Delta, Repeated
+from sidecar.protocols.encoder import PLACEHOLDER, Template
+from sidecar.protocols.events import Delta
 
 _CHARS = rb'[^"\\\x00-\x1f]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\x00-\x1f]*+)*+'
 _FIELD = re.compile(rb'"(\w+)": ?("%s"|\d[\d.]*)' % _CHARS)
@@ -28,28 +28,25 @@ _HOLES = {
     _NUMBER: rb"[\d.]++",
 }
 _last_shapes: dict[str, re.Pattern[bytes]] = {}  # by the text's key
-PLACEHOLDER = "\x00text\x00"
 _ESCAPED_PLACEHOLDER = dumps(PLACEHOLDER)[1:-1]
 
 
-class Template(Struct, frozen=True):
-    """What the client gets for each frame that takes the fast path."""
+class Passed(Struct, frozen=True):
+    """Frames that the client has, and that the decoder and the encoder have not seen."""
 
-    frame: bytes = b""  # with PLACEHOLDER for the text. Empty means the server's frame as it is
-    numbers: Iterator[int] | None = None  # each frame is closed with the next of these, as its sequence number
-
-
-FORWARD = Template()
+    text: str
+    pieces: int
+    last_frame: bytes
 
 
 class FastPath:
-    """A series of frames that are like one delta's."""
+    """The frames that have the shape of one sample delta's."""
 
-    __slots__ = ("_count", "_escaped", "_head", "_id", "_last", "_match", "_numbers", "_stops", "_tail", "like")
+    __slots__ = ("_count", "_escaped", "_head", "_id", "_last", "_match", "_numbers", "_stops", "_tail", "sample")
 
-    def __init__(self, like: Delta, shape: re.Match[bytes], template: Template, triggers: tuple[str, ...]) -> None:
+    def __init__(self, sample: Delta, shape: re.Match[bytes], template: Template, triggers: tuple[str, ...]) -> None:
         """Text in which one of the `triggers` is found must be read, so `take` leaves it."""
-        self.like = like
+        self.sample = sample
         self._match, self._id = shape.re.fullmatch, shape["id"]
         self._head, _, self._tail = template.frame.partition(_ESCAPED_PLACEHOLDER)
         self._numbers = template.numbers
@@ -77,13 +74,13 @@ class FastPath:
         match = self._match(frame)
         return _unescaped(match["text"]) if match and match["id"] == self._id else None
 
-    def flush(self) -> Repeated | None:
+    def flush(self) -> Passed | None:
         """All that `take` has passed on since the last flush."""
         if not self._last:
             return None
-        repeated = Repeated(self.like, _unescaped(self._escaped), self._count, self._last)
+        passed = Passed(_unescaped(self._escaped), self._count, self._last)
         self._escaped, self._count, self._last = bytearray(), 0, b""
-        return repeated
+        return passed
 
 
 def _unescaped(text: bytes | bytearray) -> str:

@@ -9,8 +9,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sidecar.evidence.sources import Evidence, Source, Sources
+from sidecar.protocols.encoder import FORWARD
 from sidecar.protocols.events import TextDelta
-from sidecar.protocols.streaming.fastpath import FORWARD, FastPath, shape_of
+from sidecar.protocols.streaming.fastpath import FastPath, shape_of
 from sidecar.protocols.text import Text
 from tests.completion import QUESTION, check
 from tests.protocols.chat.wire import CLIENT_TOOLS, WITH_USAGE, calls, entry
