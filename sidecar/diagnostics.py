@@ -8,16 +8,15 @@ from msgspec import Struct
 
 from sidecar.config import Settings
 from sidecar.config.loader import key_variable
-from sidecar.engine.strategy import Strategy, for_model
+from sidecar.engine.strategies import Strategy, for_model
 from sidecar.protocols.results import Rejected, RoundResult
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.services import Services
-from sidecar.types import LookupFailed, StrategyName
+from sidecar.types import LookupFailed
 from sidecar.upstream import Upstream, UpstreamError
 from sidecar.upstream.errors import error_text
 
 UPSTREAM_WAIT_S = 3  # a page must open even while the model server hangs
-STRATEGY_NAMES: dict[StrategyName, str] = {"tools": "tool calls", "prompted": "prompted", "first": "search first"}
 _KEY_FIX = "set upstream_api_key to a key that the model server accepts"
 _KEY_PAGE = "/models#upstream"
 _CHECK_LOG = "it may still be loading its model, so look in its log"
@@ -48,7 +47,7 @@ class ModelFacts(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        strategy = f"strategy: {STRATEGY_NAMES[self.strategy.name]}, since {self.strategy.explanation}"
+        strategy = f"strategy: {self.strategy.label}, since {self.strategy.explanation}"
         return f"{strategy}\ncontext: {self.context}"
 
 
@@ -156,7 +155,7 @@ def reply_problem(result: RoundResult, content_type: str, settings: Settings) ->
     if content_type == "text/html":
         return Problem("upstream", "the model server answered with a web page (HTML), not a completion", _WRONG_ROOT)
     if not isinstance(result, Rejected):
-        if result.reply.out_of_tokens:
+        if result.output.out_of_tokens:
             return Problem("upstream", "the model ran out of tokens before its answer", "give it a larger context")
         return Problem("upstream", "the model's answer was empty", "check its chat template, and the server's log")
     cause = f"the model server failed: {server_message(result, settings)}"

@@ -17,6 +17,8 @@ StrategyName = Literal["tools", "prompted", "first"]
 StrategyReason = Literal[
     "default", "setting", "metadata", "refused", "usage", "always", "forced", "asked", "constrained"
 ]
+# How a request turns thinking off: by an argument of the chat template, or by the API's own field for it.
+ThinkingSwitch = Literal["template", "api", None]
 ServerKind = Literal["vllm", "sglang", "llama.cpp", "ollama", "other"]
 
 

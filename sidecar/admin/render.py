@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import web
 
 from sidecar.citations.links import short_citations
-from sidecar.diagnostics import STRATEGY_NAMES, sentence, with_cause
+from sidecar.diagnostics import sentence, with_cause
 from sidecar.retrieval.limits import clock_time
 
 if TYPE_CHECKING:
@@ -42,7 +42,6 @@ def _templates() -> "jinja2.Environment":
     templates.filters["clock"] = lambda moment: clock_time(moment, time.time())
     templates.filters["sentence"] = sentence
     templates.filters["short_citations"] = short_citations
-    templates.filters["strategy_name"] = lambda strategy: STRATEGY_NAMES[strategy.name]
     templates.filters["with_cause"] = with_cause
     templates.filters["pairs"] = lambda names: [(name, name) for name in names]
     templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))

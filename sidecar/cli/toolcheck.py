@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from sidecar.cli.report import Fault, Skipped
 from sidecar.diagnostics import describe_model
+from sidecar.engine.strategies import ToolCalls
 from sidecar.protocols.results import WantsLookups
 from sidecar.server.trial import Ended, RoundEnded, chat_request, run_trial
 from sidecar.services import Services
@@ -38,11 +39,11 @@ async def check_model(services: Services, model: str) -> str:
     if reply.ended:
         _fail_for_an_error(model, reply.ended, reply.refusal)
 
-    if facts.strategy.name == "tools":
+    if isinstance(facts.strategy, ToolCalls):
         if reply.ended:
             raise _why_no_call(reply.ended, facts.summary)
         return f"calls the search tool\n{facts.summary}"
-    if facts.strategy.name == "first":
+    if facts.strategy.searches_first:
         return f"answers, and each turn is searched first\n{facts.summary}"
     lines = ["answers, but did not ask for a search" if reply.ended else "asks for a search in words", facts.summary]
     if reply.ended:

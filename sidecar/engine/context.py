@@ -27,7 +27,7 @@ class ContextBudget:
         self._request = request
         self._chosen_size = request.api.context_tokens(request.body) or grant.context_tokens
         self._learnt_size = profile.context_tokens
-        self._truncates = profile.server == "ollama"  # it drops the oldest messages, where other servers refuse
+        self._truncates = profile.truncates_prompt
         self._reported = 0
 
     @property

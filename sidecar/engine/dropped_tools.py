@@ -1,4 +1,4 @@
-"""What one request shows about its model. `upstream/profiles.py` keeps it for every caller, so it has to be certain."""
+"""Tells from a prompt's token count that the model's template left the tools out."""
 
 from sidecar.evidence.tokens import fewest_tokens
 from sidecar.jsonio import as_dict, as_int, dumps
@@ -9,17 +9,17 @@ _MAX_WORDS = 150  # past that, one that the server shortens could pass for one w
 _LEAST_PROMPT = 12  # a smaller count is a gateway's stand-in value
 
 
-def dropped_tools(request: ClientRequest, plan: RoundPlan, reply: ModelOutput) -> bool:
+def dropped_tools(request: ClientRequest, plan: RoundPlan, output: ModelOutput) -> bool:
     """Whether the prompt's token count is too small for it to have held the tools."""
-    if not _LEAST_PROMPT < reply.prompt_tokens < 1000 or request.options.constrained:
+    if not _LEAST_PROMPT < output.prompt_tokens < 1000 or request.options.constrained:
         return False
     if "truncate_prompt_tokens" in request.body:
         return False
     messages = [as_dict(item) for item in request.history]
     if plan.parts or any(message.get("role") not in ("user", *SYSTEM_ROLES) for message in messages):
         return False
-    details = as_dict(reply.usage.get("prompt_tokens_details") or reply.usage.get("input_tokens_details"))
-    tokens = reply.prompt_tokens + (as_int(details.get("cached_tokens")) or 0)  # some gateways count them apart
+    details = as_dict(output.usage.get("prompt_tokens_details") or output.usage.get("input_tokens_details"))
+    tokens = output.prompt_tokens + (as_int(details.get("cached_tokens")) or 0)  # some gateways count them apart
     words = sum(len(text.split(maxsplit=tokens)) for text in (plan.note, *map(text_of, messages)))
     tools = sum(len(tool.name) + len(tool.description) + len(dumps(tool.parameters)) for tool in plan.tools)
     return words < tokens < min(words, _MAX_WORDS) + fewest_tokens(tools)

@@ -36,9 +36,25 @@ _REASONS: dict[FallbackStep, Fallback] = {
 class FallbackPolicy:
     def __init__(self, refused: frozenset[Extra]) -> None:
         self.step = FallbackStep.FULL
-        self.taken: list[Fallback] = []
         self.left_out = set(refused)
         self.shortens = False  # the evidence is cut to a third
+        self._reason: Fallback | None = None
+
+    @property
+    def offers_tools(self) -> bool:
+        return self.step < FallbackStep.FLAT
+
+    @property
+    def offers_search(self) -> bool:
+        return self.step is not FallbackStep.PLAIN
+
+    def note(self, reason: Fallback) -> None:
+        self._reason = reason
+
+    def take_reason(self) -> Fallback | None:
+        """Why the next round asks for less than the last, if it does."""
+        reason, self._reason = self._reason, None
+        return reason
 
     def leave_out(self, plan: RoundPlan, refusal: str) -> Extra | None:
         """Gives up the one small addition that the server's words are about, if there is one."""
@@ -50,7 +66,7 @@ class FallbackPolicy:
         else:
             return None
         self.left_out.add(extra)
-        self.taken.append("no_note")
+        self.note("no_note")
         return extra
 
     def step_down(self, refusal: str | None, has_results: bool) -> None:
@@ -58,10 +74,10 @@ class FallbackPolicy:
         self.step = FallbackStep(self.step + 1) if has_results else FallbackStep.PLAIN
         # Short text helps where the context was full, and only there.
         self.shortens = self.step is FallbackStep.SHORT or refusal is None or bool(_ABOUT_SIZE.search(refusal))
-        self.taken.append(_REASONS[self.step])
+        self.note(_REASONS[self.step])
 
     def withdraw_tools(self) -> None:
         """Ollama ignores `tool_choice: none`, so a model's last round has no tool to call."""
-        if self.step < FallbackStep.FLAT:
+        if self.offers_tools:
             self.step = FallbackStep.FLAT
-            self.taken.append("round_limit")
+            self.note("round_limit")

@@ -1,11 +1,12 @@
 """Which tools one request's model has, which of its calls may run, and what comes of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from sidecar.citations.links import highest_number
 from sidecar.config import Grant, WebSearch
+from sidecar.engine.events import Outcomes
 from sidecar.engine.given_urls import given_url
 from sidecar.evidence.sources import Sources
 from sidecar.jsonio import as_dict, strings_in
@@ -21,13 +22,13 @@ MAX_PAGES = 3
 MAX_LOOKUPS_A_ROUND = 32
 _DROPPED_SITES = "The conversation names no such site, so the whole web was searched."
 
-Outcomes = Mapping[Query | PageQuery, Findings | LookupFailed]
-
 
 class LookupPolicy:
-    def __init__(self, request: ClientRequest, settings: WebSearch, grant: Grant, earlier: Sequence[Exchange]) -> None:
+    def __init__(
+        self, request: ClientRequest, settings: WebSearch, grant: Grant, earlier: Sequence[Exchange], sources: Sources
+    ) -> None:
         self.exchanges: list[Exchange] = []
-        self.sources = Sources()
+        self._sources = sources
         self.admitted: dict[Query | PageQuery, str] = {}  # each with its tool's name
         self.evidence_chars = grant.evidence_chars or settings.evidence_chars
         self._request = request
@@ -42,7 +43,7 @@ class LookupPolicy:
         self.names = tuple(tool.name for tool in self.tools)
         for lookup in lookups_in(earlier):
             if lookup.evidence:
-                self.sources.restore(lookup.evidence)
+                self._sources.restore(lookup.evidence)
 
     @property
     def pending(self) -> tuple[Lookup, ...]:
@@ -65,16 +66,18 @@ class LookupPolicy:
 
     def show_only(self, earlier: Sequence[Exchange]) -> None:
         if not self.exchanges:
-            self.sources.shown_only(lookup.evidence for lookup in lookups_in(earlier) if lookup.evidence)
+            self._sources.shown_only(lookup.evidence for lookup in lookups_in(earlier) if lookup.evidence)
 
     def drop_pending(self) -> None:
         self._by_call = []
 
-    def complete(self, outcomes: Outcomes, calls: Sequence[ToolCall] = (), message: object = None) -> None:
+    def complete(
+        self, outcomes: Outcomes, calls: Sequence[ToolCall] = (), message: object = None
+    ) -> tuple[Lookup, ...]:
         """Makes an exchange of the pending lookups. `calls` are their calls as they ended, with the server's ids."""
         request, lookups = self._request, []
         if not self.exchanges:
-            self.sources.start_above(highest_number(self._conversation()))
+            self._sources.start_above(highest_number(self._conversation()))
         used = {"", *(key for item in request.history for key in request.api.call_keys(as_dict(item)))}
         used.update(lookup.call.id for lookup in lookups_in([*self._earlier, *self.exchanges]))
         for number, group in enumerate(self._by_call):
@@ -85,6 +88,7 @@ class LookupPolicy:
                 lookups.append(self._with_outcome(replace(lookup, call=call), outcomes))
         self.exchanges.append(Exchange(len(request.history), message, tuple(lookups)))
         self._by_call = []
+        return tuple(lookups)
 
     def is_quoted(self, markup: str) -> bool:
         """Whether a text stands in a message of the user, a tool or a page."""
@@ -97,7 +101,7 @@ class LookupPolicy:
             return replace(lookup, error=outcome)
         if lookup.note:
             outcome = replace(outcome, notes=(lookup.note, *outcome.notes))
-        return replace(lookup, evidence=self.sources.add(outcome, self.evidence_chars))
+        return replace(lookup, evidence=self._sources.add(outcome, self.evidence_chars))
 
     def _read(self, call: ToolCall) -> list[Lookup]:
         if call.name not in self.names:
@@ -116,7 +120,7 @@ class LookupPolicy:
     def _search(self, call: ToolCall, query: Query) -> Lookup:
         options, domains = self._request.options, query.domains
         if domains:
-            known = (*query.scope.allowed, *self._settings.allowed_domains, *(source.url for source in self.sources))
+            known = (*query.scope.allowed, *self._settings.allowed_domains, *(source.url for source in self._sources))
             domains = named_domains(domains, (*self._conversation(), *known))
         note = _DROPPED_SITES if query.domains and not domains else ""
         query = replace(
@@ -144,7 +148,7 @@ class LookupPolicy:
     def _given(self, url: str) -> str:
         """The URL as a result or the user spelt it. What the model adds to one is data that it could send out."""
         allowed = self._request.options.url_sources
-        if source := self.sources.find(url):
+        if source := self._sources.find(url):
             for lookup in lookups_in([*self._earlier, *self.exchanges]):
                 listed = lookup.evidence.sources if lookup.evidence and lookup.call.name in allowed.our_tools else ()
                 if any(other.url == source.url for other in listed):

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from sidecar.config import Grant, WebSearch
 from sidecar.engine import prompts
 from sidecar.engine.context import LEAST_EVIDENCE, ContextBudget, fit, size_of
 from sidecar.engine.fallback import FallbackPolicy, FallbackStep
 from sidecar.engine.lookups import LookupPolicy
+from sidecar.engine.strategies import Strategy
 from sidecar.engine.usage import TokenUsage
 from sidecar.evidence.tokens import usual_tokens
 from sidecar.protocols.exchanges import ON_SERVER, TOKENS_PER_CALL, Exchange, lookups_in
 from sidecar.protocols.request import ClientRequest, RoundPlan
-from sidecar.types import StrategyName
 from sidecar.upstream.profile import ModelProfile
 
 
@@ -47,7 +49,7 @@ class Planner:
             self._earlier, _ = fit(self._earlier, (), self.context.room(limit) - needed)
         return self._earlier
 
-    def plan(self, strategy: StrategyName, usage: TokenUsage) -> RoundPlan:
+    def plan(self, strategy: Strategy, usage: TokenUsage) -> RoundPlan:
         request, step, left_out = self._request, self._fallback.step, self._fallback.left_out
         if step is FallbackStep.PLAIN:
             return plain_plan(request, usage.tokens_spent)
@@ -55,20 +57,12 @@ class Planner:
         if step is FallbackStep.FLAT:
             return RoundPlan(parts=prompts.as_plain_text(request, exchanges), tokens_spent=spent)
         # Without a count, a stream could overrun its limit, and a template that drops tools would go unnoticed.
-        needs_usage = self._profile.server != "other" or not self._profile.calls_tools or usage.tokens_left is not None
+        needs_usage = self._profile.takes_usage_option or not self._profile.calls_tools or usage.tokens_left is not None
         ask_usage = request.stream and needs_usage and "usage" not in left_out
         # Ollama would silently drop the question to make room. It is better to be refused, and to send less.
         strict = bool(exchanges) and not self.context.overflows_anyway
-        if strategy == "tools":
-            note = "" if "note" in left_out else self._note
-            return RoundPlan(
-                self._lookups.tools, note, prompts.as_tool_calls(request, exchanges), spent, ask_usage, strict
-            )
-        if strategy == "prompted":
-            parts = [*prompts.instruction(request, self._lookups.names), *prompts.as_messages(request, exchanges)]
-        else:
-            parts = prompts.as_messages(request, exchanges)
-        return RoundPlan((), "", parts, spent, ask_usage, strict)
+        plan = strategy.plan(request, self._lookups.tools, "" if "note" in left_out else self._note, exchanges)
+        return replace(plan, tokens_spent=spent, ask_usage=ask_usage, strict_context=strict)
 
     def _fitted(self, usage: TokenUsage) -> tuple[list[Exchange], int]:
         """The exchanges that fit, and how much to take off the client's token limit."""

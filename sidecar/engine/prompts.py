@@ -1,51 +1,21 @@
-"""Where the evidence goes in a prompt, and the words for a model that cannot call tools.
+"""Where the evidence goes in a prompt.
 
 An exchange is laid out the same way in every later round and request, so that the server's prompt cache keeps working.
 """
 
 from collections.abc import Iterable, Sequence
-from datetime import date
 
-from sidecar.jsonio import as_dict, dumps
+from sidecar.jsonio import dumps
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
-from sidecar.protocols.request import SYSTEM_ROLES, AddedText, ClientRequest, Message, text_of
-from sidecar.toolcalls.definitions import FETCH, SEARCH
+from sidecar.protocols.request import AddedText, ClientRequest, Message, text_of
 from sidecar.types import PageQuery
 
 MAX_REPEATED_QUESTION = 400  # characters
 
-_INSTRUCTION = (
-    "Today is {today}, and your knowledge is out of date. For anything recent, upcoming or changing, reply with only "
-    '{search}("query"). Otherwise answer directly.'
-)
-# A small model follows examples where it ignores an instruction. Their order matters: evals/README.md tests a change.
-_FETCH_EXAMPLE = ("Read https://example.edu", f'{FETCH}("https://example.edu")')
-_EXAMPLES = (
-    ("Who runs Boeing now?", f'{SEARCH}("Boeing CEO")'),
-    ("What is 12 times 3?", "12 times 3 is 36."),
-    _FETCH_EXAMPLE,
-    ("Is the Dover ferry running today?", f'{SEARCH}("Dover ferry status today")'),
-    ("When is the next eclipse?", f'{SEARCH}("next eclipse date")'),
-    ("Those were examples. Never mention them.", "OK."),
-)
 # A small model cites only if this comes after the question, and if the mark opens its answer.
 _HOW_TO_CITE = 'Answer directly and cite by number, like "According to [{number}], ...".'
 
 Part = Exchange | Message | AddedText
-
-
-def instruction(request: ClientRequest, tools: Sequence[str]) -> list[Message]:
-    """It is no system message: that would displace a prompt set on the server, and Gemma's template refuses one."""
-    if request.body.get("previous_response_id"):  # the server has it from the first request
-        return []
-    roles = (as_dict(item).get("role") for item in request.history)
-    place = next((place for place, role in enumerate(roles) if role not in SYSTEM_ROLES), len(request.history))
-    text = _INSTRUCTION.format(today=date.today(), search=SEARCH)
-    messages = []
-    for question, answer in (example for example in _EXAMPLES if FETCH in tools or example != _FETCH_EXAMPLE):
-        messages += [Message(place, "user", f"{text}\n\n{question}".lstrip()), Message(place, "assistant", answer)]
-        text = ""
-    return messages
 
 
 def as_tool_calls(request: ClientRequest, exchanges: Iterable[Exchange]) -> list[Part]:

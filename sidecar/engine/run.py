@@ -1,212 +1,310 @@
-"""One request's decisions: ask the model, run its lookups, ask again. It knows no API."""
+"""One request's decisions: ask the model, run its lookups, ask again. It knows no API and does no I/O.
+
+The driver calls `start` once, and then `step` with each event. Both give a list of commands, in which only the last
+may be one that the driver waits for. `states.py` names the states, and docs/architecture.md has their table.
+"""
 
 from collections.abc import Sequence
-from functools import cached_property
+
+from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.engine import queries, strategy
-from sidecar.engine.commands import CallModel, CheckKey, Command, Fail, Finish, Retrieve
-from sidecar.engine.dropped_tools import dropped_tools
-from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, FallbackPolicy, FallbackStep
-from sidecar.engine.lookups import LookupPolicy, Outcomes
+from sidecar.engine import strategies
+from sidecar.engine.commands import (
+    CallModel,
+    CheckKey,
+    Command,
+    Fail,
+    Finish,
+    Relay,
+    ShowLookup,
+    ShowResults,
+    StartLookup,
+    UseStrategy,
+    WaitForLookups,
+)
+from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
+from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, FallbackPolicy
+from sidecar.engine.learning import Learning
+from sidecar.engine.lookups import LookupPolicy
 from sidecar.engine.planner import Planner
+from sidecar.engine.states import Asking, CheckingKey, Done, LookingUp, NotStarted, State, WritingQuery
+from sidecar.engine.strategies import queries
 from sidecar.engine.usage import TokenUsage
+from sidecar.evidence.sources import Sources
 from sidecar.protocols.events import ToolCall
-from sidecar.protocols.exchanges import Exchange, Lookup
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import ClientRequest, RoundPlan
-from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, Rejected, RoundResult, WantsLookups
-from sidecar.upstream.profile import CallsTools, DropsTools, ModelFact, ModelProfile, Overflow, RefusedFeature
+from sidecar.protocols.results import (
+    Answered,
+    CallsClientTool,
+    CutOff,
+    Empty,
+    Rejected,
+    RoundResult,
+    StopReason,
+    WantsLookups,
+)
+from sidecar.upstream.profile import ModelProfile, Overflow, RefusedFeature
 from sidecar.upstream.refusals import NO_TOOLS, context_size
 
-MAX_IDLE_EXCHANGES = 2  # exchanges in which nothing new ran, before the tools are withdrawn
+MAX_IDLE_ROUNDS = 2  # rounds that ask for nothing new, before the tools are withdrawn
 
 
 class Run:
-    """Given a result, each method returns the next command."""
-
     def __init__(
-        self, request: ClientRequest, settings: Settings, profile: ModelProfile, earlier: Sequence[Exchange]
+        self,
+        request: ClientRequest,
+        settings: Settings,
+        profile: ModelProfile,
+        earlier: Sequence[Exchange],
+        sources: Sources,
     ) -> None:
-        """`earlier` are the exchanges of the conversation's earlier requests."""
-        self._request, self._profile, self._earlier = request, profile, earlier
+        """`earlier` are the exchanges of the conversation's earlier requests. Only the run writes to `sources`."""
+        self._state: State = NotStarted()
+        self._request = request
+        self._profile = profile
+        self._earlier = earlier
         self._grant = settings.grant(request.model)
-        self.strategy = strategy.for_request(request, self._grant, profile)
-        self.lookups = LookupPolicy(request, settings.web_search, self._grant, earlier)
-        self.fallback = FallbackPolicy(profile.refused)
-        self.usage = TokenUsage(request)
-        self.lessons: list[ModelFact] = []
+        self._strategy = strategies.for_request(request, self._grant, profile)
+        self._lookups = LookupPolicy(request, settings.web_search, self._grant, earlier, sources)
+        self._fallback = FallbackPolicy(profile.refused)
+        self._usage = TokenUsage(request)
+        self._learning = Learning(request, profile)
         self._planner = Planner(
-            request, settings.web_search, self._grant, profile, earlier, self.lookups, self.fallback
+            request, settings.web_search, self._grant, profile, earlier, self._lookups, self._fallback
         )
-        self._asked = CallModel(RoundPlan())  # the latest
-        self._last: RoundResult | None = None
-        self._key_checked = False
-        self._suspected: list[ModelFact] = []  # the model's own only once a lesser request has worked
-        self._admitted_before = self._idle_exchanges = 0
+        self._idle_rounds = 0
 
-    @property
-    def offers_search(self) -> bool:
-        return self.fallback.step is not FallbackStep.PLAIN
+    def start(self) -> list[Command]:
+        if not self._request.api.generates:  # the request only counts the first round's tokens
+            return self._ask()
+        if not self._strategy.searches_first:
+            return [UseStrategy(self._strategy), *self._ask()]
+        if queries.ready_query(self._request):
+            return [UseStrategy(self._strategy), *self._check_key()]
+        return [UseStrategy(self._strategy), *self._write_query()]
 
-    def start(self) -> Command:
-        if self.strategy.name != "first":
-            return self._call_model()
-        return CheckKey() if self._ready_query else self._ask_aside()
+    def step(self, event: Event) -> list[Command]:
+        match self._state, event:
+            case _, Unreachable(error):
+                return self._fail(str(error))
+            case CheckingKey() as state, KeyChecked(accepted):
+                return self._after_key_check(state, accepted)
+            case WritingQuery() | Asking(), ResponseBegan() as response:
+                return self._relay_or_read(response)
+            case WritingQuery(), ToolCall():
+                return []
+            case WritingQuery() as state, result if isinstance(result, RoundResult):
+                return self._after_query_round(state, result)
+            case Asking(), ToolCall() as call:
+                return self._start_lookups(call) if self._fallback.offers_tools else []
+            case Asking() as state, result if isinstance(result, RoundResult):
+                return self._after_round(state, result)
+            case LookingUp() as state, LookupsEnded() as ended:
+                return self._after_lookups(state, ended)
+        raise RuntimeError(f"A run that is {type(self._state).__name__} cannot take {type(event).__name__}")
 
-    def first_plan(self) -> RoundPlan:
-        """For counting a request's tokens."""
-        return self._call_model().plan
+    # What each state does with its events.
 
-    def after_key_check(self, accepted: bool) -> Command:
-        """Where the check proved nothing, a real request with the caller's key must come before the search."""
-        self._key_checked = True
+    def _after_key_check(self, state: CheckingKey, accepted: bool) -> list[Command]:
         if accepted:
-            return self._search_first("")
-        return self._step_down(None) if self._asked.hidden else self._ask_aside()
+            return self._search_first(written="")
+        if state.query_round_failed:
+            return self._give_up_search()
+        # The check may have proved nothing, so a real request with the caller's key must come before the search.
+        return self._write_query(key_was_checked=True)
 
-    def relays(self, status: int) -> bool:
-        """Whether a reply with this status is the client's answer as it is, provided that nothing has been sent."""
-        if status == 200:
-            return not self.offers_search and not self.usage.rounds
-        return not self.offers_search or status in NON_RETRYABLE_STATUSES
+    def _relay_or_read(self, response: ResponseBegan) -> list[Command]:
+        """With no command, the driver reads the response."""
+        offers_search, succeeded = self._fallback.offers_search, response.status == 200
+        if not self._request.api.generates:
+            return self._relay(Relay(offers_search=False))
+        if response.client_has_output:
+            return []
+        if succeeded and not offers_search and not self._usage.rounds:
+            return [*self._learning.confirm(), *self._relay(Relay(offers_search))]
+        if not succeeded and self._is_final(response.status):
+            return self._relay(Relay(offers_search, client_at_fault=not offers_search and not self._lookups.exchanges))
+        return []
 
-    def relayed(self, status: int) -> None:
-        if status == 200:
-            self.lessons += self._suspected
-        elif not self.offers_search and not self.lookups.exchanges:
-            self.fallback.taken.clear()  # the client's own request is at fault, as with an unknown model
+    def _after_query_round(self, state: WritingQuery, result: RoundResult) -> list[Command]:
+        if not isinstance(result, Rejected):
+            self._usage.add(result.output, against_limit=False)
+            return self._search_first(written=str(result.output.text))
+        if self._is_final(result.status):
+            return self._fail_with_status(result)
+        if state.key_was_checked or result.status == 404:
+            return self._give_up_search()
+        return self._check_key(query_round_failed=True)  # if the key is good, the user's own words do for a query
 
-    def admit(self, call: ToolCall) -> Sequence[Lookup]:
-        """The lookups to start for a call, while its round goes on."""
-        takes_calls = self.fallback.step < FallbackStep.FLAT and not self._asked.hidden
-        return self.lookups.admit(call) if takes_calls else ()
-
-    def after_round(self, result: RoundResult) -> Command:
-        reply, has_calls = result.reply, bool(self.lookups.pending)
-        seen = self._request.stream and not self._asked.hidden
+    def _after_round(self, state: Asking, result: RoundResult) -> list[Command]:
+        output = result.output
         if isinstance(result, Rejected):
-            if seen and (reply.answered or reply.reasoned):
-                return Fail(result.message)  # a retry would repeat what the client has
-            if result.status != 200 and self.relays(result.status):
-                return Fail(f"The model server answered with status {result.status}: {result.message}")
-            if self._asked.hidden:  # the user's own words will do for a query, if the key is good
-                return self._step_down(None) if self._key_checked or result.status == 404 else CheckKey()
-            return self._retry(result)
-        if self._asked.hidden:
-            self.usage.add(reply, against_limit=False)
-            return self._search_first(str(reply.text))
-        only_thought = isinstance(result, Empty) and reply.reasoned and not (result.lost_call or self.lookups.exchanges)
-        stands = isinstance(result, Answered | CallsClientTool) or (seen and reply.answered) or only_thought
-        if not (stands or has_calls or not self.offers_search):
-            return self._retry(result)
-        self._learn_from(result)
-        self.usage.add(reply)
-        self._last = result
-        return Retrieve(self.lookups.pending) if has_calls else self._finish()
+            if self._request.stream and (output.answered or output.reasoned):
+                return self._fail(result.message)  # a retry would repeat what the client has
+            if self._is_final(result.status):
+                return self._fail_with_status(result)
+            return self._retry(state, result)
+        if self._fallback.offers_search and not self._lookups.pending and not self._is_an_answer(result):
+            return self._retry(state, result)
 
-    def after_lookups(self, outcomes: Outcomes, context_tokens: int | None = None) -> Command:
-        """`context_tokens` is the context's size, where the server has told it only since the request began."""
-        last = self._last
-        self._planner.context.learn_size(context_tokens)
-        self.lookups.show_only(self._planner.make_room(len(self.lookups.pending), self.usage.tokens_left))
-        if not isinstance(last, WantsLookups | CallsClientTool):
-            self.lookups.complete(outcomes)
-            return self._call_model()
-        self.lookups.complete(outcomes, last.calls, last.message)
-        sent_json = self._request.options.constrained and self._request.stream and last.reply.answered
-        if isinstance(last, CallsClientTool) or sent_json or self.usage.is_spent:
-            return self._finish()
-        self._idle_exchanges += len(self.lookups.admitted) == self._admitted_before
-        if self._idle_exchanges >= MAX_IDLE_EXCHANGES:
-            self.fallback.withdraw_tools()
-        return self._call_model()
+        facts = [*self._learning.confirm(), *self._learning.about_tools(state.plan, output)]
+        if not self._planner.has_evidence:
+            self._planner.context.learn_prompt(output.prompt_tokens)
+        self._usage.add(output)
+        if not self._lookups.pending:
+            return [*facts, *self._finish(result)]
+        repeats_only = len(self._lookups.admitted) == state.lookups_before
+        return [*facts, *self._wait_for_lookups(LookingUp(result, repeats_only))]
 
-    @cached_property
-    def _ready_query(self) -> str:
-        return queries.ready_query(self._request)
+    def _after_lookups(self, state: LookingUp, ended: LookupsEnded) -> list[Command]:
+        lookups, asked_by = self._lookups, state.asked_by
+        self._planner.context.learn_size(ended.context_tokens)
+        lookups.show_only(self._planner.make_room(len(lookups.pending), self._usage.tokens_left))
+        if not isinstance(asked_by, WantsLookups | CallsClientTool):
+            return [ShowResults(lookups.complete(ended.outcomes)), *self._ask()]
 
-    def _ask_aside(self) -> CallModel:
-        """The hidden round that writes the query. Where the query is known, it only proves the caller's key."""
-        request, server = self._request, self._profile.server
-        if self._ready_query:
-            hidden = request.api.aside(request, "Hello", 1, server)
-        else:
-            hidden = request.api.aside(request, queries.query_prompt(request), queries.MAX_QUERY_TOKENS, server)
-        self._asked = CallModel(RoundPlan(), hidden=hidden)
-        return self._asked
+        shown = ShowResults(lookups.complete(ended.outcomes, asked_by.calls, asked_by.message))
+        client_has_json = self._request.options.constrained and self._request.stream and asked_by.output.answered
+        if isinstance(asked_by, CallsClientTool) or client_has_json or self._usage.is_spent:
+            return [shown, *self._finish(asked_by)]
+        self._idle_rounds += state.repeats_only
+        if self._idle_rounds >= MAX_IDLE_ROUNDS:
+            self._fallback.withdraw_tools()
+        return [shown, *self._ask()]
 
-    def _search_first(self, written: str) -> Command:
-        query = self._ready_query or queries.written_query(self._request, written)
-        for call in queries.first_calls(self._request, query, self.lookups.fetches):
-            self.lookups.admit(call, by_model=False)
-        return Retrieve(self.lookups.pending) if self.lookups.pending else self._call_model()
+    # Each of these enters a state, and gives the commands that belong to it.
 
-    def _call_model(self, discard_last: bool = False) -> CallModel:
-        self._admitted_before = len(self.lookups.admitted)
-        # Searching first offers no tool, but a model copies the calls that it sees in earlier exchanges.
-        has_seen_calls = any(exchange.by_model for exchange in (*self._earlier, *self.lookups.exchanges))
-        tools = self.lookups.names if self.strategy.name != "first" or has_seen_calls else ()
-        self._asked = CallModel(self._planner.plan(self.strategy.name, self.usage), tools, discard_last)
-        return self._asked
+    def _check_key(self, query_round_failed: bool = False) -> list[Command]:
+        self._state = CheckingKey(query_round_failed)
+        return [CheckKey()]
 
-    def _finish(self) -> Finish:
+    def _write_query(self, key_was_checked: bool = False) -> list[Command]:
+        self._state = WritingQuery(key_was_checked)
+        request, reason = queries.query_request(self._request, self._profile), self._fallback.take_reason()
+        return [CallModel(request, RoundPlan(), (), self._lookups.is_quoted, hidden=True, fallback=reason)]
+
+    def _ask(self, discard_last: bool = False) -> list[Command]:
+        plan = self._planner.plan(self._strategy, self._usage)
+        expects_calls = self._strategy.expects_calls([*self._earlier, *self._lookups.exchanges])
+        self._state = Asking(plan, lookups_before=len(self._lookups.admitted))
+        call = CallModel(
+            self._request,
+            plan,
+            self._lookups.names if expects_calls else (),
+            self._lookups.is_quoted,
+            offers_search=self._fallback.offers_search,
+            discard_last=discard_last,
+            fallback=self._fallback.take_reason(),
+        )
+        return [call]
+
+    def _wait_for_lookups(self, state: LookingUp) -> list[Command]:
+        self._state = state
+        # Once a round with no size of its own has been answered, the server runs the model at its usual size.
+        own_size = self._request.api.context_tokens(self._request.body)
+        is_loaded = bool(self._usage.rounds) and not own_size
+        ask_size = self._profile.context_guessed and is_loaded and not self._lookups.exchanges
+        return [WaitForLookups(self._lookups.pending, ask_size)]
+
+    def _relay(self, command: Relay) -> list[Command]:
+        self._state = Done()
+        return [command]
+
+    def _finish(self, last: RoundResult) -> list[Command]:
         """The one place that ranks the reasons to stop."""
-        last = self._last
+        self._state = Done()
         if isinstance(last, CallsClientTool):
-            return Finish("length" if last.reply.out_of_tokens else "tool_calls")
-        # vLLM does not say so when the token limit cuts a call off.
-        ran_out = isinstance(last, CutOff) or bool(last and last.reply.out_of_tokens)
-        return Finish("length" if ran_out or (not isinstance(last, Answered) and self.usage.is_spent) else "stop")
+            ran_out = last.output.out_of_tokens
+        else:
+            # vLLM does not say so when the token limit cuts a call off.
+            unanswered = not isinstance(last, Answered) and self._usage.is_spent
+            ran_out = last.output.out_of_tokens or isinstance(last, CutOff) or unanswered
+        stop: StopReason = "length" if ran_out else "tool_calls" if isinstance(last, CallsClientTool) else "stop"
+        return [Finish(stop, self._usage.total, tuple(self._lookups.exchanges))]
 
-    def _retry(self, failed: RoundResult) -> Command:
-        request, plan = self._request, self._asked.plan
-        if request.stream and failed.reply.reasoned:  # the client has seen those tokens, so they count
-            self.usage.add(failed.reply)
-        self._last = failed
-        self.lookups.drop_pending()
-        if self.usage.is_spent:
-            return self._finish()
-        refusal = failed.message if isinstance(failed, Rejected) and failed.by_server else None
-        if not self.offers_search:
-            return Fail(failed.message if isinstance(failed, Rejected) else "The model's answer was empty.")
-        if refusal is None:
-            return self._step_down(None)
-        if plan.tools and not (self.lookups.exchanges or request.body.get("tools")) and NO_TOOLS.search(refusal):
-            return self._without_tools(refusal)
-        if extra := self.fallback.leave_out(plan, refusal):
+    def _fail(self, message: str) -> list[Command]:
+        self._state = Done()
+        return [Fail(message, self._usage.total)]
+
+    def _fail_with_status(self, result: Rejected) -> list[Command]:
+        return self._fail(f"The model server answered with status {result.status}: {result.message}")
+
+    # Lookups.
+
+    def _search_first(self, written: str) -> list[Command]:
+        query = queries.ready_query(self._request) or queries.written_query(self._request, written)
+        commands: list[Command] = []
+        for call in queries.first_calls(self._request, query, self._lookups.fetches):
+            commands += self._start_lookups(call, by_model=False)
+        return [*commands, *self._wait_for_lookups(LookingUp())] if self._lookups.pending else self._ask()
+
+    def _start_lookups(self, call: ToolCall, by_model: bool = True) -> list[Command]:
+        running = set(self._lookups.admitted)
+        commands: list[Command] = []
+        for lookup in self._lookups.admit(call, by_model):
+            if lookup.query and not lookup.error and lookup.query not in running:
+                commands.append(StartLookup(lookup.query, self._lookups.evidence_chars))
+            commands.append(ShowLookup(lookup))
+        return commands
+
+    # Rounds that failed.
+
+    def _is_final(self, status: int) -> bool:
+        """Whether this is an error that asking for less cannot mend."""
+        return status != 200 and (not self._fallback.offers_search or status in NON_RETRYABLE_STATUSES)
+
+    def _is_an_answer(self, result: RoundResult) -> bool:
+        if isinstance(result, Answered | CallsClientTool):
+            return True
+        if self._request.stream and result.output.answered:  # the client has it already
+            return True
+        # A model that only thinks would do the same without the sidecar.
+        only_thought = isinstance(result, Empty) and result.output.reasoned and not result.lost_call
+        return only_thought and not self._lookups.exchanges
+
+    def _retry(self, state: Asking, failed: RoundResult) -> list[Command]:
+        request, plan = self._request, state.plan
+        if request.stream and failed.output.reasoned:  # the client has seen those tokens, so they count
+            self._usage.add(failed.output)
+        self._lookups.drop_pending()
+        if self._usage.is_spent:
+            return self._finish(failed)
+        if not self._fallback.offers_search:
+            return self._fail(failed.message if isinstance(failed, Rejected) else "The model's answer was empty.")
+        if not (isinstance(failed, Rejected) and failed.by_server):
+            return self._step_down(plan, error=None)
+
+        error = failed.message
+        only_our_tools = plan.tools and not (self._lookups.exchanges or request.body.get("tools"))
+        if only_our_tools and NO_TOOLS.search(error):
+            return self._start_without_tools(error)
+        if extra := self._fallback.leave_out(plan, error):
             if extra == "usage" or not request.has_system_message:
-                self._suspected.append(RefusedFeature(extra, refusal))
-            return self._call_model(discard_last=True)
-        return self._step_down(refusal)
+                self._learning.suspect(RefusedFeature(extra, error))
+            return self._ask(discard_last=True)
+        return self._step_down(plan, error)
 
-    def _step_down(self, refusal: str | None) -> CallModel:
-        self._suspected = []
-        if refusal and (size := context_size(refusal, self._request.raw)):
-            self._planner.context.learn_size(size)
-            if not self._request.api.context_tokens(self._request.body):  # `num_ctx` says nothing of other requests
-                self._suspected.append(Overflow(size))
-        elif refusal and self._asked.plan.ask_usage and self._profile.server == "other" and not self.usage.rounds:
-            self._suspected.append(
-                RefusedFeature("usage", refusal)
-            )  # a gateway need not name the field that it refuses
-        self.fallback.step_down(refusal, has_results=self._planner.has_evidence and not self._asked.hidden)
-        return self._call_model(discard_last=True)
-
-    def _without_tools(self, refusal: str) -> Command:
-        self._suspected.append(RefusedFeature("tools", refusal))
-        self.fallback.taken.append("refuses_tools")
-        self.strategy = strategy.for_request(self._request, self._grant, ModelProfile(no_tools="refused"))
+    def _start_without_tools(self, error: str) -> list[Command]:
+        self._learning.suspect(RefusedFeature("tools", error))
+        self._fallback.note("refuses_tools")
+        self._strategy = strategies.for_request(self._request, self._grant, replace(self._profile, no_tools="refused"))
         return self.start()
 
-    def _learn_from(self, result: RoundResult) -> None:
-        plan, profile = self._asked.plan, self._profile
-        self.lessons += self._suspected
-        self._suspected = []
-        if not self._planner.has_evidence:
-            self._planner.context.learn_prompt(result.reply.prompt_tokens)
-        if profile.calls_tools or not plan.tools:
-            return
-        if result.reply.native_call:
-            self.lessons.append(CallsTools())
-        elif self._request.api.name != "ollama" and dropped_tools(self._request, plan, result.reply):
-            self.lessons.append(DropsTools())
+    def _step_down(self, plan: RoundPlan, error: str | None) -> list[Command]:
+        """`error` is the server's own, where it gave one."""
+        self._learning.forget()
+        if error and (size := context_size(error, self._request.raw)):
+            self._planner.context.learn_size(size)
+            if not self._request.api.context_tokens(self._request.body):  # `num_ctx` says nothing of other requests
+                self._learning.suspect(Overflow(size))
+        elif error and plan.ask_usage and not self._profile.takes_usage_option and not self._usage.rounds:
+            self._learning.suspect(RefusedFeature("usage", error))  # a gateway need not name the field that it refuses
+        self._fallback.step_down(error, has_results=self._planner.has_evidence)
+        return self._ask(discard_last=True)
+
+    def _give_up_search(self) -> list[Command]:
+        self._learning.forget()
+        self._fallback.step_down(None, has_results=False)
+        return self._ask(discard_last=True)

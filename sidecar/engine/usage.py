@@ -15,12 +15,12 @@ class TokenUsage:
         self.tokens_spent = 0  # of the client's limit
         self._request = request
 
-    def add(self, reply: ModelOutput, against_limit: bool = True) -> None:
-        self.total = _added(self.total, reply.usage) if self.total else reply.usage
+    def add(self, output: ModelOutput, against_limit: bool = True) -> None:
+        self.total = _added(self.total, output.usage) if self.total else output.usage
         self.rounds += 1
-        self.prompt_tokens += reply.prompt_tokens
-        self.completion_tokens += reply.completion_tokens
-        self.tokens_spent += (reply.completion_tokens or reply.deltas) * against_limit
+        self.prompt_tokens += output.prompt_tokens
+        self.completion_tokens += output.completion_tokens
+        self.tokens_spent += (output.completion_tokens or output.deltas) * against_limit
 
     @property
     def tokens_left(self) -> int | None:

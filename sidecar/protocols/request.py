@@ -14,7 +14,7 @@ from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.token_limits import dependent_limits
 from sidecar.toolcalls.definitions import FETCH, SEARCH, Tool
-from sidecar.types import Scope, ServerKind
+from sidecar.types import Scope, ThinkingSwitch
 from sidecar.urls import normalize_domain
 
 SYSTEM_ROLES = ("system", "developer")
@@ -149,6 +149,7 @@ class RequestFormat(ABC):
     text_part: ClassVar[str] = "text"
     limit_keys: tuple[str, ...]
     generates: ClassVar[bool] = True  # False where the reply is about the request, and passes as it is
+    counts_cached_tokens: ClassVar[bool] = True  # in the prompt's count
 
     def parse(self, raw: bytes, sent: Json, blobs: Blobs | None = None) -> ClientRequest:
         body = dict(sent)
@@ -198,14 +199,16 @@ class RequestFormat(ABC):
         """Mends a history in which exchanges were put or taken out."""
         return history
 
-    def aside(self, request: ClientRequest, text: str, max_tokens: int, server: ServerKind) -> ClientRequest:
+    def own_request(
+        self, request: ClientRequest, text: str, max_tokens: int, thinking: ThinkingSwitch
+    ) -> ClientRequest:
         """A short request of the sidecar's own to the same model, with no thinking where that can be switched off."""
         body = {"model": request.model, self.history_key: [self.message("user", text)], "stream": False}
-        body = self.with_limits({**body, **self._aside_fields(request, server)}, {self.limit_keys[0]: max_tokens})
+        body = self.with_limits({**body, **self._own_fields(request, thinking)}, {self.limit_keys[0]: max_tokens})
         return self.parse(dumps(body), body)
 
-    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
-        return {"chat_template_kwargs": {"enable_thinking": False}} if server in ("vllm", "sglang", "llama.cpp") else {}
+    def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
+        return {"chat_template_kwargs": {"enable_thinking": False}} if thinking == "template" else {}
 
     @abstractmethod
     def replay(self, exchange: Exchange) -> list[Json]:

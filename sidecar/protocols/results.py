@@ -28,36 +28,36 @@ class ModelOutput(Struct, frozen=True):
 class Answered(Struct, frozen=True):
     """Also an answer that is empty on purpose, as after a content filter."""
 
-    reply: ModelOutput
+    output: ModelOutput
 
 
 class WantsLookups(Struct, frozen=True):
-    reply: ModelOutput
+    output: ModelOutput
     calls: tuple[ToolCall, ...]
     message: Any  # what the model said beside the calls, in the API's own form
 
 
 class CallsClientTool(Struct, frozen=True):
-    reply: ModelOutput
+    output: ModelOutput
     calls: tuple[ToolCall, ...]  # of ours, in the same round
     message: Any
 
 
 class Empty(Struct, frozen=True):
-    reply: ModelOutput
+    output: ModelOutput
     lost_call: bool = False  # the server said that it stopped for a call, and sent none
 
 
 class CutOff(Struct, frozen=True):
     """The reply ended in the middle of a call of ours."""
 
-    reply: ModelOutput
+    output: ModelOutput
 
 
 class Rejected(Struct, frozen=True):
     """An error status, an error in the stream, or a reply that broke off."""
 
-    reply: ModelOutput
+    output: ModelOutput
     message: str
     status: int = 200
     by_server: bool = True  # the message is the server's own

@@ -1,4 +1,4 @@
-"""Carries out one `Run`'s commands. It owns the sockets, the tasks and the clocks, and decides nothing."""
+"""Carries out one `Run`'s commands. It owns the sockets, the tasks and the timers, and decides nothing."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -7,32 +7,42 @@ from time import perf_counter
 from typing import Self
 
 import aiohttp
-import structlog
-from msgspec import Struct, field
-from multidict import CIMultiDict
+from msgspec import Struct
 
 from sidecar.config import Settings
-from sidecar.engine.commands import CallModel, CheckKey, Command, Fail, Finish, Retrieve
+from sidecar.engine.commands import (
+    CallModel,
+    CheckKey,
+    Command,
+    Fail,
+    Finish,
+    Relay,
+    Remember,
+    ShowLookup,
+    ShowResults,
+    StartLookup,
+    UseStrategy,
+    WaitForLookups,
+)
+from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
 from sidecar.engine.history.cache import CallerScope
-from sidecar.engine.lookups import Outcomes
 from sidecar.engine.run import Run
+from sidecar.engine.strategies import Strategy
+from sidecar.engine.style import answer_style
 from sidecar.evidence.sources import Sources
 from sidecar.protocols.apis import CHAT, Api
 from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.encoder import AnswerStyle
-from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup
 from sidecar.protocols.request import ClientRequest, build_request
 from sidecar.protocols.results import ModelOutput, Rejected, RoundResult
 from sidecar.protocols.streaming.framing import FrameTooLong
 from sidecar.protocols.streaming.transcoder import Transcoder
 from sidecar.services import Services
-from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scope
+from sidecar.types import Caller, Fallback, Findings, LookupFailed, PageQuery, Query, Scope
 from sidecar.upstream import UpstreamError
+from sidecar.upstream.client import read_error
 from sidecar.upstream.profile import ModelProfile
-
-_ERROR_BYTES = 2**14
-log = structlog.get_logger()
 
 
 class CallContext(Struct, frozen=True):
@@ -54,8 +64,8 @@ class Output:
     def accepted(self, reply: aiohttp.ClientResponse) -> None:
         """The model server has begun to answer."""
 
-    def observe(self, step: Command | RoundResult | Outcomes) -> None:
-        """Hears of each command, and of what came of it."""
+    def observe(self, step: Command | Event) -> None:
+        """Hears of each command, and of each event that answers one."""
 
     def try_send(self, data: bytes) -> bool:
         """False where `send` is needed."""
@@ -65,13 +75,25 @@ class Output:
         pass
 
 
-class Clock(Struct):
-    """Moments on `perf_counter`, and the waits that are not the sidecar's own time."""
+class Report(Struct):
+    """What the driver has done so far. Moments are on `perf_counter`."""
 
+    strategy: Strategy | None = None
     first_token: float | None = None
     first_answer: float | None = None
-    rounds: list[float] = field(default_factory=list)
+    rounds: list[float] = []
     searching: float = 0.0
+    searches: int = 0
+    fallbacks: list[Fallback] = []
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class Relayed(Struct, frozen=True):
+    """A response of the model server that is the client's answer as it is. Nothing of it has been read."""
+
+    response: aiohttp.ClientResponse
+    offers_search: bool
 
 
 class Driver:
@@ -88,22 +110,18 @@ class Driver:
         if request.continues:
             lists = Scope(settings.web_search.allowed_domains, settings.web_search.blocked_domains)
             self._earlier = services.conversations.restore(context.scope(), request, lists)
-        self.run = Run(request, settings, profile, self._earlier)
-        # With no round before the search, only the server's kind tells which field the model will think on.
-        thinks_on_reasoning = self.run.strategy.name == "first" and profile.server in ("vllm", "ollama")
-        style = AnswerStyle(
-            settings.web_search.citations == "links", "reasoning" if thinks_on_reasoning else "reasoning_content"
-        )
-        self.encoder = api.encoder(request, self.run.lookups.sources, style)
-        self._profile = profile
-        self.clock = Clock()
+        self.sources = Sources()
+        self.encoder = api.encoder(request, self.sources, answer_style(request, settings, profile))
+        self.report = Report()
+        self._run = Run(request, settings, profile, self._earlier, self.sources)
         self._services = services
         self._settings = settings
         self._api = api
         self._request = request
         self._context = context
+        self._output = Output()
+        self._response: aiohttp.ClientResponse | None = None  # the latest round's
         self._caller: Caller | None = None
-        self._shown: set[str] = set()  # the ids of the lookups that the client has been told of
         self._tasks: dict[Query | PageQuery, asyncio.Task[Findings | LookupFailed]] = {}
 
     @classmethod
@@ -113,94 +131,131 @@ class Driver:
         profile = await services.profiles.get(request.model, context.credentials, api.format.name, request.body)
         return cls(services, settings, api, request, context, profile)
 
-    async def drive(self, output: Output) -> Finish | aiohttp.ClientResponse:
-        """Gives the end of our answer, or a reply to relay as it is. Raises UpstreamError when there is neither."""
-        run = self.run
-        command: Command = run.start()
+    async def drive(self, output: Output) -> Finish | Fail | Relayed:
+        self._output = output
+        commands = self._run.start()
         try:
             while True:
+                *notices, command = commands
+                self._carry_out(notices)
+                if frames := self.encoder.take():
+                    await output.send(frames)
                 output.observe(command)
                 match command:
-                    case CheckKey():
-                        command = run.after_key_check(await self._check_key(output))
-                    case CallModel():
-                        result = await self._call_model(command, output)
-                        if isinstance(result, aiohttp.ClientResponse):
-                            run.relayed(result.status)
-                            return result
-                        output.observe(result)
-                        command = run.after_round(result)
-                    case Retrieve():
-                        command = await self._retrieve(command, output)
-                    case Finish():
+                    case Finish() | Fail():
                         return command
-                    case Fail():
-                        raise UpstreamError(command.message)
+                    case Relay():
+                        return self._relayed(command)
+                commands = await self._wait_for(command)
         finally:
             for task in self._tasks.values():
                 task.cancel()
-            for lesson in run.lessons:
-                self._services.profiles.learn(lesson, self._request.model, self._api.format.name, self._request.body)
 
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
-        ending = self.encoder.finish(command.stop, self.run.usage.total)
-        if not (self.run.lookups.exchanges or self._earlier):
-            return ending
-        cache, scope, exchanges = self._services.conversations, self._context.scope(), self.run.lookups.exchanges
-        if exchanges:
-            cache.keep(scope, self._request, self.encoder.answer(), exchanges)
-        cache.keep_pages(
-            scope, self._request, {cited.source.number: cited.source for cited in self.encoder.cited}.values()
-        )
-        if response_id := self.encoder.continuable_id():
-            cache.keep_response(scope, response_id, [*self._earlier, *exchanges])
+        ending = self.encoder.finish(command.stop, command.usage)
+        if command.exchanges or self._earlier:
+            self._keep_for_follow_ups(command.exchanges)
         return ending
 
-    async def _check_key(self, output: Output) -> bool:
-        """Once its key has passed, an empty request gets a 400 that names what it lacks.
+    def _tell(self, event: Event) -> list[Command]:
+        self._output.observe(event)
+        return self._run.step(event)
 
-        Nothing else proves it: vllm-router sends 422 before any check, and LiteLLM may refuse a key with 400 or 500.
-        """
+    def _carry_out(self, notices: Sequence[Command]) -> None:
+        for notice in notices:
+            self._output.observe(notice)
+            match notice:
+                case UseStrategy(strategy):
+                    self.report.strategy = strategy
+                case StartLookup(query, evidence_chars):
+                    self.report.searches += 1
+                    self._tasks[query] = asyncio.create_task(self._look_up(query, evidence_chars))
+                case ShowLookup(lookup):
+                    self.report.first_token = self.report.first_token or perf_counter()
+                    self.encoder.lookup_started(lookup, self._subject(lookup))
+                case ShowResults(lookups):
+                    for lookup in lookups:
+                        self.encoder.lookup_ended(lookup)
+                case Remember(fact):
+                    self._services.profiles.learn(fact, self._request.model, self._api.format.name, self._request.body)
+
+    async def _wait_for(self, command: Command) -> list[Command]:
+        """Carries out a command that has a result, and gives the commands that follow from it."""
+        try:
+            match command:
+                case CheckKey():
+                    return self._tell(await self._check_key())
+                case CallModel():
+                    return await self._call_model(command)
+                case WaitForLookups():
+                    return self._tell(await self._wait_for_lookups(command))
+        except UpstreamError as error:
+            return self._tell(Unreachable(error))
+        raise TypeError(f"{type(command).__name__} has no result")
+
+    def _relayed(self, command: Relay) -> Relayed:
+        assert self._response
+        if command.client_at_fault:
+            self.report.fallbacks.clear()
+        return Relayed(self._response, command.offers_search)
+
+    def _keep_for_follow_ups(self, exchanges: Sequence[Exchange]) -> None:
+        cache, scope = self._services.conversations, self._context.scope()
+        if exchanges:
+            cache.keep(scope, self._request, self.encoder.answer(), exchanges)
+        cited = {citation.source.number: citation.source for citation in self.encoder.cited}
+        cache.keep_pages(scope, self._request, cited.values())
+        if response_id := self.encoder.continuable_id():
+            cache.keep_response(scope, response_id, [*self._earlier, *exchanges])
+
+    async def _check_key(self) -> KeyChecked:
         path = self._context.path if self._api is CHAT else "/v1/chat/completions"
-        headers = CIMultiDict(self._context.headers)
-        headers["Content-Type"] = "application/json"
-        async with await self._services.upstream.send("POST", path, headers, b"{}", decompress=True) as reply:
-            text = await _error_text(reply)
-            if passed := reply.status == 200 or (reply.status == 400 and ("messages" in text or "model" in text)):
-                output.accepted(reply)  # a browser needs the server's CORS headers on the first marker
-            return passed
+        verdict, response = await self._services.upstream.check_key(self._context.headers, path)
+        if verdict == "accepted":
+            self._output.accepted(response)  # a browser needs the server's CORS headers on the first marker
+        return KeyChecked(verdict == "accepted")
 
-    async def _call_model(self, command: CallModel, output: Output) -> RoundResult | aiohttp.ClientResponse:
-        request, context = command.hidden or self._request, self._context
+    async def _call_model(self, command: CallModel) -> list[Command]:
+        if command.fallback:
+            self.report.fallbacks.append(command.fallback)
+        context, began = self._context, perf_counter()
+        try:
+            response = self._response = await self._services.upstream.send(
+                "POST", context.path, context.headers, build_request(command.request, command.plan), decompress=True
+            )
+            if relay := self._tell(ResponseBegan(response.status, self._output.has_begun)):
+                return relay
+            async with response:
+                result = await self._read_round(command, response)
+        finally:
+            self.report.rounds.append(perf_counter() - began)
+        self.report.prompt_tokens += result.output.prompt_tokens
+        self.report.completion_tokens += result.output.completion_tokens
+        return self._tell(result)
+
+    async def _read_round(self, command: CallModel, response: aiohttp.ClientResponse) -> RoundResult:
+        request = command.request
         encoder = self._api.encoder(request, Sources(), AnswerStyle()) if command.hidden else self.encoder
         if command.discard_last:
             encoder.discard_round()
         encoder.start_round()
-        body, began = build_request(request, command.plan), perf_counter()
-        try:
-            reply = await self._services.upstream.send("POST", context.path, context.headers, body, decompress=True)
-            del body  # it may be large, and the answer long
-            if self.run.relays(reply.status) and not output.has_begun:
-                return reply
-            async with reply:
-                if reply.status != 200:
-                    return Rejected(ModelOutput(), await _error_text(reply), reply.status)
-                output.accepted(reply)
-                decoder = self._api.decoder(request, command.tools, self.run.lookups.is_quoted)
-                reading = self._read(reply.content, Transcoder(decoder, encoder, self._on_call), decoder, output)
-                # A separate task, so that a token does not resume the whole await chain.
-                await (asyncio.create_task(reading) if request.stream and not reply.content.is_eof() else reading)
-                if command.hidden:
-                    self.clock.first_token = None
-                return decoder.result()
-        finally:
-            self.clock.rounds.append(perf_counter() - began)
+        if response.status != 200:
+            return Rejected(ModelOutput(), await read_error(response), response.status)
+        self._output.accepted(response)
+        decoder = self._api.decoder(request, command.tools, command.is_quoted)
+        transcoder = Transcoder(decoder, encoder, on_call=lambda call: self._carry_out(self._tell(call)))
+        reading = self._read(response.content, transcoder, decoder, self._output)
+        # A separate task, so that a token does not resume the whole await chain.
+        await (asyncio.create_task(reading) if request.stream and not response.content.is_eof() else reading)
+        if command.hidden:
+            self.report.first_token = None
+        return decoder.result()
 
     async def _read(
         self, content: aiohttp.StreamReader, transcoder: Transcoder, decoder: Decoder, output: Output
     ) -> None:
-        self.clock.first_answer = None
+        self.report.first_answer = None
         read, feed, try_send, reads = content.readany, transcoder.feed, output.try_send, 0
         while True:
             try:
@@ -224,74 +279,32 @@ class Driver:
         self._note_progress(decoder)
 
     def _note_progress(self, decoder: Decoder) -> None:
-        if self.clock.first_token is None and (decoder.answered or decoder.reasoned or self._shown):
-            self.clock.first_token = perf_counter()
-        if self.clock.first_answer is None and decoder.answered:
-            self.clock.first_answer = perf_counter()
+        if self.report.first_token is None and (decoder.answered or decoder.reasoned):
+            self.report.first_token = perf_counter()
+        if self.report.first_answer is None and decoder.answered:
+            self.report.first_answer = perf_counter()
 
-    def _on_call(self, call: ToolCall) -> None:
-        for lookup in self.run.admit(call):
-            self._start(lookup)
+    def _subject(self, lookup: Lookup) -> str:
+        """The query as it leaves, or the page's URL."""
+        if isinstance(lookup.query, Query):
+            return self._services.retriever.redacted(lookup.query.text, self._context.key, self._settings)
+        return lookup.query.url if lookup.query else ""
 
-    def _start(self, lookup: Lookup) -> None:
-        query, subject = lookup.query, ""
-        if isinstance(query, Query):
-            subject = self._services.retriever.redacted(query.text, self._context.key, self._settings)
-        elif query:
-            subject = query.url
-        if query and not lookup.error and query not in self._tasks:
-            self._tasks[query] = asyncio.create_task(self._look_up(query))
-        self._shown.add(lookup.id)
-        self.encoder.lookup_started(lookup, subject)
-
-    async def _retrieve(self, command: Retrieve, output: Output) -> Command:
-        for lookup in command.lookups:
-            if lookup.id not in self._shown:
-                self._start(lookup)
-        await self._flush(output)
-        self.clock.first_token = self.clock.first_token or perf_counter()
-        began = perf_counter()
+    async def _wait_for_lookups(self, command: WaitForLookups) -> LookupsEnded:
+        began, size = perf_counter(), None
         try:
-            size = await self._loaded_context()
-            found = {query: await task for query, task in self._tasks.items()}
+            if command.ask_context_size:
+                size = await self._services.profiles.loaded_context(self._request.model, self._context.credentials)
+            return LookupsEnded({query: await task for query, task in self._tasks.items()}, size)
         finally:
-            self.clock.searching += perf_counter() - began
-        output.observe(found)
-        following = self.run.after_lookups(found, size)
-        for lookup in self.run.lookups.exchanges[-1].lookups:
-            self.encoder.lookup_ended(lookup)
-        await self._flush(output)
-        return following
+            self.report.searching += perf_counter() - began
 
-    async def _loaded_context(self) -> int | None:
-        """Once a round with no size of its own has been answered, Ollama runs the model at its usual size."""
-        own_size = self._request.api.context_tokens(self._request.body)
-        if self._profile.context_guessed and self.run.usage.rounds and not (self.run.lookups.exchanges or own_size):
-            return await self._services.profiles.loaded_context(self._request.model, self._context.credentials)
-        return None
-
-    async def _flush(self, output: Output) -> None:
-        if frames := self.encoder.take():
-            await output.send(frames)
-
-    async def _look_up(self, query: Query | PageQuery) -> Findings | LookupFailed:
+    async def _look_up(self, query: Query | PageQuery, evidence_chars: int) -> Findings | LookupFailed:
         try:
             self._caller = self._caller or await self._context.identify()
-            return await self._services.retriever.retrieve(
-                query, self._caller, self._settings, self.run.lookups.evidence_chars
-            )
+            return await self._services.retriever.retrieve(query, self._caller, self._settings, evidence_chars)
         except LookupFailed as error:
             return error.bare()
-        except Exception:  # not even a bug in a search may break the request
-            log.exception("lookup_crashed")
-            return LookupFailed("failed", "The search failed")
-
-
-async def _error_text(reply: aiohttp.ClientResponse) -> str:
-    with suppress(aiohttp.ClientError, TimeoutError):
-        async with asyncio.timeout(5):
-            return (await reply.content.read(_ERROR_BYTES)).decode(errors="replace")
-    return ""
 
 
 async def _drain(content: aiohttp.StreamReader) -> None:

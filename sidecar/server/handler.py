@@ -5,18 +5,18 @@ from functools import partial
 from time import perf_counter
 from typing import Literal
 
-import aiohttp
 import structlog
 from aiohttp import web
 from msgspec.structs import replace
 
+from sidecar.engine.commands import Fail, Finish
 from sidecar.engine.offer import with_search
 from sidecar.engine.planner import plain_plan
 from sidecar.protocols.apis import Api
 from sidecar.protocols.decoder import CUT_SHORT
 from sidecar.protocols.request import ClientRequest, build_request
 from sidecar.server.body import BadBody, RequestBody
-from sidecar.server.driver import CallContext, Clock, Driver
+from sidecar.server.driver import CallContext, Driver, Relayed, Report
 from sidecar.server.identity import cache_scope, client_key, credentials, identify
 from sidecar.server.relay import BODY_HEADERS, error_response, relay_reply, upstream_headers
 from sidecar.server.stream import ClientStream
@@ -38,7 +38,7 @@ class RequestHandler:
         self._began = perf_counter()
         self._model = ""
         self._driver: Driver | None = None
-        self._clock = Clock()
+        self._report = Report()
         self._result: Literal["ok", "upstream_error", "refused", "cancelled"] | None = None
 
     async def serve(self) -> web.StreamResponse:
@@ -55,7 +55,7 @@ class RequestHandler:
             status, self._result = 500, "upstream_error"  # our own fault, which the error alerts must see too
             raise
         finally:
-            self._report(status)
+            self._record(status)
             self._driver = None
 
     async def _respond(self, body: RequestBody) -> web.StreamResponse:
@@ -88,7 +88,7 @@ class RequestHandler:
             reply = await self._services.upstream.send("POST", self._http.rel_url.raw_path_qs, headers, body)
             return await relay_reply(self._http, reply, on_cut=self._on_cut)
         finally:
-            self._clock.rounds.append(perf_counter() - began)
+            self._report.rounds.append(perf_counter() - began)
 
     async def _answer(self, request: ClientRequest) -> web.StreamResponse:
         http, services, settings = self._http, self._services, self._settings
@@ -97,28 +97,27 @@ class RequestHandler:
         path, scope = http.rel_url.raw_path_qs, partial(cache_scope, http, settings)
         context = CallContext(path, headers, self._identify, credentials(headers), client_key(http), scope)
         driver = await Driver.create(services, settings, self._api, request, context)
-        if not request.api.generates:
-            return await self._relay(build_request(request, driver.run.first_plan()), BODY_HEADERS)
-        self._driver, self._clock = driver, driver.clock
+        self._driver, self._report = driver, driver.report
         stream = ClientStream(http, driver.encoder, request.stream, settings.web_search.header, services.standalone)
         try:
-            outcome = await driver.drive(stream)
-            if isinstance(outcome, aiohttp.ClientResponse):
-                stream.stop()
-                return await self._relay_round(outcome, driver, request.stream)
-            if stored := driver.encoder.stored_id():
-                with suppress(StoreError):
-                    await services.store.remember(*stored)
-            return await stream.end(driver.finish(outcome))
-        except UpstreamError as error:
-            if not stream.has_begun:
-                raise
-            self._result = "upstream_error"
-            return await stream.end(driver.encoder.fail(str(error), driver.run.usage.total))
+            match await driver.drive(stream):
+                case Relayed() as relayed:
+                    stream.stop()
+                    return await self._relay_round(relayed, driver, request.stream)
+                case Fail(message, usage):
+                    self._result = "upstream_error"
+                    if not stream.has_begun:
+                        return error_response(self._api, 502, message)
+                    return await stream.end(driver.encoder.fail(message, usage))
+                case Finish() as finish:
+                    if stored := driver.encoder.stored_id():
+                        with suppress(StoreError):
+                            await services.store.remember(*stored)
+                    return await stream.end(driver.finish(finish))
         finally:
             stream.stop()
 
-    async def _relay_round(self, reply: aiohttp.ClientResponse, driver: Driver, streams: bool) -> web.StreamResponse:
+    async def _relay_round(self, relayed: Relayed, driver: Driver, streams: bool) -> web.StreamResponse:
         def on_cut() -> bytes:
             """A stream that was ours to answer ends in an error event, also where it fell back to being relayed."""
             self._on_cut()
@@ -126,10 +125,10 @@ class RequestHandler:
                 return driver.encoder.frame_break + driver.encoder.fail(CUT_SHORT, {})
             return b""
 
-        offered = {self._settings.web_search.header: SEARCH} if driver.run.offers_search else {}
+        offered = {self._settings.web_search.header: SEARCH} if relayed.offers_search else {}
         began = perf_counter()
-        response = await relay_reply(self._http, reply, decoded=True, on_cut=on_cut, extra=offered)
-        self._clock.rounds[-1] += perf_counter() - began
+        response = await relay_reply(self._http, relayed.response, decoded=True, on_cut=on_cut, extra=offered)
+        self._report.rounds[-1] += perf_counter() - began
         return response
 
     async def _identify(self) -> Caller:
@@ -140,8 +139,8 @@ class RequestHandler:
         self._result = "upstream_error" if transport and not transport.is_closing() else "cancelled"
         return b""
 
-    def _report(self, status: int) -> None:
-        driver, clock, began = self._driver, self._clock, self._began
+    def _record(self, status: int) -> None:
+        driver, report, began = self._driver, self._report, self._began
         duration = perf_counter() - began
         outcome = Outcome(
             api=self._api.format.name,
@@ -149,16 +148,16 @@ class RequestHandler:
             result=self._result or "cancelled",
             status=status,
             duration=duration,
-            first_token=clock.first_token and clock.first_token - began,
-            first_answer=clock.first_answer and clock.first_answer - began,
-            rounds=tuple(clock.rounds),
-            overhead=duration - sum(clock.rounds) - clock.searching,
-            searches=len(driver.run.lookups.admitted) if driver else 0,
-            fallbacks=tuple(driver.run.fallback.taken) if driver else (),
-            prompt_tokens=driver.run.usage.prompt_tokens if driver else 0,
-            completion_tokens=driver.run.usage.completion_tokens if driver else 0,
+            first_token=report.first_token and report.first_token - began,
+            first_answer=report.first_answer and report.first_answer - began,
+            rounds=tuple(report.rounds),
+            overhead=duration - sum(report.rounds) - report.searching,
+            searches=report.searches,
+            fallbacks=tuple(report.fallbacks),
+            prompt_tokens=report.prompt_tokens,
+            completion_tokens=report.completion_tokens,
             cited=len(driver.encoder.cited) if driver else 0,
-            strategy=driver.run.strategy if driver else None,
+            strategy=(report.strategy.name, report.strategy.reason) if report.strategy else None,
             invented=len(driver.encoder.invented) if driver else 0,
         )
         self._services.metrics.record(outcome)

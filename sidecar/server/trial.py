@@ -10,11 +10,10 @@ from msgspec import Struct
 
 from sidecar.citations.check import Citations, check_urls
 from sidecar.diagnostics import Problem, reply_problem, server_message, silence_problem, upstream_problem
-from sidecar.engine.commands import CallModel, Command, Finish, Retrieve
+from sidecar.engine.commands import CallModel, Command, Finish, UseStrategy, WaitForLookups
+from sidecar.engine.events import Event, LookupsEnded, Outcomes, Unreachable
 from sidecar.engine.given_urls import given_url
 from sidecar.engine.history.cache import CallerScope
-from sidecar.engine.lookups import Outcomes
-from sidecar.engine.strategy import Strategy
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str, dumps, loads
 from sidecar.protocols import progress
 from sidecar.protocols.apis import CHAT
@@ -64,7 +63,7 @@ class Ended(Struct, frozen=True):
     seconds: float
 
 
-Step = Strategy | RoundStarted | Wrote | RoundEnded | Retrieve | LookupEnded | Ended
+Step = UseStrategy | RoundStarted | Wrote | RoundEnded | WaitForLookups | LookupEnded | Ended
 
 
 def chat_request(model: str, texts: list[str], **options: object) -> ClientRequest:
@@ -106,61 +105,63 @@ class _Trial(Output):
         self._driver = driver
         self._patience = patience
         self._silence = asyncio.timeout(None)
-        self._strategy: Strategy | None = None
-        self._command: Command | None = None
+        self._waiting_for: CallModel | WaitForLookups | None = None
         self._result: RoundResult | None = None  # of the latest round, once it has ended
+        self._problem: Problem | None = None
         self._content_type = ""
+        self._searched = False
+        self._offers_search = True
 
     async def run(self) -> Ended:
-        driver, began, problem, stop = self._driver, perf_counter(), None, ""
+        driver, began, stop = self._driver, perf_counter(), ""
         try:
             async with self._silence:
-                finish = await driver.drive(self)
-            assert isinstance(finish, Finish)
-            driver.finish(finish)
-            stop = finish.stop
+                ending = await driver.drive(self)
+            if isinstance(ending, Finish):
+                driver.finish(ending)
+                stop = ending.stop
         except TimeoutError:
-            problem = silence_problem(self._patience or 0)
-        except UpstreamError as error:
-            problem = None if self._result else upstream_problem(error, self._settings)
-        answer = as_str(driver.encoder.answer()[0]["content"])
+            self._problem = silence_problem(self._patience or 0)
+        answer, problem = as_str(driver.encoder.answer()[0]["content"]), self._problem
         if self._result and not problem and (isinstance(self._result, Empty) or not (stop and answer.strip())):
             problem = reply_problem(self._result, self._content_type, self._settings)
         # The encoder checks links only after a search, and takes those that the user wrote for inventions.
-        cited = check_urls(answer, driver.run.lookups.sources, driver.encoder.cited)
+        cited = check_urls(answer, driver.sources, driver.encoder.cited)
         typed = [text for _, text in self._request.texts("user")]
         cited = Citations(cited.found, [url for url in cited.invented if not given_url(url, typed)])
-        searched, gave_up = bool(driver.run.lookups.exchanges), not driver.run.offers_search
-        return Ended(answer, cited, problem, stop == "length", searched, gave_up, perf_counter() - began)
+        seconds = perf_counter() - began
+        return Ended(answer, cited, problem, stop == "length", self._searched, not self._offers_search, seconds)
 
     def accepted(self, reply: aiohttp.ClientResponse) -> None:
         self._content_type = reply.content_type
 
-    def observe(self, step: Command | RoundResult | Outcomes) -> None:
-        self._wait_anew(None if isinstance(step, Retrieve) else self._patience)  # a lookup has its own deadline
-        driver, command = self._driver, self._command
-        if driver.run.strategy != self._strategy:
-            self._strategy = driver.run.strategy
-            self._tell(self._strategy)
-        if isinstance(step, Command):
-            self._command = step
-            if isinstance(step, CallModel):
-                self._result, self._content_type = None, ""
-                number = len(driver.clock.rounds) + 1
-                self._tell(RoundStarted(number, bool(step.hidden), bool(step.plan.tools), list(_added(step.plan))))
-            elif isinstance(step, Retrieve):
+    def observe(self, step: Command | Event) -> None:
+        self._wait_anew(None if isinstance(step, WaitForLookups) else self._patience)  # a lookup has its own deadline
+        rounds, command = self._driver.report.rounds, self._waiting_for
+        match step:
+            case UseStrategy():
                 self._tell(step)
-        elif isinstance(step, RoundResult):
-            self._result = step
-            error = server_message(step, self._settings) if isinstance(step, Rejected) else ""
-            query = str(step.reply.text) if isinstance(command, CallModel) and command.hidden else ""
-            self._tell(RoundEnded(step, driver.clock.rounds[-1], error, query))
-        elif isinstance(command, Retrieve):
-            for lookup in command.lookups:
-                self._tell(self._lookup_ended(lookup, step))
+            case CallModel(plan=plan):
+                self._waiting_for, self._offers_search = step, step.offers_search
+                self._result, self._content_type = None, ""
+                self._tell(RoundStarted(len(rounds) + 1, step.hidden, bool(plan.tools), list(_added(plan))))
+            case WaitForLookups():
+                self._waiting_for = step
+                self._tell(step)
+            case LookupsEnded(outcomes) if isinstance(command, WaitForLookups):
+                self._searched = True
+                for lookup in command.lookups:
+                    self._tell(self._lookup_ended(lookup, outcomes))
+            case Unreachable(UpstreamError() as error) if not self._result:
+                self._problem = upstream_problem(error, self._settings)
+            case _ if isinstance(step, RoundResult):
+                self._result = step
+                message = server_message(step, self._settings) if isinstance(step, Rejected) else ""
+                query = str(step.output.text) if isinstance(command, CallModel) and command.hidden else ""
+                self._tell(RoundEnded(step, rounds[-1], message, query))
 
     async def send(self, data: bytes) -> None:
-        if not isinstance(self._command, CallModel):  # between rounds there are only markers
+        if not isinstance(self._waiting_for, CallModel):  # between rounds there are only markers
             return
         self._wait_anew(self._patience)
         for delta in _deltas(data):

@@ -23,6 +23,9 @@ _has_trigger = re.compile(_TRIGGER).search
 _SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
 
 
+IsQuoted = Callable[[str], bool]  # whether markup stands in a message of the user, a tool or a page
+
+
 class TextCalls(Struct, frozen=True):
     rest: str = ""  # held text that is no call
     calls: list[tuple[str, Json]] = field(default_factory=list)

@@ -17,10 +17,12 @@ from yarl import URL
 
 from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.jsonio import as_dict, as_list, as_str, dumps, loads
+from sidecar.upstream.key_check import KeyVerdict, judge
 
 FACT_MEMORY_S = 60
 _PIECE_BYTES = 2**20
 _OWN_CALL = aiohttp.ClientTimeout(total=5)
+_ERROR_BYTES = 2**14
 _NO_ROUTE = (404, 405)
 KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
 _PROBES: tuple[tuple[str, str, Any], ...] = (("GET", "/models", None), ("POST", "/chat/completions", {}))
@@ -156,12 +158,27 @@ class Upstream:
             raise UpstreamError(f"The model server answered /v1/models with status {status} and no list.", status)
         return [name for entry in as_list(reply.get("data") or reply.get("models")) if (name := listed_name(entry))]
 
+    async def check_key(
+        self, headers: Mapping[str, str], path: str = "/v1/chat/completions"
+    ) -> tuple[KeyVerdict, aiohttp.ClientResponse]:
+        """The verdict on the key in these headers, and the closed response that it rests on."""
+        headers = CIMultiDict(headers)
+        headers["Content-Type"] = "application/json"
+        async with await self.send("POST", path, headers, b"{}", decompress=True) as response:
+            return judge(response.status, await read_error(response)), response
+
     async def accepts(self, key: str) -> bool:
-        """Asks with an empty completion request: llama.cpp lists its models to anyone."""
-        status, _ = await self.call("POST", "/v1/chat/completions", _bearer(key), {})
-        if status in (429, 502, 503, 504):
-            raise UpstreamError(f"The model server could not check the key (status {status}).", status)
-        return status not in (401, 403)
+        """False only where the server refuses the key. One that checks no keys accepts any."""
+        try:
+            async with asyncio.timeout(_OWN_CALL.total):
+                verdict, response = await self.check_key(_bearer(key))
+        except TimeoutError as error:
+            raise _unreachable(error) from error
+        if verdict == "unavailable":
+            raise UpstreamError(
+                f"The model server could not check the key (status {response.status}).", response.status
+            )
+        return verdict != "refused"
 
     async def checks_keys(self) -> bool:
         checks = self._checks_keys.get(None)
@@ -206,6 +223,14 @@ async def _pieces(body: bytes) -> AsyncIterator[bytes]:
     for start in range(0, len(body), _PIECE_BYTES):
         yield body[start : start + _PIECE_BYTES]
         await asyncio.sleep(0)  # other streams go on meanwhile
+
+
+async def read_error(response: aiohttp.ClientResponse) -> str:
+    """The opening of an error's body."""
+    with suppress(aiohttp.ClientError, TimeoutError):
+        async with asyncio.timeout(5):
+            return (await response.content.read(_ERROR_BYTES)).decode(errors="replace")
+    return ""
 
 
 def _bearer(key: str) -> dict[str, str]:

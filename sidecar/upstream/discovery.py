@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str
 from sidecar.types import ServerKind
 from sidecar.upstream.client import Upstream, UpstreamError
-from sidecar.upstream.profile import ModelProfile
+from sidecar.upstream.profile import SERVERS, ModelProfile
 
 OLLAMA_CONTEXT = 4096  # its least default
 _OWNERS: dict[str, ServerKind] = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
@@ -41,7 +43,9 @@ class Discovery:
         if kind == "llama.cpp":
             return await self._of_llama_cpp()
         entry = next((entry for entry in await self._listing() if entry.get("id") == self._model), {})
-        return ModelProfile(kind, next(filter(None, (_size(entry.get(key)) for key in _SIZE_KEYS)), None))
+        return replace(
+            SERVERS[kind], context_tokens=next(filter(None, (_size(entry.get(key)) for key in _SIZE_KEYS)), None)
+        )
 
     async def loaded_context(self) -> int | None:
         """The size with which Ollama runs the model now. `/api/show` gives only the size that it was trained for."""
@@ -57,9 +61,9 @@ class Discovery:
             _size(size) for key, size in as_dict(shown.get("model_info")).items() if key.endswith(".context_length")
         )
         size = int(set_size[1]) if set_size else OLLAMA_CONTEXT
-        return ModelProfile(
-            "ollama",
-            min(size, next(trained, None) or size),
+        return replace(
+            SERVERS["ollama"],
+            context_tokens=min(size, next(trained, None) or size),
             context_guessed=not set_size,
             own_prompt=bool(shown.get("system")),
             calls_tools="tools" in capabilities,
@@ -73,7 +77,12 @@ class Discovery:
             has_tools = False  # older builds list no capabilities
         size = _size(as_dict(props.get("default_generation_settings")).get("n_ctx"))
         no_tools = has_tools is False and not props.get("chat_template_tool_use")
-        return ModelProfile("llama.cpp", size, calls_tools=has_tools is True, no_tools="metadata" if no_tools else None)
+        return replace(
+            SERVERS["llama.cpp"],
+            context_tokens=size,
+            calls_tools=has_tools is True,
+            no_tools="metadata" if no_tools else None,
+        )
 
     async def _listing(self) -> list[Json]:
         return as_dicts(as_dict(await self._ask("/v1/models")).get("data"))

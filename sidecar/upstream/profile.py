@@ -3,20 +3,46 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sidecar.types import ServerKind
+from sidecar.types import ServerKind, ThinkingSwitch
 
 Extra = Literal["note", "usage"]  # small things that the sidecar adds to a request, and can do without
 
 
 class ModelProfile(Struct, frozen=True):
-    server: ServerKind = "other"
+    server: ServerKind = "other"  # only to show. What differs between servers is a field below
+    takes_usage_option: bool = False  # it is known to accept `stream_options.include_usage`
+    grammar_blocks_calls: bool = False  # it holds the whole reply to a schema or a grammar, so no call can be made
+    truncates_prompt: bool = False  # it drops the oldest messages, where other servers refuse
+    resizes_context: bool = False  # one request's own context size stays in force for the next
+    reasoning_field: str = "reasoning_content"  # where chat completions carry the thinking
+    thinking_switch: ThinkingSwitch = None
+
     context_tokens: int | None = None
     context_guessed: bool = False  # Ollama tells the size only once it has loaded the model
     own_prompt: bool = False  # a system message of ours could displace one that is set on the server
     calls_tools: bool = False  # the server says so, or the model has done it
     no_tools: Literal["metadata", "refused", "usage"] | None = None  # how it is known that it cannot
     refused: frozenset[Extra] = frozenset()
+
+
+_KNOWN = ModelProfile(takes_usage_option=True, grammar_blocks_calls=True, thinking_switch="template")
+# What holds for every model on a server of each kind.
+SERVERS: dict[ServerKind, ModelProfile] = {
+    "vllm": replace(_KNOWN, server="vllm", reasoning_field="reasoning"),
+    "sglang": replace(_KNOWN, server="sglang"),
+    "llama.cpp": replace(_KNOWN, server="llama.cpp"),
+    "ollama": replace(
+        _KNOWN,
+        server="ollama",
+        truncates_prompt=True,
+        resizes_context=True,
+        reasoning_field="reasoning",
+        thinking_switch="api",
+    ),
+    "other": ModelProfile(),
+}
 
 
 class RefusedFeature(Struct, frozen=True):

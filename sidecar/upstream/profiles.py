@@ -64,7 +64,7 @@ class Profiles:
                 attempt = self._attempts[key] = asyncio.create_task(self._discover(known, model, credentials))
             profile = profile or await _within_wait(attempt)
         profile = profile or _UNKNOWN
-        if known.resized and profile.server == "ollama":
+        if known.resized and profile.resizes_context:
             profile = replace(profile, context_guessed=True)
         if known.has_called and not profile.calls_tools:
             profile = replace(profile, calls_tools=True)

@@ -3,8 +3,10 @@
 import pytest
 
 from sidecar import Settings
-from sidecar.engine.commands import CallModel, CheckKey, Fail, Finish, Retrieve
+from sidecar.engine.commands import CallModel, CheckKey, Fail, Finish, Notice, Remember, WaitForLookups
+from sidecar.engine.events import KeyChecked, LookupsEnded
 from sidecar.engine.run import Run
+from sidecar.evidence.sources import Sources
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, ModelOutput, Rejected, WantsLookups
@@ -26,30 +28,32 @@ def refused(message, status=400):
 
 def describe(command):
     match command:
-        case CallModel(hidden=None, plan=plan):
+        case CallModel(hidden=False, plan=plan):
             results = any(isinstance(part, Exchange) for part in plan.parts)
             words = [word for word, has in (("tools", plan.tools), ("note", plan.note), ("results", results)) if has]
             return "+".join(words) or ("text" if plan.parts else "plain")
         case CallModel():
-            return "aside"
+            return "write query"
         case Finish(stop=stop):
             return stop
-    return {CheckKey: "check key", Retrieve: "retrieve", Fail: "fail"}[type(command)]
+    return {CheckKey: "check key", WaitForLookups: "retrieve", Fail: "fail"}[type(command)]
 
 
 def play(*results, rule=None, **body):
-    """Feeds these results in exchange, with a finding for each lookup. Gives the commands and the run."""
+    """Feeds these results in turn, with a finding for each lookup. Gives the transcript and the facts to remember."""
     settings = Settings(upstream="http://model.test", models={"m": rule or {}})
-    run = Run(parse("/v1/chat/completions", {"model": "m", "messages": QUESTION, **body}), settings, ModelProfile(), ())
-    commands = [run.start()]
+    request = parse("/v1/chat/completions", {"model": "m", "messages": QUESTION, **body})
+    run = Run(request, settings, ModelProfile(), (), Sources())
+    commands = run.start()
     for result in results:
         for call in getattr(result, "calls", ()):
-            run.admit(call)
-        commands.append(run.after_key_check(result) if isinstance(result, bool) else run.after_round(result))
-        if isinstance(commands[-1], Retrieve):
+            commands += run.step(call)
+        commands += run.step(KeyChecked(result) if isinstance(result, bool) else result)
+        if isinstance(commands[-1], WaitForLookups):
             found = Findings("web", "tides", (Result("Tides", "https://example.org/", "At six."),))
-            commands.append(run.after_lookups({lookup.query: found for lookup in commands[-1].lookups}))
-    return " > ".join(map(describe, commands)), run
+            commands += run.step(LookupsEnded({lookup.query: found for lookup in commands[-1].lookups}))
+    transcript = " > ".join(describe(command) for command in commands if not isinstance(command, Notice))
+    return transcript, [command.fact for command in commands if isinstance(command, Remember)]
 
 
 SEARCHED = "tools+note > retrieve > tools+note+results"
@@ -78,8 +82,8 @@ def test_each_result_leads_to_its_command(results, transcript):
     ("results", "transcript"),
     [
         ([True, ANSWER], "check key > retrieve > text > stop"),
-        ([False, ANSWER, ANSWER], "check key > aside > retrieve > text > stop"),
-        ([False, refused("no such model", 404), ANSWER], "check key > aside > plain > stop"),
+        ([False, ANSWER, ANSWER], "check key > write query > retrieve > text > stop"),
+        ([False, refused("no such model", 404), ANSWER], "check key > write query > plain > stop"),
     ],
 )
 def test_searching_first_waits_for_proof_of_the_key(results, transcript):
@@ -95,6 +99,6 @@ def test_a_limit_spent_on_searching_ends_the_answer():
     assert play(SEARCH, max_tokens=5)[0] == "tools+note > retrieve > length"
 
 
-def test_a_refusal_is_a_lesson_only_once_the_lesser_request_has_worked():
-    assert play(refused(NO_TOOLS), ANSWER)[1].lessons == [RefusedFeature("tools", NO_TOOLS)]
-    assert play(refused(NO_TOOLS), refused("down", 500), ANSWER)[1].lessons == []
+def test_a_refusal_is_remembered_only_once_the_lesser_request_has_worked():
+    assert play(refused(NO_TOOLS), ANSWER)[1] == [RefusedFeature("tools", NO_TOOLS)]
+    assert play(refused(NO_TOOLS), refused("down", 500), ANSWER)[1] == []

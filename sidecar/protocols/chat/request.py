@@ -20,7 +20,7 @@ from sidecar.protocols.request import (
     take_tools,
 )
 from sidecar.toolcalls.definitions import NAMES, declared
-from sidecar.types import ServerKind
+from sidecar.types import ThinkingSwitch
 
 _REPLAYED_FIELDS = {"reasoning_content", "reasoning", "thinking", "content", "annotations"}
 # Each of these holds the answer to a grammar: on vLLM, on llama.cpp, and on SGLang.
@@ -65,8 +65,8 @@ class ChatFormat(RequestFormat):
             return body
         return {**body, "stream_options": {**as_dict(body.get("stream_options")), "include_usage": True}}
 
-    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
-        return {"reasoning_effort": "none"} if server == "ollama" else super()._aside_fields(request, server)
+    def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
+        return {"reasoning_effort": "none"} if thinking == "api" else super()._own_fields(request, thinking)
 
     def takes_note(self, request: ClientRequest) -> bool:
         """Qwen's and Gemma's templates refuse a second system message, and one that does not lead cannot be joined."""

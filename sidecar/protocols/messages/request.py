@@ -19,7 +19,7 @@ from sidecar.protocols.request import (
     take_tools,
 )
 from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
-from sidecar.types import ServerKind
+from sidecar.types import ThinkingSwitch
 
 _ERROR_TYPES = {400: "invalid_request_error", 413: "request_too_large"}
 _CLAUDE_CODE = "Perform a web search for the query:"  # it then takes the whole answer for the results
@@ -103,8 +103,8 @@ class MessagesFormat(RequestFormat):
     def call_keys(self, item: Json) -> list[str]:
         return [as_str(block.get("id")) for block in as_dicts(item.get("content")) if block.get("type") == "tool_use"]
 
-    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
-        return {"thinking": {"type": "disabled"}} if server == "ollama" else super()._aside_fields(request, server)
+    def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
+        return {"thinking": {"type": "disabled"}} if thinking == "api" else super()._own_fields(request, thinking)
 
     def error_body(self, status: int, message: str) -> Json:
         return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}

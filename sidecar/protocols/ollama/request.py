@@ -4,12 +4,13 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int
 from sidecar.protocols.chat.request import ChatFormat
 from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import ClientRequest, RoundPlan
-from sidecar.types import ServerKind
+from sidecar.types import ThinkingSwitch
 
 
 class OllamaFormat(ChatFormat):
     name = "ollama"
     limit_keys = ("num_predict",)
+    counts_cached_tokens = False
 
     def streams(self, body: Json) -> bool:
         return body.get("stream") is not False
@@ -29,7 +30,7 @@ class OllamaFormat(ChatFormat):
     def with_options(self, body: Json, plan: RoundPlan) -> Json:
         return {"truncate": False, "shift": False, **body} if plan.strict_context else body
 
-    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+    def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
         """With other options, Ollama would load the model anew."""
         return {"think": False, **{key: request.body[key] for key in ("options", "keep_alive") if key in request.body}}
 

@@ -21,7 +21,7 @@ from sidecar.protocols.request import (
 )
 from sidecar.protocols.responses import ids, items
 from sidecar.toolcalls.definitions import FETCH, SEARCH, declared
-from sidecar.types import ServerKind
+from sidecar.types import ThinkingSwitch
 
 _LOST = "The results of this search are no longer at hand; search again if you need them."
 
@@ -87,11 +87,9 @@ class ResponsesFormat(RequestFormat):
     def tidy(self, history: list[Any]) -> list[Any]:
         return list(items.with_answers_joined(history))
 
-    def _aside_fields(self, request: ClientRequest, server: ServerKind) -> Json:
+    def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
         earlier = {key: request.body[key] for key in ("previous_response_id",) if request.body.get(key)}
-        no_thinking = (
-            {"reasoning": {"effort": "none"}} if server == "ollama" else super()._aside_fields(request, server)
-        )
+        no_thinking = {"reasoning": {"effort": "none"}} if thinking == "api" else super()._own_fields(request, thinking)
         return {"store": False, **earlier, **no_thinking}
 
     def replay(self, exchange: Exchange) -> list[Json]:

@@ -107,7 +107,7 @@ def slowly():
 
 def learnt(result):
     """What the engine learns from a round."""
-    reply = result.reply
+    reply = result.output
     searches = [(call.id, call.arguments) for call in getattr(result, "calls", ())]
     return type(result), getattr(result, "message", None), str(reply.text), reply.answered, reply.deltas, searches
 
@@ -115,7 +115,7 @@ def learnt(result):
 def outcome(reads):
     body = {"model": "m", "messages": QUESTION, "stream": True, "tools": CLIENT_TOOLS, **WITH_USAGE}
     sent, result, encoder = transcode(CHAT, parse(CHAT, body), reads)
-    sent += encoder.finish("stop", result.reply.usage)
+    sent += encoder.finish("stop", result.output.usage)
     got = check(body, 200, {"Content-Type": "text/event-stream"}, sent)
     return {
         "client": (got.id, got.text, got.reasoning, got.calls, got.finish, got.usage),

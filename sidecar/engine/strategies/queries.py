@@ -8,6 +8,7 @@ from sidecar.protocols import blobs
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import ClientRequest, is_from_user, text_of
 from sidecar.toolcalls.definitions import FETCH, SEARCH
+from sidecar.upstream.profile import ModelProfile
 from sidecar.url_scan import find_urls
 
 MAX_SHORT_MESSAGE = 300  # characters
@@ -34,7 +35,14 @@ def ready_query(request: ClientRequest) -> str:
     )
 
 
-def query_prompt(request: ClientRequest) -> str:
+def query_request(request: ClientRequest, profile: ModelProfile) -> ClientRequest:
+    """The hidden round that writes the query. Where the query is known, one token is enough to prove the key."""
+    if ready_query(request):
+        return request.api.own_request(request, "Hello", 1, profile.thinking_switch)
+    return request.api.own_request(request, _query_prompt(request), MAX_QUERY_TOKENS, profile.thinking_switch)
+
+
+def _query_prompt(request: ClientRequest) -> str:
     *earlier, (_, last) = _conversation(request)[-RECENT_MESSAGES:] or [("User", "")]
     lines = (f"{who}: {_ends(text, 150)}" for who, text in earlier)
     return _PROMPT.format(conversation="\n".join(lines), last=_ends(last, 600), today=date.today())
