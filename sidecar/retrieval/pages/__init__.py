@@ -1,4 +1,4 @@
-"""Page reading: `reader` caches and waits, `download` fetches past the `guard`, and `workers` run `extract`.
+"""Page reading: `reader` caches and waits, `download` fetches past the guard, and `workers` run `extract`.
 
 Nothing is imported here, because each worker process imports this package.
 """

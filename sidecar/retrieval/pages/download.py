@@ -16,8 +16,8 @@ from msgspec import Struct
 from yarl import URL
 
 from sidecar.domains import permits
+from sidecar.retrieval.addresses import is_listed, is_public
 from sidecar.retrieval.pages.extract import Document
-from sidecar.retrieval.pages.guard import is_listed, is_public
 from sidecar.retrieval.proxies import Proxies
 from sidecar.types import LookupFailed, Scope
 

@@ -1,4 +1,4 @@
-"""Which addresses a page may come from."""
+"""Which addresses are public, and which private ones the operator has listed."""
 
 from contextlib import suppress
 from functools import lru_cache
