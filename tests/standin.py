@@ -179,6 +179,13 @@ def _responses(say, body, n):
 _APIS = {"/chat/completions": _chat, "/api/chat": _ollama, "/messages": _messages, "/responses": _responses}
 
 
+def render(reply, path, body, number):
+    """A script's reply to the request of this number, as a `Raw` or as JSON."""
+    reply = reply(body) if callable(reply) else reply
+    write = next(write for end, write in _APIS.items() if path.endswith(end))
+    return write(reply, body, number) if isinstance(reply, Say) else reply
+
+
 @dataclass
 class Seen:
     path: str
@@ -211,8 +218,7 @@ class Model:
     async def _handle(self, request):
         if request.path in self.routes:
             return await self.routes[request.path](request)
-        render = next((render for end, render in _APIS.items() if request.path.endswith(end)), None)
-        if not render:
+        if not request.path.endswith(tuple(_APIS)):
             raise web.HTTPNotFound
         seen = Seen(request.raw_path, request.headers.copy(), await request.read())
         if self.key and self.key not in seen.headers.get("Authorization", seen.headers.get("x-api-key", "")):
@@ -221,8 +227,8 @@ class Model:
             return web.json_response({"error": "model is required"}, status=400)
         self.requests.append(seen)
         reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
-        reply = reply(seen.json) if callable(reply) else reply
-        reply = render(reply, seen.json, len(self.requests)) if isinstance(reply, Say) else reply
+        if callable(reply) or isinstance(reply, Say):
+            reply = render(reply, request.path, seen.json, len(self.requests))
         if isinstance(reply, dict):
             return web.json_response(reply)
         try:

@@ -1,36 +1,10 @@
-"""Most of these run on all four APIs, through `ask`."""
-
-import json
+"""A test that takes `dialect`, `client` or `connect` runs on all four APIs."""
 
 import pytest
 
-from tests.completion import check
-from tests.protocols.clients import ALL, Answer, Client, Failed
+from tests.engine.chat import Chat
+from tests.protocols.clients import ALL
 from tests.protocols.conftest import client, connect, stream  # noqa: F401
-
-
-class Chat(Client):
-    name, path, history_key = "chat", "/v1/chat/completions", "messages"
-    hosted = None
-    weather = {"type": "function", "function": {"name": "weather", "parameters": {}}}  # noqa: RUF012
-
-    def limited(self, limit):
-        return {"max_tokens": limit} if limit else {}
-
-    def result(self, call_id, text):
-        return {"role": "tool", "tool_call_id": call_id, "content": text}
-
-    async def send(self, request):
-        body = {**request, "stream": self.stream} | ({"stream_options": {"include_usage": True}} if self.stream else {})
-        response = await self.sidecar.post(self.path, json=body, headers={"Authorization": "Bearer k"})
-        got = check(body, response.status, response.headers, await response.read())
-        if got.error:
-            raise Failed(json.dumps(got.error), got.status)
-        message = {"role": "assistant", "content": got.text, **({"tool_calls": got.calls} if got.calls else {})}
-        calls = [(c["id"], c["function"]["name"], json.loads(c["function"]["arguments"])) for c in got.calls]
-        tokens = (got.usage["prompt_tokens"], got.usage["completion_tokens"])
-        cited = [note["url"] for note in got.annotations]
-        return Answer({}, [message], got.text, got.reasoning, calls=calls, cited=cited, tokens=tokens)
 
 
 @pytest.fixture(params=[Chat, *ALL], ids=lambda dialect: dialect.name)

@@ -1,6 +1,21 @@
-"""Makes the stand-in model server describe itself as a real one does."""
+"""Makes the stand-in model server describe itself as a real one does, and reads what it was sent."""
+
+import json
+import math
 
 from aiohttp import web
+
+HI = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Hi."}}
+
+
+def tokens(body):
+    """As a tokenizer that is poor outside English counts."""
+    text = json.dumps([body["messages"], body.get("tools")], ensure_ascii=False)
+    return math.ceil(sum(0.25 if char.isascii() else 1.5 for char in text))
+
+
+def is_prompted(seen):
+    return b'web_search(\\"' in seen.raw and not seen.json.get("tools")
 
 
 def _answer(model, path, reply):

@@ -3,16 +3,16 @@
 import pytest
 
 from sidecar import Settings
-from sidecar.engine.commands import CallModel, CheckKey, Fail, Finish, Notice, Remember, WaitForLookups
+from sidecar.engine.commands import Remember, WaitForLookups
 from sidecar.engine.events import KeyChecked, LookupsEnded
 from sidecar.engine.run import Run
 from sidecar.evidence.sources import Sources
 from sidecar.protocols.events import ToolCall
-from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.results import Answered, CallsClientTool, CutOff, Empty, ModelOutput, Rejected, WantsLookups
 from sidecar.types import Findings, Result
 from sidecar.upstream.profile import ModelProfile, RefusedFeature
 from tests.completion import QUESTION
+from tests.engine.playbook import steps_in
 from tests.protocols.rounds import parse
 
 SAID = ModelOutput(answered=True, completion_tokens=5)
@@ -24,19 +24,6 @@ NO_TOOLS = "m does not support tools"
 
 def refused(message, status=400):
     return Rejected(ModelOutput(), message, status)
-
-
-def describe(command):
-    match command:
-        case CallModel(hidden=False, plan=plan):
-            results = any(isinstance(part, Exchange) for part in plan.parts)
-            words = [word for word, has in (("tools", plan.tools), ("note", plan.note), ("results", results)) if has]
-            return "+".join(words) or ("text" if plan.parts else "plain")
-        case CallModel():
-            return "write query"
-        case Finish(stop=stop):
-            return stop
-    return {CheckKey: "check key", WaitForLookups: "retrieve", Fail: "fail"}[type(command)]
 
 
 def play(*results, rule=None, **body):
@@ -52,8 +39,7 @@ def play(*results, rule=None, **body):
         if isinstance(commands[-1], WaitForLookups):
             found = Findings("web", "tides", (Result("Tides", "https://example.org/", "At six."),))
             commands += run.step(LookupsEnded({lookup.query: found for lookup in commands[-1].lookups}))
-    transcript = " > ".join(describe(command) for command in commands if not isinstance(command, Notice))
-    return transcript, [command.fact for command in commands if isinstance(command, Remember)]
+    return steps_in(commands), [command.fact for command in commands if isinstance(command, Remember)]
 
 
 SEARCHED = "tools+note > retrieve > tools+note+results"

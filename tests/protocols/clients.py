@@ -45,8 +45,11 @@ class Client:
     def __init__(self, sidecar, stream):
         self.sidecar = sidecar
         self.stream = stream
-        self.url = str(sidecar.make_url(""))
         self.options = {"verify": False, "trust_env": False, "event_hooks": {"response": [self._record]}}
+
+    @property
+    def url(self):
+        return str(self.sidecar.make_url(""))
 
     async def _record(self, response):
         self.headers, self.body = response.headers, await response.aread()

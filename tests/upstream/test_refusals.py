@@ -1,13 +1,9 @@
 """Remembering which models refuse tools."""
 
-import pytest
-
 from sidecar.upstream.refusals import MEMORY_S
 from tests.completion import complete
 from tests.protocols.chat.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, table
 from tests.standin import Say, error, search
-
-pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 NO_TOOLS = error(400, {"error": {"message": "m does not support tools"}})
 OVERFLOW = error(400, {"error": {"message": "This model's maximum context length is 4096 tokens."}})
