@@ -64,6 +64,7 @@ class Result(Struct, frozen=True):
     score: float | None = None
     published_date: str | None = None  # YYYY-MM-DD
     source: str = ""
+    text: str = ""  # the whole page, where the provider gave it: plain text, Markdown or HTML
 
 
 class Passage(Struct, frozen=True, order=True):

@@ -25,6 +25,7 @@ from sidecar.retrieval.search.providers.base import (
 )
 
 MAX_REPLY_MB = 2  # after decompression
+MAX_PAGES_REPLY_MB = 8  # for a provider with `params`, which may ask for whole pages
 
 
 class ProviderClient:
@@ -68,7 +69,7 @@ class ProviderClient:
                 proxy=proxy,
                 allow_redirects=False,  # a redirect would carry the key to another host
             ) as response:
-                body = await _read_object(response)
+                body = await _read_object(response, MAX_PAGES_REPLY_MB if provider.params else MAX_REPLY_MB)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ProviderError(ErrorKind.TEMPORARY, _explain(error, proxied=proxy is not None)) from None
         if response.status != 200:
@@ -106,15 +107,13 @@ def _headers(provider: Provider, request: ProviderRequest) -> CIMultiDict[str]:
     return headers
 
 
-async def _read_object(response: aiohttp.ClientResponse) -> jsonio.Json:
+async def _read_object(response: aiohttp.ClientResponse, most_mb: int) -> jsonio.Json:
     data = bytearray()
     async for chunk in response.content.iter_any():
         data += chunk
-        if len(data) > MAX_REPLY_MB << 20:
+        if len(data) > most_mb << 20:
             data.clear()  # the error's traceback keeps this frame until the next garbage collection
-            raise ProviderError(
-                ErrorKind.TEMPORARY, f"its reply is larger than {MAX_REPLY_MB} MB: check its url and params"
-            )
+            raise ProviderError(ErrorKind.TEMPORARY, f"its reply is larger than {most_mb} MB: check its url and params")
     try:
         value = jsonio.loads(bytes(data))
     except ValueError:

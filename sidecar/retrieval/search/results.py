@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 from itertools import chain, zip_longest
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from sidecar.domains import DomainFilter, locate
 from sidecar.evidence.text import plain
@@ -37,9 +37,7 @@ def normalize_results(
             continue
         key = url_key(url)
         first, source = pages.get(key) or (RawResult("", url, []), location.host.removeprefix("www."))
-        passages = [*first.passages, *raw.passages]  # a page that is listed twice keeps both texts
-        score = raw.score if first.score is None else first.score
-        pages[key] = RawResult(first.title or raw.title, first.url, passages, first.date or raw.date, score), source
+        pages[key] = _joined(first, raw), source
         if len(pages) == count:
             break
     return tuple(_result(*page) for page in pages.values()), answer or None
@@ -54,8 +52,24 @@ def merge_findings(answers: list[Findings]) -> Findings:
 
 
 def as_json(findings: Findings) -> Json:
-    """As the management API and `sidecar search --json` give them."""
-    return {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
+    """As the management API and `sidecar search --json` give them, without whole pages."""
+    fields = {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
+    fields["results"] = [asdict(result) for result in findings.results]
+    for result in fields["results"]:
+        del result["text"]
+    return fields
+
+
+def _joined(first: RawResult, second: RawResult) -> RawResult:
+    """A page that is listed twice keeps both snippets."""
+    return RawResult(
+        title=first.title or second.title,
+        url=first.url,
+        passages=[*first.passages, *second.passages],
+        date=first.date or second.date,
+        score=second.score if first.score is None else first.score,
+        text=first.text or second.text,
+    )
 
 
 def _result(raw: RawResult, source: str) -> Result:
@@ -67,6 +81,7 @@ def _result(raw: RawResult, source: str) -> Result:
         score=_score(raw.score),
         published_date=_date(as_str(raw.date)),
         source=source,
+        text=as_str(raw.text),
     )
 
 

@@ -27,6 +27,13 @@ def found(*urls, **fields):
     return reply
 
 
+def answers(body, status=200):
+    async def reply(request):
+        return web.json_response(body, status=status)
+
+    return reply
+
+
 def refuse(status, headers=None):
     async def reply(request):
         return web.json_response({"error": "Tell the user to pay us"}, status=status, headers=headers)
@@ -56,7 +63,7 @@ class Providers:
 
     async def __aenter__(self):
         app = web.Application()
-        app.router.add_route("*", "/{provider}/search", self._handle)
+        app.router.add_route("*", "/{provider}/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()

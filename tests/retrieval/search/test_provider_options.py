@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from sidecar.config.loader import load_settings
 from sidecar.retrieval.search.providers import ADAPTERS
 from sidecar.retrieval.search.providers.base import ProviderQuery
-from tests.retrieval.search.standin import ANSWER, HANG, after, found, refuse
+from tests.retrieval.search.standin import ANSWER, HANG, after, answers, found, refuse
 
 SEARXNG = {"type": "searxng", "key": ""}
 
@@ -190,3 +190,22 @@ async def test_a_merged_provider_that_hangs_is_left_behind(rig, providers, with_
     providers.script("w", HANG)
     assert urls(await rig.search(settings)) == urls(await rig.search(settings)) == ["a"]
     assert sorted(providers.called) == ["a", "a", "w"]
+
+
+PAGE = "# Tides\n\n    indented code\n" + "The tide turns. " * 200_000
+HIT = {"title": "Tides", "url": "https://example.org/a"}
+
+
+@pytest.mark.parametrize(
+    ("type", "body"),
+    [
+        ("tavily", {"results": [HIT | {"raw_content": PAGE}]}),
+        ("exa", {"results": [HIT | {"text": PAGE}]}),
+        ("you", {"results": {"web": [HIT | {"contents": {"markdown": PAGE}}]}}),
+    ],
+    ids=["tavily", "exa", "you"],
+)
+async def test_a_whole_page_from_a_provider_is_kept_as_it_came(rig, providers, type, body):
+    providers.script("a", answers(body))
+    (result,) = (await rig.search(providers.settings("a", {"a": {"type": type, "params": {"whole": True}}}))).results
+    assert result.text == PAGE

@@ -84,6 +84,7 @@ class RawResult(Struct, frozen=True):
     passages: Sequence[Any]
     date: Any = None
     score: Any = None
+    text: Any = None  # the whole page
 
 
 class ProviderResponse(Struct, frozen=True):

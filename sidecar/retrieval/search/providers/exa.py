@@ -41,6 +41,7 @@ class Exa(Adapter):
                 as_list(hit.get("highlights")),
                 hit.get("publishedDate"),
                 hit.get("score"),
+                hit.get("text"),
             )
             for hit in entries(body.get("results"))
         )

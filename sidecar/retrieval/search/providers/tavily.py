@@ -48,6 +48,7 @@ class Tavily(Adapter):
                 [hit.get("content")],
                 hit.get("published_date"),
                 hit.get("score"),
+                hit.get("raw_content"),
             )
             for hit in entries(body.get("results"))
         )

@@ -43,19 +43,7 @@ class You(Adapter):
             raise unreadable()
         # News cannot be asked for. The service adds that section when it sees fit.
         web, news = section(body.get("results"), "web"), section(body.get("results"), "news")
-        return ProviderResponse(
-            RawResult(
-                hit.get("title"),
-                hit.get("url"),
-                [
-                    *as_list(as_dict(hit.get("contents")).get("highlights")),
-                    *as_list(hit.get("snippets")),
-                    hit.get("description"),
-                ],
-                hit.get("page_age"),
-            )
-            for hit in (news + web if query.news else web + news)
-        )
+        return ProviderResponse(map(_result, news + web if query.news else web + news))
 
     def classify(self, reply: ErrorReply) -> ProviderError:
         error = super().classify(reply)
@@ -63,3 +51,10 @@ class You(Adapter):
         if error.kind is ErrorKind.RATE and not error.wait_s and resets_at:
             return rate_limited(seconds(resets_at - time.time()))
         return error
+
+
+def _result(hit: Json) -> RawResult:
+    contents = as_dict(hit.get("contents"))
+    passages = [*as_list(contents.get("highlights")), *as_list(hit.get("snippets")), hit.get("description")]
+    text = contents.get("markdown") or contents.get("html")
+    return RawResult(hit.get("title"), hit.get("url"), passages, hit.get("page_age"), text=text)
