@@ -1,4 +1,7 @@
 import asyncio
+from functools import partial
+
+import pytest
 
 from sidecar.retrieval.cache import Cache
 from sidecar.types import Findings, Query, Result, Scope
@@ -80,3 +83,20 @@ async def test_entries_expire():
     await is_hit(cache, "a", ttl_s=0.01)
     await asyncio.sleep(0.02)
     assert not await is_hit(cache, "a")
+
+
+async def test_only_the_newest_calls_that_nobody_waits_for_finish_into_the_cache():
+    cache, go_on, finished = Cache(1000, lambda key, value: 1, max_late=2), asyncio.Event(), []
+
+    async def call(key):
+        await go_on.wait()
+        finished.append(key)
+        return key
+
+    for key in "abc":
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(cache.get(key, 300, partial(call, key)), 0.001)
+    go_on.set()
+    await asyncio.sleep(0.01)
+    assert finished == ["b", "c"]
+    assert [(await cache.get(key, 300, partial(call, key)))[1] for key in "abc"] == [False, True, True]

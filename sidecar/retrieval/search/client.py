@@ -26,20 +26,17 @@ from sidecar.retrieval.search.providers.base import (
 
 MAX_REPLY_MB = 2  # after decompression
 MAX_PAGES_REPLY_MB = 8  # for a provider with `params`, which may ask for whole pages
+_HEADERS = {"User-Agent": "search-sidecar", "Accept": "application/json"}
 
 
 class ProviderClient:
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None),  # the pool keeps the deadline
-            headers={"User-Agent": "search-sidecar", "Accept": "application/json"},
-        )
+        self._connector = aiohttp.TCPConnector(limit=0)
         self._proxies = Proxies()
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._connector.close()
+        await self._proxies.close()
 
     async def fetch(self, provider: Provider, query: ProviderQuery) -> ProviderResponse:
         """A provider that refuses a query with a language or country is asked once more without them."""
@@ -60,15 +57,18 @@ class ProviderClient:
         try:
             url, params, payload = _encode(adapter, provider, request)
             proxy = self._proxies.for_url(URL(url))
-            async with self._session.request(
-                "POST" if payload else "GET",
-                url,
-                params=params,
-                data=payload,
-                headers=_headers(provider, request),
-                proxy=proxy,
-                allow_redirects=False,  # a redirect would carry the key to another host
-            ) as response:
+            session = self._proxies.session(proxy, self._connector, headers=_HEADERS)
+            async with (
+                session,
+                session.request(
+                    "POST" if payload else "GET",
+                    url,
+                    params=params,
+                    data=payload,
+                    headers=_headers(provider, request),
+                    allow_redirects=False,  # a redirect would carry the key to another host
+                ) as response,
+            ):
                 body = await _read_object(response, MAX_PAGES_REPLY_MB if provider.params else MAX_REPLY_MB)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ProviderError(ErrorKind.TEMPORARY, _explain(error, proxied=proxy is not None)) from None
