@@ -1,17 +1,13 @@
 import pytest
 from yarl import URL
 
-from sidecar.config import Settings
 from tests.retrieval.socks import socks_proxy
 
 
 @pytest.mark.parametrize(("variable", "scheme"), [("http_proxy", "socks5h"), ("all_proxy", "socks5")])
 async def test_a_provider_is_reached_through_a_socks_proxy(pages, rig, providers, monkeypatch, variable, scheme):
     def at(host):
-        return Settings(
-            upstream="http://model.example",
-            integrations={"search": {"providers": {"http": {"url": f"http://{host}/a"}}}},
-        )
+        return providers.settings("a", entry={"a": {"url": f"http://{host}/a"}})
 
     async with socks_proxy(URL(providers.url).port) as (port, names):
         monkeypatch.setenv(variable, f"{scheme}://127.0.0.1:{port}")
