@@ -50,7 +50,9 @@ class Draft(Struct, frozen=True):
 
 
 def is_key(name: str) -> bool:
-    return name in ("key", "/upstream_api_key") or (name.startswith("/integrations/") and name.endswith("/key"))
+    return name in ("key", "/upstream_api_key", "/web_search/scraper/key") or (
+        name.startswith("/integrations/") and name.endswith("/key")
+    )
 
 
 def _page_of(request: web.Request) -> str:

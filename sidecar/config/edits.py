@@ -3,6 +3,7 @@
 Each edit remembers the configured value that it replaced, and applies only while that value stays the same.
 An edit that does not apply is set aside, never deleted: it may apply in another process, or after the next reload.
 A secret belongs to the place it was given for, so a provider's type, URL, key and headers count as one value.
+So do the scraper's URL and key.
 """
 
 import re
@@ -18,6 +19,7 @@ from pydantic import SecretStr, ValidationError
 from sidecar import jsonio
 from sidecar.config.providers import PROVIDERS, Provider
 from sidecar.config.settings import Settings
+from sidecar.config.web_search import SCRAPER
 from sidecar.jsonio import Json, as_dict
 
 KeyPath = tuple[str, ...]  # never a dotted string: names hold dots
@@ -40,6 +42,8 @@ class Edit(Struct, frozen=True, array_like=True):
     def id(self) -> str:
         """Edits that count as one value have the same id."""
         path = (*self.path[: len(PROVIDERS) + 1], "type") if _is_connection(self.path) else self.path
+        if path[:-1] == SCRAPER:
+            path = SCRAPER
         return _fingerprint([path, self.base])[:16]
 
 
@@ -130,6 +134,8 @@ class Baseline:
             entry = as_dict(lookup(self._chosen, (*PROVIDERS, name)))
             headers = [entry["headers"]] if "headers" in entry else []
             return [_fingerprint([entry.get("type", name), entry.get("url"), entry.get("key"), *headers])]
+        if path[:-1] == SCRAPER:
+            return [_fingerprint(lookup(self._chosen, SCRAPER))]
         values = [value]
         if path in _FORMER_DEFAULTS:
             values.append(None if configured == _FORMER_DEFAULTS[path] else configured)

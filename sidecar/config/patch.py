@@ -6,8 +6,9 @@ from pydantic import SecretStr, ValidationError
 
 from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
 from sidecar.config.loader import PLAIN_WORDING
-from sidecar.config.providers import PROVIDERS, Provider
+from sidecar.config.providers import PROVIDERS
 from sidecar.config.settings import Settings
+from sidecar.config.web_search import SCRAPER
 from sidecar.jsonio import Json, as_dict
 
 FIXED = ("upstream", "store")
@@ -64,18 +65,22 @@ def _merge(current: Json, patch: Json, configured: Json, parent: KeyPath) -> Jso
 
 
 def _moved_secrets(wanted: Settings, patch: Json, *earlier: Settings) -> Iterator[KeyPath]:
-    """The providers' keys and headers that would go to a place that they were not given for."""
-    known = {(path, secret, destination(provider)) for old in earlier for path, secret, provider in _secrets(old)}
-    for path, secret, provider in _secrets(wanted):
-        if secret and lookup(patch, path) in (None, MASK) and (path, secret, destination(provider)) not in known:
+    """The keys and headers that would go to a place that they were not given for."""
+    known = {entry for old in earlier for entry in _secrets(old)}
+    for path, secret, place in _secrets(wanted):
+        if secret and lookup(patch, path) in (None, MASK) and (path, secret, place) not in known:
             yield path
 
 
-def _secrets(settings: Settings) -> Iterator[tuple[KeyPath, SecretStr, Provider]]:
+def _secrets(settings: Settings) -> Iterator[tuple[KeyPath, SecretStr, str]]:
+    """Each secret's path, its value, and where it is sent."""
     for name, provider in settings.providers.items():
-        yield (*PROVIDERS, name, "key"), provider.key, provider
+        yield (*PROVIDERS, name, "key"), provider.key, destination(provider)
         for header, value in provider.headers.items():
-            yield (*PROVIDERS, name, "headers", header), value, provider
+            yield (*PROVIDERS, name, "headers", header), value, destination(provider)
+    scraper = settings.web_search.scraper
+    if scraper.url:
+        yield (*SCRAPER, "key"), scraper.key, scraper.url
 
 
 def _problems(error: ValidationError) -> dict[str, str]:

@@ -4,10 +4,13 @@ import re
 from contextlib import suppress
 from ipaddress import ip_network
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SecretStr
 
-from sidecar.config.fields import Domain, HeaderName, Number, Pattern, Section, or_empty
+from sidecar.config.fields import Domain, HeaderName, Key, Number, Pattern, Section, http_url, or_empty
+
+SCRAPER = ("web_search", "scraper")  # its path in the settings
 
 # These two are in every prompt, so each word has to earn its place.
 TOOL_DESCRIPTION = "Search the web for recent events or facts you do not know."
@@ -51,7 +54,31 @@ def _private_host(entry: str) -> str:
     return entry.encode("idna").decode()
 
 
+def _contact(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+|\S+@\S+", text) or not re.fullmatch(r"[!-'*-~]{1,200}", text):
+        raise ValueError("write an email address or a URL, in ASCII and without brackets")
+    return text
+
+
+def _scraper_url(text: str) -> str:
+    url = http_url(text)
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("leave out the user and password, and give the scraper's key")
+    return url
+
+
 PrivateHost = Annotated[str, AfterValidator(_private_host)]
+
+
+class Scraper(Section):
+    """A service with Firecrawl's API, for pages that need a browser."""
+
+    url: Annotated[str, or_empty(_scraper_url)] = ""
+    key: Key = SecretStr("")
+
+    @property
+    def endpoint(self) -> str:
+        return self.url.removesuffix("/v2/scrape").removesuffix("/v2") + "/v2/scrape"
 
 
 class WebSearch(Section):
@@ -69,6 +96,9 @@ class WebSearch(Section):
     read_pages: bool = True
     page_wait_ms: Number = Field(default=2000, ge=1, le=60_000)
     private_hosts: tuple[PrivateHost, ...] = ()
+    contact: Annotated[str, or_empty(_contact)] = ""
+    proxy_resolves_names: bool = False
+    scraper: Scraper = Scraper()
     evidence_chars: Number = Field(default=4000, ge=200, le=200_000)
     citations: Literal["links", "marks"] = "links"
     language: Annotated[str, or_empty(_language)] = ""

@@ -188,3 +188,19 @@ def test_any_patch_is_applied_or_refused_and_never_moves_a_key(patches):
         accepted.append(patch)
         assert {(each.type, each.url) for each in now.providers.values() if each.key} <= {("brave", "")}
     assert edit(BRAVE, *accepted, then=configure()).upstream == BRAVE.upstream
+
+
+def scraper(**fields):
+    return {"web_search": {"scraper": fields}}
+
+
+def test_the_scrapers_key_goes_only_to_the_address_that_it_was_given_for():
+    configured = configure(**scraper(url="http://scraper.test", key="configured"))
+    for patches in ([scraper(url=ELSEWHERE)], [scraper(url=""), scraper(url=ELSEWHERE)]):
+        assert list(problems(configured, *patches)) == ["web_search.scraper.key"]
+
+    moved = configure(**scraper(url=ELSEWHERE, key="configured"))
+    assert edit(configured, scraper(key="edited"), then=moved).web_search.scraper == moved.web_search.scraper
+    rekeyed = configure(**scraper(url="http://scraper.test", key="newer"))
+    now = edit(configured, scraper(url=ELSEWHERE, key="configured"), then=rekeyed)
+    assert now.web_search.scraper == rekeyed.web_search.scraper

@@ -15,6 +15,7 @@ _CHARACTER = re.compile(r"%[2-7][\dA-Fa-f]|.", re.DOTALL)
 def secret_patterns(settings: Settings, *more_keys: str) -> list[str]:
     """The operator's patterns, and the keys that the sidecar knows of, whatever they look like."""
     secrets = [settings.upstream_api_key, *chain(*(provider.secrets for provider in settings.providers.values()))]
+    secrets.append(settings.web_search.scraper.key)
     keys = [*more_keys, *(secret.get_secret_value() for secret in secrets)]
     keys += [key.rpartition(" ")[2] for key in keys if " " in key]  # a header's token, less `Bearer`
     return [*(re.escape(key) for key in keys if not _MAY_BE_A_WORD.fullmatch(key)), *settings.web_search.redact]
