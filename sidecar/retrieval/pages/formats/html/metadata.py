@@ -1,0 +1,144 @@
+"""What a page says about itself: in its <head>, in <time> elements and in JSON-LD."""
+
+import html
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from selectolax.lexbor import LexborHTMLParser
+
+from sidecar.evidence.line import link_target
+from sidecar.retrieval.pages.formats.dates import iso_date
+
+_DATE_NAMES = (
+    "article:published_time",
+    "datepublished",
+    "citation_publication_date",
+    "citation_date",
+    "dc.date.issued",
+    "dcterms.issued",
+    "dc.date",
+    "dcterms.date",
+    "pubdate",
+    "publishdate",
+    "date",
+)
+_REFRESH = re.compile(r"""(?i)\s*(\d{1,9})[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?["']?([^"']+)""")
+MAX_REFRESH_S = 10  # a page that waits longer is meant to be read first
+
+Thing = dict[str, Any]
+
+
+class Metadata(Struct, frozen=True):
+    title: str
+    date: str | None
+    description: str
+    base_url: str  # what relative links start from
+    refresh: str  # where the page sends the browser next
+    is_indexable: bool
+    things: list[Thing]  # what its JSON-LD describes, such as an article or a product
+
+
+def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
+    named: dict[str, str] = {}
+    things: list[Thing] = []
+    title = base = ""
+    for node in tree.css('meta, title, base, script[type="application/ld+json"]'):
+        attributes = node.attributes
+        if node.tag == "meta":
+            names = (attributes.get(key) for key in ("property", "name", "itemprop", "http-equiv"))
+            named.setdefault(next(filter(None, names), "").lower(), attributes.get("content") or "")
+        elif node.tag == "script":
+            things += _things_in(node.text())
+        elif node.tag == "base":
+            base = base or link_target(attributes.get("href") or "", url)
+        elif node.parent is not None and node.parent.tag in ("head", "body"):  # a drawing has a <title> too
+            title = title or node.text()
+
+    refresh = _REFRESH.match(named.get("refresh", ""))
+    is_prompt = refresh is not None and int(refresh[1]) <= MAX_REFRESH_S
+    return Metadata(
+        title=title.strip() or named.get("og:title", ""),
+        date=_date_of(tree, named, things),
+        description=named.get("description") or named.get("og:description", ""),
+        base_url=base or url,
+        refresh=link_target(refresh[2], base or url) if refresh and is_prompt else "",
+        is_indexable="noindex" not in named.get("robots", "").lower(),
+        things=things,
+    )
+
+
+def offers_of(things: list[Thing]) -> Iterator[tuple[str, str]]:
+    """Each price, and a line that says what it is for."""
+    for thing in things:
+        for offer in _objects(thing.get("offers")):
+            prices = [str(offer[key]) for key in ("price", "lowPrice", "highPrice") if _is_value(offer.get(key))]
+            if not prices:
+                continue
+            name = _text(offer.get("name")) or _text(thing.get("name")) or "Price"
+            price = " to ".join(dict.fromkeys(prices))
+            line = f"{name}: {price} {_text(offer.get('priceCurrency'))}".rstrip()
+            availability = _text(offer.get("availability")).rpartition("/")[2]
+            yield prices[0], f"{line} ({availability})" if availability else line
+
+
+def texts_of(things: list[Thing]) -> Iterator[str]:
+    """The articles, questions, answers and recipes that the JSON-LD spells out. They may hold HTML."""
+    for thing in things:
+        is_about_the_site = thing.get("@type") in ("WebSite", "Organization", "Person", "ImageObject")
+        if is_about_the_site:
+            continue
+        if thing.get("@type") == "Question":
+            yield _text(thing.get("name"))
+        yield _text(thing.get("articleBody") or thing.get("text") or thing.get("description"))
+        for key in ("recipeIngredient", "recipeInstructions"):
+            value = thing.get(key)
+            yield from map(_text, value if isinstance(value, list) else [value])
+
+
+def _date_of(tree: LexborHTMLParser, named: dict[str, str], things: list[Thing]) -> str | None:
+    # A review or a comment has a date too, which is not the page's.
+    own_things = [thing for thing in things if thing.get("@type") not in ("Review", "Comment", "Answer")]
+    stated = [named.get(name, "") for name in _DATE_NAMES] + [_text(thing.get("datePublished")) for thing in own_things]
+    if date := next(filter(None, map(iso_date, stated)), None):
+        return date
+    times = tree.css("time[datetime]")
+    marked = [time for time in times if time.css_matches('[pubdate], [itemprop="datePublished"], .published')]
+    # Among several dates with no mark, only the first in the page's one article is surely its own.
+    articles = tree.css("article") if len(times) > 1 and not marked else []
+    candidates = marked or (
+        articles[0].css("time[datetime]") if len(articles) == 1 else times if len(times) == 1 else []
+    )
+    return iso_date(candidates[0].attributes["datetime"] or "") if candidates else None
+
+
+def _things_in(script: str) -> list[Thing]:
+    """Every object at any depth, in the order of the source."""
+    try:
+        waiting = [json.loads(script, strict=False, parse_float=str)]
+    except (ValueError, RecursionError):
+        return []
+    things = []
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            things.append(value)
+            waiting += reversed(value.values())
+        elif isinstance(value, list):
+            waiting += reversed(value)
+    return things
+
+
+def _objects(value: object) -> list[Thing]:
+    return [entry for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, dict)]
+
+
+def _is_value(value: object) -> bool:
+    return isinstance(value, str | int) and value != ""
+
+
+def _text(value: object) -> str:
+    """JSON can spell half of a surrogate pair, which is no text."""
+    return html.unescape(value).encode(errors="ignore").decode().strip() if isinstance(value, str) else ""

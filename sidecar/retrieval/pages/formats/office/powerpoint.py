@@ -1,0 +1,105 @@
+"""Reads a PowerPoint file: a heading for each slide, then its text, its tables and the speaker's notes."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from sidecar.evidence.document import Block
+from sidecar.evidence.line import Line, link_target
+from sidecar.evidence.text import raised
+from sidecar.retrieval.pages.formats.grid import Cell, table_of
+from sidecar.retrieval.pages.formats.office.package import Package, attribute, number
+
+_TITLES = ("title", "ctrTitle")
+_ON_EVERY_SLIDE = ("sldNum", "dt", "ftr", "hdr")
+_ON = ("1", "true")
+
+
+def read_powerpoint(package: Package, name: str) -> Iterator[Block]:
+    targets = package.targets(name)
+    for place, entry in enumerate(package.part(name).iterfind("sldIdLst/sldId"), 1):
+        yield from _read_slide(package, targets[attribute(entry, "id")], place)
+
+
+def _read_slide(package: Package, name: str, place: int) -> Iterator[Block]:
+    targets = package.targets(name)
+    shapes = list(_shapes_of(package.part(name)))
+    title = " ".join(_text_of(shape) for shape in shapes if _role_of(shape) in _TITLES).strip()
+    yield Block(
+        "heading", f"Slide {place}: {title}" if title else f"Slide {place}", level=1, anchors=(f"slide={place}",)
+    )
+    for shape in shapes:
+        if shape.tag == "tbl":
+            yield from _table(shape)
+        elif _role_of(shape) not in _TITLES + _ON_EVERY_SLIDE:
+            yield from _paragraphs(shape, targets, has_bullets=_role_of(shape) in ("body", "obj"))
+    for target in targets.values():
+        if target.startswith("ppt/diagrams/data"):  # SmartArt
+            yield from _paragraphs(package.part(target), {}, has_bullets=True)
+        elif target.startswith("ppt/notesSlides/"):
+            notes = " ".join(_text_of(shape) for shape in _shapes_of(package.part(target)) if _role_of(shape) == "body")
+            if notes.strip():
+                yield Block("paragraph", f"Notes: {notes.strip()}")
+
+
+def _shapes_of(parent: Element) -> Iterator[Element]:
+    for child in parent:
+        if child.tag in ("sp", "tbl"):
+            yield child
+        elif child.tag != "Fallback":  # it repeats its neighbour for older programs
+            yield from _shapes_of(child)
+
+
+def _role_of(shape: Element) -> str:
+    placeholder = shape.find("nvSpPr/nvPr/ph")
+    return "" if placeholder is None else placeholder.get("type", "obj")
+
+
+def _paragraphs(shape: Element, targets: dict[str, str], has_bullets: bool) -> Iterator[Block]:
+    for paragraph in shape.iter("p"):
+        line = Line()
+        for run in paragraph:
+            line.set_link(link_target(targets.get(attribute(run.find("rPr/hlinkClick"), "id"), ""), ""))
+            line.pieces.append(_text_of_run(run, line.pieces[-1][-1:] if line.pieces else ""))
+        text, links = line.finish()
+        if not text:
+            continue
+        looks = paragraph.find("pPr")
+        if has_bullets and paragraph.find("pPr/buNone") is None:
+            depth = 0 if looks is None else min(number(looks.get("lvl"), 0), 8)
+            yield Block("item", text, level=depth + 1, marker="-", links=links)
+        else:
+            yield Block("paragraph", text, links=links)
+
+
+def _text_of_run(run: Element, before: str) -> str:
+    text = " " if run.tag == "br" else "".join(part.text or "" for part in run.iter("t"))
+    looks = run.find("rPr")
+    if looks is None or not text.strip():
+        return text
+    if looks.get("strike", "noStrike") != "noStrike":
+        return f" ~~{text.strip()}~~ "
+    baseline = looks.get("baseline", "0")
+    if baseline in ("0", "0%"):
+        return text
+    return raised("sub" if baseline.startswith("-") else "sup", text.strip(), before, "") + " " * text.endswith(" ")
+
+
+def _text_of(shape: Element) -> str:
+    return " ".join(block.text for block in _paragraphs(shape, {}, has_bullets=False))
+
+
+def _table(table: Element) -> Iterator[Block]:
+    """Each place of the grid has a cell, and one that is merged into its neighbour says so."""
+    rows: list[list[Cell]] = []
+    for row in table.iterfind("tr"):
+        cells: list[Cell] = []
+        for column, cell in enumerate(row.iterfind("tc")):
+            if cell.get("hMerge") in _ON and cells:
+                cells.append(cells[-1])
+            elif cell.get("vMerge") in _ON and rows and column < len(rows[-1]):
+                cells.append(rows[-1][column])
+            else:
+                cells.append(Cell(_text_of(cell)))
+        rows.append(cells)
+    if block := table_of(rows, header_rows=1):
+        yield block
