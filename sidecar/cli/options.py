@@ -105,7 +105,7 @@ setup = _all_of(
         multiple=True,
         metavar="NAME_OR_URL",
         help="A SearXNG's URL, or a provider's name: brave takes its key from BRAVE_API_KEY, and so do "
-        "tavily, exa, kagi, parallel and you. Repeatable.",
+        "tavily, exa, kagi, parallel and you. duckduckgo needs no key. Repeatable.",
     ),
     option("--config", type=click.Path(path_type=Path), metavar="FILE", help="A YAML file of settings."),
     data_dir,

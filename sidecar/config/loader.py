@@ -119,11 +119,12 @@ class _Document:
         """None means that nothing was written, so the default holds."""
         self._check_quotes(node, keys)
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, keys)
+            return (_is_param(keys) and _bare_placeholder(node)) or self._mapping(node, keys)
         if isinstance(node, yaml.SequenceNode):
             # An unset variable stays in a list, as an error: an allow list must not fall open.
             items = (item for item in node.value if item.tag != _YAML_TAG + "null")
-            return [self._value(item, (*keys, str(index))) or "" for index, item in enumerate(items)]
+            values = [self._value(item, (*keys, str(index))) for index, item in enumerate(items)]
+            return ["" if value is None else value for value in values]
         if node.tag == _YAML_TAG + "null":
             return None
         text, variables = _VARIABLE.subn(lambda match: self._variable(match, keys), node.value)
@@ -248,6 +249,14 @@ def _likely_fix(keys: Keys) -> str:
     if close := get_close_matches(name.lower(), siblings, 1, cutoff=0.55):
         return f"; did you mean {close[0]}?"
     return f"; this section has {', '.join(siblings)}"
+
+
+def _bare_placeholder(node: yaml.MappingNode) -> str:
+    """YAML reads `q: {query}`, without quotes, as a mapping with one empty entry."""
+    match node.value:
+        case [(name, value)] if node.flow_style and name.value in ("query", "count") and value.value == "":
+            return f"{{{name.value}}}"
+    return ""
 
 
 def _is_param(keys: Keys) -> bool:

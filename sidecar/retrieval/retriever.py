@@ -22,6 +22,7 @@ from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
 from sidecar.retrieval.privacy.redact import redact, redact_for_audit, secret_patterns
 from sidecar.retrieval.search.personal import own_keys
 from sidecar.retrieval.search.pool import TIMED_OUT
+from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.searcher import Searcher
 from sidecar.retrieval.steps import run_in_slices
 from sidecar.store import AuditEvent, LiveSettings, Store
@@ -81,16 +82,26 @@ class Retriever:
                 self._metrics.evidence.observe(min(budget, sum(len(passage.text) for passage in findings.passages)))
             return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
-    async def test(self, name: str, caller: Caller, settings: Settings, unsaved: Provider | None = None) -> Findings:
+    async def test(
+        self,
+        name: str,
+        caller: Caller,
+        settings: Settings,
+        unsaved: Provider | None = None,
+        on_reply: OnReply | None = None,
+    ) -> Findings:
         """One real call to one provider, even if it is cooling down or off. A failure's message names the fix.
 
         `unsaved` is called in place of the provider's entry, and leaves that entry's health as it is.
+        `on_reply` gets the provider's raw reply, also where the test then fails.
         """
         started = time.perf_counter()
         try:
             async with self._attempt(Query(TEST_QUERY), caller, settings) as attempt:
                 async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
-                    findings = await self.searcher.test(name, Query(TEST_QUERY), settings, attempt.deadline, unsaved)
+                    findings = await self.searcher.test(
+                        name, Query(TEST_QUERY), settings, attempt.deadline, unsaved, on_reply
+                    )
                 attempt.findings = findings
         except SearchFailed as error:
             raise LookupFailed(error.kind, f"{name}: {error.reason}") from None

@@ -38,11 +38,26 @@ def llama_server():
     return conda_program("llama-server", "llama.cpp=9222=cpu*")
 
 
+def apt_install(*packages):
+    run("apt-get", "update")
+    run("apt-get", "install", "-y", "--no-install-recommends", *packages)
+
+
 def searx():
     if not shutil.which("searx-run"):
-        run("apt-get", "update")
-        run("apt-get", "install", "-y", "--no-install-recommends", "searx")
+        apt_install("searx")
     return "searx-run"
+
+
+def meilisearch():
+    return conda_program("meilisearch", "meilisearch")
+
+
+def mediawiki():
+    source = Path("/usr/share/mediawiki")
+    if not source.exists():
+        apt_install("mediawiki", "php-cli", "php-sqlite3")
+    return source
 
 
 def venv_with(name, *pip_arguments):

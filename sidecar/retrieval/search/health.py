@@ -28,6 +28,7 @@ class ProviderState(Struct, frozen=True):
     state: Literal["ready", "failing", "benched", "out_of_quota", "no_key", "off"]
     reason: str = ""  # the cause and its fix, in every state but "ready"
     quota_remaining: int | None = None  # None with no quota, and until the store has been asked
+    called: bool = False  # whether a call with this entry has succeeded or failed, in this process
 
 
 class ProviderHealth:
@@ -38,6 +39,7 @@ class ProviderHealth:
         self.rate = provider.rate
         self.counter = quota_counter(name, provider)
         self.error: ProviderError | None = None  # the last, until a call succeeds
+        self._called = False
         self._failed_at = 0.0
         self._cooldown_until = 0.0
         self._failures = 0
@@ -52,6 +54,7 @@ class ProviderHealth:
         health = ProviderHealth(self.name, provider, self._clock)
         if provider.model_dump(exclude=_NOT_IN_A_CALL) == self.provider.model_dump(exclude=_NOT_IN_A_CALL):
             health.error, health._failed_at, health._cooldown_until = self.error, self._failed_at, self._cooldown_until
+            health._called = self._called
         return health
 
     @property
@@ -95,11 +98,13 @@ class ProviderHealth:
             self._cooldown_until = self._clock.time() + PROBE_S
 
     def note_success(self, started_at: float) -> None:
+        self._called = True
         if not started_at < self._failed_at <= self._clock.time():  # an older call says nothing about the failure
             self.error, self._empty_searches = None, 0
             self.clear_cooldown()
 
     def note_failure(self, error: ProviderError) -> None:
+        self._called = True
         now = self._clock.time()
         if error.kind is ErrorKind.ENGINES:
             self._empty_searches += 1
@@ -133,13 +138,13 @@ class ProviderHealth:
         if not self.provider.in_rotation:
             return ProviderState(name, "no_key", "it has no key: set one")
         if self.out_of_quota:
-            return ProviderState(name, "out_of_quota", self.quota_reason, left)
+            return ProviderState(name, "out_of_quota", self.quota_reason, left, self._called)
         # A bad key is still bad when its probe is due.
         if self.error and (self.error.kind is ErrorKind.SETUP or not self.ready):
-            return ProviderState(name, "benched", self.error.reason, left)
+            return ProviderState(name, "benched", self.error.reason, left, self._called)
         if self.error:
-            return ProviderState(name, "failing", self.error.reason, left)
-        return ProviderState(name, "ready", "", left)
+            return ProviderState(name, "failing", self.error.reason, left, self._called)
+        return ProviderState(name, "ready", "", left, self._called)
 
     @property
     def quota_reason(self) -> str:

@@ -32,7 +32,7 @@ def own_members(keys: OwnKeys, settings: Settings, shared: list[ProviderHealth],
     members = [
         ProviderHealth(name, _with_own_key(provider, keys[name]), clock)
         for name, provider in settings.providers.items()
-        if name in keys and provider.enabled and provider.hosted and settings.web_search.may_use(name)
+        if name in keys and provider.enabled and provider.takes_key and settings.web_search.may_use(name)
     ]
     if all(own.provider.merge for own in members) and not all(member.provider.merge for member in shared):
         return []  # keys for merged providers alone would leave the pool out

@@ -8,7 +8,7 @@ from sidecar.config import WebSearch
 from sidecar.config.web_search import country_code
 from sidecar.domains import DomainFilter
 from sidecar.retrieval.errors import SearchFailed
-from sidecar.retrieval.search.providers.base import MAX_SITE_TERMS, ProviderQuery
+from sidecar.retrieval.search.providers.base import MAX_SITE_TERMS, OnReply, ProviderQuery
 from sidecar.types import Query, Scope
 
 MAX_CALLER_DOMAINS = 1000
@@ -21,6 +21,7 @@ class SearchPlan(Struct, frozen=True):
     domains: DomainFilter
     max_results: int
     deadline: float  # on the event loop's clock
+    on_reply: OnReply | None = None  # for Test
 
 
 def plan_search(query: Query, options: WebSearch, deadline: float) -> SearchPlan:

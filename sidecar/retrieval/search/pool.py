@@ -134,7 +134,7 @@ class Pool:
         loop = asyncio.get_running_loop()
         started_at, started, status = self._store.clock.time(), time.perf_counter(), "error"
         try:
-            reply = await self._client.fetch(member.provider, plan.query)
+            reply = await self._client.fetch(member.provider, plan.query, plan.on_reply)
             results, answer = normalize_results(reply, plan.domains, plan.max_results)
             status = "success"
         except ProviderError as error:

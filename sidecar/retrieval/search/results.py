@@ -1,7 +1,7 @@
 """Gives every provider's raw results one shape, and enforces the domain lists whatever the provider did."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
 from itertools import chain, zip_longest
 from typing import Any
@@ -79,7 +79,7 @@ def _result(raw: RawResult, source: str) -> Result:
         url=raw.url,
         snippet=plain("\n".join(passages), MAX_SNIPPET),
         score=_score(raw.score),
-        published_date=_date(as_str(raw.date)),
+        published_date=_date(raw.date),
         source=source,
         text=as_str(raw.text),
     )
@@ -89,12 +89,18 @@ def _score(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) and abs(value) < 1e300 else None
 
 
-def _date(text: str) -> str | None:
-    """Reads ISO 8601 and RFC 2822."""
+def _date(value: Any) -> str | None:
+    """Reads ISO 8601, RFC 2822, "Nov 3, 2026", and Unix time in seconds or milliseconds."""
+    if type(value) in (int, float) and 1e8 < value < 1e13:
+        seconds = value / 1000 if value > 1e10 else value
+        return datetime.fromtimestamp(seconds, UTC).date().isoformat()
+    text = as_str(value)[:64]
     if not text:
         return None
     with suppress(ValueError):
         return date.fromisoformat(text[:10]).isoformat()
     with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(text[:64]).date().isoformat()
+        return parsedate_to_datetime(text).date().isoformat()
+    with suppress(ValueError):
+        return datetime.strptime(text, "%b %d, %Y").date().isoformat()
     return None

@@ -20,7 +20,9 @@ from sidecar.retrieval.search.health import ProviderHealth, ProviderState
 from sidecar.retrieval.search.personal import OwnKeys, own_members, search_with_own_keys
 from sidecar.retrieval.search.plan import SearchPlan, plan_search
 from sidecar.retrieval.search.pool import INCOMPLETE, Pool
+from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.registry import NO_PROVIDER, ProviderRegistry
+from sidecar.retrieval.search.replies import shown_reply
 from sidecar.retrieval.search.widening import ANY_SITE, RunSearch, search_widening
 from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.types import Caller, Findings, Query
@@ -118,15 +120,24 @@ class Searcher:
         return findings
 
     async def test(
-        self, name: str, query: Query, settings: Settings, deadline: float, unsaved: Provider | None
+        self,
+        name: str,
+        query: Query,
+        settings: Settings,
+        deadline: float,
+        unsaved: Provider | None,
+        on_reply: OnReply | None,
     ) -> Findings:
         self._registry.follow(settings)
         member = ProviderHealth(name, unsaved, self._store.clock) if unsaved else self._registry.members.get(name)
         if member is None:
             raise SearchFailed("failed", "no provider has this name", name)
-        if member.provider.hosted and not (member.provider.key or member.provider.keyless):
+        if member.provider.lacks_key:
             raise SearchFailed("failed", "it has no key: set one", name)
-        return await self._pool.race(plan_search(query, settings.web_search, deadline), [member])
+        plan = plan_search(query, settings.web_search, deadline)
+        if on_reply:
+            plan = replace(plan, on_reply=lambda reply: on_reply(shown_reply(reply, member.provider)))
+        return await self._pool.race(plan, [member])
 
     def states(self, settings: Settings) -> list[ProviderState]:
         self._registry.follow(settings)

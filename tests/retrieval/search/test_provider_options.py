@@ -65,6 +65,38 @@ def test_values_are_fitted_to_what_a_provider_knows():
         assert fields_for(type, language="fa", country="IR") == fields_for(type)
 
 
+@pytest.mark.parametrize(
+    ("language", "country", "sent"),
+    [
+        ("no", "", "nb"),
+        ("no", "NO", "nb-NO"),
+        ("nn-NO", "", "nb-NO"),
+        ("zh-Hant", "US", "zh-TW"),
+        ("zh-Hant", "HK", "zh-HK"),
+        ("zh-TW", "US", "zh-TW"),
+        ("zh-Hans", "TW", "zh-CN"),
+        ("zh-Hans-HK", "", "zh-CN"),
+        ("zh", "TW", "zh-TW"),
+    ],
+)
+def test_searxng_gets_a_locale_that_its_engines_know_and_that_keeps_the_script(language, country, sent):
+    assert fields_for("searxng", language=language, country=country)["language"] == sent
+
+
+@pytest.mark.parametrize("status", [400, 403])
+async def test_a_tavily_plan_without_safe_search_is_named_and_safe_search_is_not_dropped(rig, providers, status):
+    settings = providers.settings("a", web_search={"safe_search": "strict", "language": "de"})
+    providers.script("a", answers({"detail": {"error": "safe_search is for Enterprise plans"}}, status))
+    await rig.failure(settings)
+    (state,) = rig.searcher.states(settings)
+    assert state.reason.startswith("its plan has no safe search: clear web_search.safe_search")
+    assert [call.fields["safe_search"] for call in providers.calls] == [True]
+
+    rig.searcher.clear_cooldown()
+    providers.script("a", refuse(status))
+    assert "clear web_search.safe_search" in (await rig.failure(settings)).reason
+
+
 async def test_the_requests_country_beats_the_setting_and_has_its_own_cache_entry(rig, providers):
     settings = providers.settings("a", search={"cache_ttl_s": 60}, web_search={"country": "uk"})
     for country in ("", "nl", "nl", "Atlantis"):

@@ -25,7 +25,7 @@ from sidecar.retrieval.search.providers.base import ErrorKind, ErrorReply, Provi
 from sidecar.retrieval.search.results import normalize_results
 from sidecar.types import Result
 
-TYPES = [type for type in get_args(ProviderType) if type != "http"]
+TYPES = [type for type in get_args(ProviderType) if type not in ("http", "duckduckgo")]
 QUERY = ProviderQuery("tide pools", 5)
 NARROW = ProviderQuery("tide pools", 3, "news", "week", include=("a.org", "b.org"))
 PAGE = {"title": "Tide pools", "url": "https://www.example.org/pools"}

@@ -1,4 +1,4 @@
-"""One file a provider, each an `Adapter`."""
+"""One file a provider, each an `Adapter` but DuckDuckGo, which has no API."""
 
 from sidecar.config import ProviderType
 from sidecar.retrieval.search.providers.base import Adapter

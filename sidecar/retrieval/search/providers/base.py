@@ -1,14 +1,16 @@
 """What a provider's file must do: build the request, read the reply, classify the error. None does I/O."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from sidecar.config import Provider
 from sidecar.evidence.text import clip
 from sidecar.jsonio import Json, as_dicts, as_str
 from sidecar.types import TimeRange, Topic
@@ -92,12 +94,23 @@ class ProviderResponse(Struct, frozen=True):
     answer: str = ""
 
 
+class RawReply(Struct, frozen=True):
+    """A reply as it came, for Test to show."""
+
+    status: int
+    text: str
+
+
+OnReply = Callable[[RawReply], None]
+
+
 class ErrorReply(Struct, frozen=True):
     """A reply with any status but 200. A body that is not a JSON object is empty here."""
 
     status: int
     headers: Mapping[str, str]
     body: Json
+    sent: Json = {}  # the request's body
 
 
 class ErrorKind(Enum):
@@ -127,6 +140,12 @@ class Adapter(ABC):
     @abstractmethod
     def read(self, body: Json, query: ProviderQuery) -> ProviderResponse:
         """Raises ProviderError for a body that is no search reply."""
+
+    def with_settings(self, request: ProviderRequest, provider: Provider, query: ProviderQuery) -> ProviderRequest:
+        """The operator's `params` go where the request's own fields go, and the url's parameters stay in the URL."""
+        if request.body is None:
+            return replace(request, params=self.add_params(request.params or {}, provider.url_params | provider.params))
+        return replace(request, params=provider.url_params, body=self.add_params(request.body, provider.params))
 
     def add_params(self, fields: Json, params: Json) -> Json:
         """The request's fields, with the operator's `params` laid over them."""

@@ -40,8 +40,9 @@ _LISTED_LANGUAGES = (
     "ar eu bn bg ca zh-hans zh-hant hr cs da nl en en-gb et fi fr gl de el gu he hi hu is it ja kn ko lv lt ms ml mr "
     "nb pl pt-br pt-pt pa ro ru sr sk sl es sv ta te th tr uk vi"
 )
-_LISTED_AS = {"zh": "zh-hans", "zh-tw": "zh-hant", "zh-hk": "zh-hant", "pt": "pt-br", "no": "nb", "nn": "nb"}
-_SCRIPT_REGIONS = {"zh-Hans": "CN", "zh-Hant": "TW"}
+_USUAL_CODES = {"no": "nb", "nn": "nb", "iw": "he"}  # search engines know these languages by one code only
+_LISTED_AS = _USUAL_CODES | {"zh": "zh-hans", "zh-tw": "zh-hant", "zh-hk": "zh-hant", "zh-mo": "zh-hant", "pt": "pt-br"}
+_SCRIPT_REGIONS = {"Hans": ("CN", "SG"), "Hant": ("TW", "HK", "MO")}
 
 
 def country_name(country: str) -> str:
@@ -63,5 +64,17 @@ def listed_language(language: str) -> str:
 def locale(language: str, country: str) -> str:
     """`de` or `de-AT`, for a provider that takes both in one field. A country alone brings its main language."""
     base, *subtags = (language or _COUNTRIES.get(country, ("", ""))[0]).split("-")
-    region = country or next((tag for tag in subtags if len(tag) == 2), _SCRIPT_REGIONS.get(language))
+    base = _USUAL_CODES.get(base, base)
+    own_region = next((tag for tag in subtags if len(tag) == 2), "")
+    if base == "zh":
+        return _chinese_locale(subtags, own_region, country)
+    region = country or own_region
     return f"{base}-{region}" if base and region else base
+
+
+def _chinese_locale(subtags: list[str], own_region: str, country: str) -> str:
+    """The region picks the script, so a country counts only where it writes the script that was asked for."""
+    for script, regions in _SCRIPT_REGIONS.items():
+        if script in subtags or (own_region in regions and not _SCRIPT_REGIONS.keys() & subtags):
+            return "zh-" + next(region for region in (country, own_region, regions[0]) if region in regions)
+    return f"zh-{country}" if country else "zh"

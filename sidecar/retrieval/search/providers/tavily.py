@@ -1,5 +1,7 @@
 """Tavily, with a key or keyless: https://docs.tavily.com"""
 
+import re
+
 from sidecar.jsonio import Json, as_dict, as_str
 from sidecar.retrieval.search.providers.base import (
     NO_CREDIT,
@@ -17,6 +19,9 @@ from sidecar.retrieval.search.providers.base import (
     seconds,
 )
 from sidecar.retrieval.search.providers.locales import country_name
+
+_NAMES_SAFE_SEARCH = re.compile("safe.?search", re.IGNORECASE)
+_SAFE_SEARCH_FIX = "clear web_search.safe_search, or put safe_search: false in its params"
 
 
 class Tavily(Adapter):
@@ -57,6 +62,12 @@ class Tavily(Adapter):
     def classify(self, reply: ErrorReply) -> ProviderError:
         if reply.status in (432, 433):
             return ProviderError(ErrorKind.SETUP, NO_CREDIT)
+        if reply.status in (400, 403, 422) and reply.sent.get("safe_search"):
+            if _NAMES_SAFE_SEARCH.search(str(reply.body)):
+                return ProviderError(ErrorKind.SETUP, f"its plan has no safe search: {_SAFE_SEARCH_FIX}")
+            error = super().classify(reply)
+            hint = f"Only its enterprise plan is reported to have safe search, so you may need to {_SAFE_SEARCH_FIX}"
+            return ProviderError(error.kind, f"{error.reason}. {hint}")
         cap = as_dict(reply.body.get("error"))
         if reply.status == 429 and cap:
             wait_s = seconds(cap.get("retry_after_seconds")) or super().classify(reply).wait_s
