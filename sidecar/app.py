@@ -14,6 +14,7 @@ from sidecar.config import Settings
 from sidecar.engine.history.cache import ConversationCache
 from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
+from sidecar.server.handler import add_request_id
 from sidecar.server.middleware import search_middleware
 from sidecar.server.relay import relay
 from sidecar.services import SERVICES, Services
@@ -84,4 +85,5 @@ def _install(
 
     app.cleanup_ctx.append(running)
     app.middlewares.append(search_middleware)
+    app.on_response_prepare.append(add_request_id)
     admin.add_user_routes(app, services)

@@ -5,7 +5,8 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from sidecar.types import Fallback, Outcome
+from sidecar.tracing import LookupSpan, Trace
+from sidecar.types import Fallback
 
 MAX_MODEL_LABELS = 100
 # OpenTelemetry's buckets for GenAI durations: 10 ms, doubling to 81.92 s, and two more for slow local models.
@@ -89,39 +90,42 @@ class Metrics:
     def _histogram(self, name: str, text: str, labels: list[str], buckets: list[float] = DURATIONS) -> Histogram:
         return Histogram(f"sidecar_{name}_seconds", text, labels, registry=self.registry, buckets=buckets)
 
-    def record(self, outcome: Outcome) -> None:
-        model = self._model_label(outcome)
-        searched = "true" if outcome.searches else "false"
-        request = (outcome.api, model, searched, outcome.result)
+    def record(self, trace: Trace) -> None:
+        """Counts a request that has ended."""
+        model = self._model_label(trace)
+        searched = "true" if trace.lookups else "false"
+        request = (trace.api, model, searched, trace.ending)
         series = self._series
         series(self.requests, *request).inc()
-        series(self.request_duration, *request).observe(outcome.duration)
-        if outcome.first_token is not None:
-            series(self.time_to_first_token, model, searched).observe(outcome.first_token)
-        if outcome.first_answer is not None:
-            series(self.time_to_answer, model, searched).observe(outcome.first_answer)
-        for duration in outcome.rounds:
-            series(self.round_duration, model).observe(duration)
-        if outcome.overhead is not None:
-            self.overhead.observe(outcome.overhead)
-        if outcome.strategy:
-            series(self.strategies, model, *outcome.strategy).inc()
-        for reason in outcome.fallbacks:
+        series(self.request_duration, *request).observe(trace.seconds)
+        if trace.first_token is not None:
+            series(self.time_to_first_token, model, searched).observe(trace.first_token)
+        if trace.first_answer is not None:
+            series(self.time_to_answer, model, searched).observe(trace.first_answer)
+        self.overhead.observe(trace.overhead)
+        if trace.strategy:
+            series(self.strategies, model, trace.strategy, trace.strategy_reason).inc()
+        for reason in trace.fallbacks:
             series(self.fallbacks, reason).inc()
-        for kind, count in (("prompt", outcome.prompt_tokens), ("completion", outcome.completion_tokens)):
-            if count > 0:
-                series(self.tokens, model, kind, searched).inc(count)
-        for verdict, count in (("found", outcome.cited), ("invented", outcome.invented)):
+        for span in trace.rounds:
+            series(self.round_duration, model).observe(span.seconds)
+            for kind, count in (("prompt", span.prompt_tokens), ("completion", span.completion_tokens)):
+                if count > 0:
+                    series(self.tokens, model, kind, searched).inc(count)
+        for verdict, count in (("found", trace.citations.found), ("invented", trace.citations.invented)):
             if count:
                 series(self.citations, verdict).inc(count)
 
-    def _model_label(self, outcome: Outcome) -> str:
+    def record_lookup(self, span: LookupSpan) -> None:
+        """Counts a lookup as soon as it ends, since its request may stream for minutes more."""
+        if span.tool == "web_fetch":
+            self.page_reads.labels(span.audit_status).inc()
+            self.page_read_duration.labels(span.audit_status).observe(span.seconds)
+        if span.status == "success" and span.evidence_limit:
+            self.evidence.observe(span.evidence_chars)
+
+    def _model_label(self, trace: Trace) -> str:
         """Only a model that the upstream has served earns a label, so clients cannot mint series."""
-        if (
-            outcome.result == "ok"
-            and outcome.model
-            and outcome.model.isprintable()
-            and len(self._served) < MAX_MODEL_LABELS
-        ):
-            self._served.add(outcome.model)
-        return outcome.model if outcome.model in self._served else "other"
+        if trace.ending == "ok" and trace.model and trace.model.isprintable() and len(self._served) < MAX_MODEL_LABELS:
+            self._served.add(trace.model)
+        return trace.model if trace.model in self._served else "other"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import structlog
 from aiohttp import web
 from msgspec import Struct
 
@@ -12,8 +13,11 @@ from sidecar.engine.history.cache import ConversationCache
 from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import LiveSettings, Store, StoreError
+from sidecar.tracing import Trace
 from sidecar.upstream import Upstream
 from sidecar.upstream.profiles import Profiles
+
+log = structlog.get_logger()
 
 
 class Services(Struct):
@@ -41,6 +45,22 @@ class Services(Struct):
         await self.live.reconfigure(self.reread())
         self.profiles.forget()
         self.retriever.searcher.clear_cooldown()
+
+    def finish(self, trace: Trace) -> None:
+        """Takes the trace of a request that has ended."""
+        self.metrics.record(trace)
+        log.info(
+            "request",
+            id=trace.id,
+            api=trace.api,
+            model=trace.model,
+            outcome=trace.ending,
+            status=trace.status,
+            ms=round(trace.seconds * 1000),
+            searches=len(trace.lookups),
+            fallbacks=tuple(trace.fallbacks),
+            **({"strategy": trace.strategy, "because": trace.strategy_reason} if trace.strategy else {}),
+        )
 
     async def recall(self, name: str) -> str | None:
         """What an earlier answer left in the store. With the store down, answers go on without it."""

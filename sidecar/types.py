@@ -79,6 +79,15 @@ class PageRead(Struct, frozen=True):
     seconds: float
 
 
+class ProviderCall(Struct, frozen=True):
+    provider: str
+    start: float  # seconds from the search's start
+    seconds: float
+    outcome: Literal["success", "error", "timeout", "cancelled"]
+    personal_key: bool = False
+    reason: str = ""  # our own words: never the provider's error body, a key or the query
+
+
 class Findings(Struct, frozen=True):
     """What one search or page gave. No results is an answer too."""
 
@@ -113,24 +122,3 @@ class LookupFailed(Exception):
     def bare(self) -> "LookupFailed":
         """A copy to keep. A traceback would hold on to the whole request."""
         return LookupFailed(self.kind, str(self))
-
-
-class Outcome(Struct, frozen=True):
-    """How one request ended. Its metrics and its log line both come from here. Times are in seconds."""
-
-    api: str
-    model: str
-    result: Literal["ok", "upstream_error", "refused", "cancelled"]
-    status: int
-    duration: float
-    searches: int = 0
-    first_token: float | None = None
-    first_answer: float | None = None
-    rounds: tuple[float, ...] = ()
-    overhead: float | None = None
-    fallbacks: tuple[Fallback, ...] = ()
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cited: int = 0
-    invented: int = 0
-    strategy: tuple[StrategyName, StrategyReason] | None = None

@@ -9,32 +9,41 @@ from msgspec.structs import replace
 from sidecar.config import Settings
 from sidecar.protocols.request import ClientRequest, text_of
 from sidecar.toolcalls.definitions import SEARCH
+from sidecar.tracing import NotOffered
 
 MAX_MODEL_CHARS = 1000
 MAX_JOB_MESSAGES = 4
 JOB_ENDS = 300  # the characters at each end of a prompt that a pattern sees. Between them may be an upload
 
 
-def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Settings) -> ClientRequest | None:
-    """The request, with what its headers say of search. None where it gets none."""
+def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Settings) -> ClientRequest | NotOffered:
+    """The request, with what its headers say of search; or else why it gets none."""
     options, web_search = request.options, settings.web_search
     boons = headers.get(web_search.header, "").lower().replace(",", " ").split()
     if len(request.model) > MAX_MODEL_CHARS:  # what is known of a model is kept under its name
-        return None
-    if options.search == "never" or "off" in boons or headers.get("x-sidecar-task") or not settings.can_search:
-        return None
+        return "unreadable"
+    if not settings.can_search:
+        return "switched_off"
+    if options.search == "never" or "off" in boons:
+        return "declined"
+    if headers.get("x-sidecar-task"):
+        return "background_job"
     grant = settings.grant(request.model).web_search
+    if not grant:
+        return "model_rule"
     if options.search == "undeclared" and (grant != "always" or options.constrained):
-        return None
+        return "no_hosted_tool"
     # A client that brings a search of its own keeps it, unless it also declares the hosted tool.
     own_search = (SEARCH,) if options.declared else (SEARCH, *web_search.client_search_tools)
-    if not request.client_tools.isdisjoint(own_search) or _is_background_job(request, web_search.background_jobs):
-        return None
+    if not request.client_tools.isdisjoint(own_search):
+        return "client_has_search"
+    if _is_background_job(request, web_search.background_jobs):
+        return "background_job"
     if SEARCH in boons and options.search in ("allowed", "offered"):
-        request = replace(request, options=replace(options, search="asked"))
-    if request.options.search == "allowed" and (grant == "on_request" or options.only_if_asked):
-        return None
-    return request if grant else None
+        return replace(request, options=replace(options, search="asked"))
+    if options.search == "allowed" and (grant == "on_request" or options.only_if_asked):
+        return "not_asked"
+    return request
 
 
 def _is_background_job(request: ClientRequest, patterns: tuple[str, ...]) -> bool:

@@ -19,18 +19,19 @@ from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import user_limit
 from sidecar.retrieval.pages.extract import Page
 from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
-from sidecar.retrieval.privacy.redact import redact, redact_for_audit, secret_patterns
+from sidecar.retrieval.privacy.redact import redact, secret_patterns
+from sidecar.retrieval.recording import PAGE_PROVIDER, audit_event, note_ending
 from sidecar.retrieval.search.personal import own_keys
 from sidecar.retrieval.search.pool import TIMED_OUT
 from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.searcher import Searcher
 from sidecar.retrieval.steps import run_in_slices
-from sidecar.store import AuditEvent, LiveSettings, Store
+from sidecar.store import LiveSettings, Store
+from sidecar.tracing import LookupSpan, Trace
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query, Result
 
 log = structlog.get_logger()
 
-PAGE_PROVIDER = "web_fetch"
 TEST_QUERY = "latest AI research"
 MAX_QUERY_CHARS = 2000
 SPARE = 4  # times the budget is ranked, so that enough is left once passages already shown are dropped
@@ -38,8 +39,10 @@ _BACKSTOP_S = 0.02  # the pool times out this much earlier than the search, so t
 
 
 class _Attempt(Struct):
-    """What the audit event is written from, however a lookup ends."""
+    """One lookup while it runs."""
 
+    span: LookupSpan
+    began: float
     patterns: list[str]  # of the secrets
     deadline: float  # on the event loop's clock
     findings: Findings | None = None
@@ -64,13 +67,15 @@ class Retriever:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    async def retrieve(self, query: Query | PageQuery, caller: Caller, settings: Settings, budget: int) -> Findings:
+    async def retrieve(
+        self, query: Query | PageQuery, caller: Caller, settings: Settings, budget: int, trace: Trace | None = None
+    ) -> Findings:
         """Raises only LookupFailed, and ends within `timeout_ms`. With no `budget`, a search gives only results."""
         with _crash_guard(query):
             if self._live:  # a request can outlast an edit, such as one that removes a provider
                 settings = settings.model_copy(update={"integrations": self._live.current.integrations})
             started = time.perf_counter()
-            async with self._attempt(query, caller, settings) as attempt:
+            async with self._attempt(query, caller, settings, trace) as attempt:
                 if isinstance(query, PageQuery):
                     findings = await self._open(query, caller, settings, budget, attempt)
                 else:
@@ -78,8 +83,8 @@ class Retriever:
                     if budget and findings.results:
                         findings = await self._research(findings, query, caller, settings, budget, attempt)
                 attempt.findings = findings
-            if budget:
-                self._metrics.evidence.observe(min(budget, sum(len(passage.text) for passage in findings.passages)))
+                attempt.span.evidence_limit = budget
+                attempt.span.evidence_chars = min(budget, sum(len(passage.text) for passage in findings.passages))
             return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
     async def test(
@@ -120,12 +125,18 @@ class Retriever:
         return OUT_OF_REACH if settings.web_search.read_pages and self._reader.out_of_reach else ""
 
     @asynccontextmanager
-    async def _attempt(self, query: Query | PageQuery, caller: Caller, settings: Settings) -> AsyncIterator[_Attempt]:
-        """Sets a lookup's deadline, and writes its one audit event, however it ends."""
-        started = time.perf_counter()
+    async def _attempt(
+        self, query: Query | PageQuery, caller: Caller, settings: Settings, trace: Trace | None = None
+    ) -> AsyncIterator[_Attempt]:
+        """Sets a lookup's deadline, and writes its span and its one audit event, however it ends."""
+        span = LookupSpan("web_fetch" if isinstance(query, PageQuery) else "web_search", trace.now() if trace else 0.0)
+        if trace:
+            trace.lookups.append(span)
         timeout_s = settings.web_search.timeout_ms / 1000
         deadline = asyncio.get_running_loop().time() + timeout_s - min(_BACKSTOP_S, timeout_s / 10)
-        attempt = _Attempt(secret_patterns(settings, caller.key, self._store.admin_token), deadline)
+        attempt = _Attempt(
+            span, time.perf_counter(), secret_patterns(settings, caller.key, self._store.admin_token), deadline
+        )
         failure: LookupFailed | None = None
         try:
             with _crash_guard(query):  # here too, so that the audit event names the failure that the model is told
@@ -134,7 +145,7 @@ class Retriever:
             failure = error
             raise
         finally:
-            self._record(query, caller, attempt, failure, time.perf_counter() - started)
+            self._record(query, caller, attempt, failure)
 
     async def _search(self, query: Query, caller: Caller, settings: Settings, attempt: _Attempt) -> Findings:
         async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
@@ -162,6 +173,7 @@ class Retriever:
             await run_in_slices(ranking.add(at, page.text))
 
         pages: tuple[PageRead, ...] = ()
+        attempt.span.pages_start = time.perf_counter() - attempt.began
         if settings.web_search.read_pages and query.read_pages:
             wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
             pages = await self._reader.read_results(findings.results, query, caller, settings, wait_s, add_page)
@@ -184,37 +196,16 @@ class Retriever:
         return Findings(PAGE_PROVIDER, _tidy(query.question), results, passages=passages, pages=pages, is_page=True)
 
     def _record(
-        self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None, took: float
+        self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None
     ) -> None:
-        findings = None if failure else attempt.findings
-        blocked = failure is not None and failure.kind in ("rate_limit", "not_allowed", "bad_call", "off")
-        status = "success" if findings else "blocked" if blocked else "error"
-        reason = failure.reason if isinstance(failure, SearchFailed) else str(failure or "")
-        if isinstance(query, PageQuery):
-            text, provider = query.url, PAGE_PROVIDER
-            self._metrics.page_reads.labels(status).inc()
-            self._metrics.page_read_duration.labels(status).observe(took)
-        else:
-            text = query.text
-            provider = findings.provider if findings else failure.provider if isinstance(failure, SearchFailed) else ""
-            if failure and (blocked or not provider):  # the pool has counted the calls that were made
-                self.searcher.count(provider, status, took)
-        self._store.record(
-            AuditEvent(
-                time=self._store.clock.time(),
-                query=redact_for_audit(_tidy(text), attempt.patterns),
-                status=status,
-                provider=provider,
-                result_count=len(findings.results) if findings else 0,
-                duration_ms=round(took * 1000),
-                user=caller.user,
-                project=caller.project,
-                conversation=caller.conversation,
-                model=caller.model,
-                reason=redact_for_audit(reason, attempt.patterns),
-                pages=sum(page.status == "read" for page in findings.pages) if findings else 0,
-            )
-        )
+        span, subject = attempt.span, query.url if isinstance(query, PageQuery) else query.text
+        span.seconds = time.perf_counter() - attempt.began
+        note_ending(span, _tidy(subject), failure or attempt.findings, attempt.patterns)
+        self._metrics.record_lookup(span)
+        # The pool has counted the calls that were made.
+        if failure and isinstance(query, Query) and (span.status == "blocked" or not span.provider):
+            self.searcher.count(span.provider, span.status, span.seconds)
+        self._store.record(audit_event(span, caller, self._store.clock.time()))
 
 
 @contextmanager

@@ -27,7 +27,6 @@ from sidecar.engine.commands import (
 from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
 from sidecar.engine.history.cache import CallerScope
 from sidecar.engine.run import Run
-from sidecar.engine.strategies import Strategy
 from sidecar.engine.style import answer_style
 from sidecar.evidence.sources import Sources
 from sidecar.protocols.apis import CHAT, Api
@@ -35,14 +34,33 @@ from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.encoder import AnswerStyle
 from sidecar.protocols.exchanges import Exchange, Lookup
 from sidecar.protocols.request import ClientRequest, build_request
-from sidecar.protocols.results import ModelOutput, Rejected, RoundResult
+from sidecar.protocols.results import (
+    Answered,
+    CallsClientTool,
+    CutOff,
+    Empty,
+    ModelOutput,
+    Rejected,
+    RoundResult,
+    WantsLookups,
+)
 from sidecar.protocols.streaming.framing import FrameTooLong
 from sidecar.protocols.streaming.transcoder import Transcoder
 from sidecar.services import Services
-from sidecar.types import Caller, Fallback, Findings, LookupFailed, PageQuery, Query, Scope
+from sidecar.tracing import CitationCounts, RoundEnding, Trace
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scope
 from sidecar.upstream import UpstreamError
 from sidecar.upstream.client import read_error
 from sidecar.upstream.profile import ModelProfile
+
+_ROUND_ENDINGS: dict[type[RoundResult], RoundEnding] = {
+    Answered: "answered",
+    WantsLookups: "called_our_tool",
+    CallsClientTool: "called_client_tool",
+    Empty: "empty",
+    CutOff: "cut_off",
+    Rejected: "rejected",
+}
 
 
 class CallContext(Struct, frozen=True):
@@ -75,20 +93,6 @@ class Output:
         pass
 
 
-class Report(Struct):
-    """What the driver has done so far. Moments are on `perf_counter`."""
-
-    strategy: Strategy | None = None
-    first_token: float | None = None
-    first_answer: float | None = None
-    rounds: list[float] = []
-    searching: float = 0.0
-    searches: int = 0
-    fallbacks: list[Fallback] = []
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-
-
 class Relayed(Struct, frozen=True):
     """A response of the model server that is the client's answer as it is. Nothing of it has been read."""
 
@@ -105,6 +109,7 @@ class Driver:
         request: ClientRequest,
         context: CallContext,
         profile: ModelProfile,
+        trace: Trace,
     ) -> None:
         self._earlier: Sequence[Exchange] = ()
         if request.continues:
@@ -112,7 +117,7 @@ class Driver:
             self._earlier = services.conversations.restore(context.scope(), request, lists)
         self.sources = Sources()
         self.encoder = api.encoder(request, self.sources, answer_style(request, settings, profile))
-        self.report = Report()
+        self._trace = trace
         self._run = Run(request, settings, profile, self._earlier, self.sources)
         self._services = services
         self._settings = settings
@@ -126,10 +131,16 @@ class Driver:
 
     @classmethod
     async def create(
-        cls, services: Services, settings: Settings, api: Api, request: ClientRequest, context: CallContext
+        cls,
+        services: Services,
+        settings: Settings,
+        api: Api,
+        request: ClientRequest,
+        context: CallContext,
+        trace: Trace,
     ) -> Self:
         profile = await services.profiles.get(request.model, context.credentials, api.format.name, request.body)
-        return cls(services, settings, api, request, context, profile)
+        return cls(services, settings, api, request, context, profile, trace)
 
     async def drive(self, output: Output) -> Finish | Fail | Relayed:
         self._output = output
@@ -148,12 +159,12 @@ class Driver:
                         return self._relayed(command)
                 commands = await self._wait_for(command)
         finally:
-            for task in self._tasks.values():
-                task.cancel()
+            await self._cancel_lookups()
 
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
         ending = self.encoder.finish(command.stop, command.usage)
+        self._trace.citations = CitationCounts(len(self.encoder.cited), len(self.encoder.invented))
         if command.exchanges or self._earlier:
             self._keep_for_follow_ups(command.exchanges)
         return ending
@@ -167,12 +178,11 @@ class Driver:
             self._output.observe(notice)
             match notice:
                 case UseStrategy(strategy):
-                    self.report.strategy = strategy
+                    self._trace.strategy, self._trace.strategy_reason = strategy.name, strategy.reason
                 case StartLookup(query, evidence_chars):
-                    self.report.searches += 1
                     self._tasks[query] = asyncio.create_task(self._look_up(query, evidence_chars))
                 case ShowLookup(lookup):
-                    self.report.first_token = self.report.first_token or perf_counter()
+                    self._trace.first_token = self._trace.first_token or self._trace.now()
                     self.encoder.lookup_started(lookup, self._subject(lookup))
                 case ShowResults(lookups):
                     for lookup in lookups:
@@ -196,8 +206,7 @@ class Driver:
 
     def _relayed(self, command: Relay) -> Relayed:
         assert self._response
-        if command.client_at_fault:
-            self.report.fallbacks.clear()
+        self._trace.client_at_fault = command.client_at_fault
         return Relayed(self._response, command.offers_search)
 
     def _keep_for_follow_ups(self, exchanges: Sequence[Exchange]) -> None:
@@ -217,21 +226,23 @@ class Driver:
         return KeyChecked(verdict == "accepted")
 
     async def _call_model(self, command: CallModel) -> list[Command]:
-        if command.fallback:
-            self.report.fallbacks.append(command.fallback)
-        context, began = self._context, perf_counter()
-        try:
-            response = self._response = await self._services.upstream.send(
-                "POST", context.path, context.headers, build_request(command.request, command.plan), decompress=True
-            )
-            if relay := self._tell(ResponseBegan(response.status, self._output.has_begun)):
-                return relay
-            async with response:
-                result = await self._read_round(command, response)
-        finally:
-            self.report.rounds.append(perf_counter() - began)
-        self.report.prompt_tokens += result.output.prompt_tokens
-        self.report.completion_tokens += result.output.completion_tokens
+        context = self._context
+        with self._trace.round(command.hidden, command.fallback) as span:
+            try:
+                response = self._response = await self._services.upstream.send(
+                    "POST", context.path, context.headers, build_request(command.request, command.plan), decompress=True
+                )
+                span.status = response.status
+                if relay := self._tell(ResponseBegan(response.status, self._output.has_begun)):
+                    span.ending = "relayed"
+                    return relay
+                async with response:
+                    result = await self._read_round(command, response)
+            except UpstreamError:
+                span.ending = "unreachable"
+                raise
+        span.ending = _ROUND_ENDINGS[type(result)]
+        span.prompt_tokens, span.completion_tokens = result.output.prompt_tokens, result.output.completion_tokens
         return self._tell(result)
 
     async def _read_round(self, command: CallModel, response: aiohttp.ClientResponse) -> RoundResult:
@@ -248,14 +259,12 @@ class Driver:
         reading = self._read(response.content, transcoder, decoder, self._output)
         # A separate task, so that a token does not resume the whole await chain.
         await (asyncio.create_task(reading) if request.stream and not response.content.is_eof() else reading)
-        if command.hidden:
-            self.report.first_token = None
         return decoder.result()
 
     async def _read(
         self, content: aiohttp.StreamReader, transcoder: Transcoder, decoder: Decoder, output: Output
     ) -> None:
-        self.report.first_answer = None
+        self._trace.first_answer = None
         read, feed, try_send, reads = content.readany, transcoder.feed, output.try_send, 0
         while True:
             try:
@@ -279,10 +288,15 @@ class Driver:
         self._note_progress(decoder)
 
     def _note_progress(self, decoder: Decoder) -> None:
-        if self.report.first_token is None and (decoder.answered or decoder.reasoned):
-            self.report.first_token = perf_counter()
-        if self.report.first_answer is None and decoder.answered:
-            self.report.first_answer = perf_counter()
+        trace, span = self._trace, self._trace.rounds[-1]
+        if span.first_token is None and (decoder.answered or decoder.reasoned):
+            span.first_token = trace.now() - span.start
+        if span.hidden:
+            return
+        if trace.first_token is None and span.first_token is not None:
+            trace.first_token = trace.now()
+        if trace.first_answer is None and decoder.answered:
+            trace.first_answer = trace.now()
 
     def _subject(self, lookup: Lookup) -> str:
         """The query as it leaves, or the page's URL."""
@@ -297,12 +311,19 @@ class Driver:
                 size = await self._services.profiles.loaded_context(self._request.model, self._context.credentials)
             return LookupsEnded({query: await task for query, task in self._tasks.items()}, size)
         finally:
-            self.report.searching += perf_counter() - began
+            self._trace.waited_for_lookups += perf_counter() - began
+
+    async def _cancel_lookups(self) -> None:
+        """Waits for them to end, so that the trace is whole when the request ends."""
+        if running := [task for task in self._tasks.values() if task.cancel()]:
+            await asyncio.wait(running)
 
     async def _look_up(self, query: Query | PageQuery, evidence_chars: int) -> Findings | LookupFailed:
         try:
             self._caller = self._caller or await self._context.identify()
-            return await self._services.retriever.retrieve(query, self._caller, self._settings, evidence_chars)
+            return await self._services.retriever.retrieve(
+                query, self._caller, self._settings, evidence_chars, self._trace
+            )
         except LookupFailed as error:
             return error.bare()
 

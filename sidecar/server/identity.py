@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from sidecar.config import Settings
 from sidecar.engine.history.cache import CallerScope
@@ -31,14 +32,22 @@ def user_for_key(key: str) -> str:
     return "key-" + hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-async def identify(request: web.Request, settings: Settings, upstream: Upstream) -> Caller:
-    user = request.get(USER, "")
+def claimed_caller(request: web.Request, settings: Settings) -> Caller:
+    """The caller as the request names them. The model server has not been asked whether it checks keys."""
+    user, key = request.get(USER, ""), client_key(request)
     if not user and settings.users.identify_by == "header":
         user = _header_text(request.headers.get(settings.users.header, ""))
-    elif not user and settings.users.identify_by == "api_key":
-        user = await _key_holder(request, upstream)
+    elif not user and settings.users.identify_by == "api_key" and key:
+        user = user_for_key(key)
     context = _first(request, _PROJECT), _first(request, _CONVERSATION)
-    return Caller(_printable_name(str(user)), *context, signed_in=bool(request.get(USER)), key=client_key(request))
+    return Caller(_printable_name(str(user)), *context, signed_in=bool(request.get(USER)), key=key)
+
+
+async def identify(request: web.Request, settings: Settings, upstream: Upstream) -> Caller:
+    caller = claimed_caller(request, settings)
+    if settings.users.identify_by == "api_key" and not caller.signed_in:
+        return replace(caller, user=await _key_holder(request, upstream))
+    return caller
 
 
 def credentials(headers: Mapping[str, str]) -> dict[str, str]:

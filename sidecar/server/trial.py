@@ -22,6 +22,7 @@ from sidecar.protocols.request import AddedText, ClientRequest, RoundPlan
 from sidecar.protocols.results import Empty, Rejected, RoundResult
 from sidecar.server.driver import CallContext, Driver, Output
 from sidecar.services import Services
+from sidecar.tracing import Trace
 from sidecar.types import ADMIN, Caller, Findings, LookupFailed, Query
 from sidecar.upstream import UpstreamError
 
@@ -81,8 +82,9 @@ async def run_trial(
     key = services.upstream.own_key
     headers = {**key, "Content-Type": "application/json"}
     context = CallContext("/v1/chat/completions", headers, identify, key, scope=lambda: CallerScope((ADMIN.user,)))
-    driver = await Driver.create(services, services.live.current, CHAT, request, context)
-    trial = _Trial(services, request, driver, patience)
+    trace = Trace(services.clock.time(), CHAT.format.name, model=request.model[:200])
+    driver = await Driver.create(services, services.live.current, CHAT, request, context, trace)
+    trial = _Trial(services, request, driver, trace, patience)
     running = asyncio.create_task(trial.run())
     running.add_done_callback(lambda _: trial.steps.put_nowait(None))
     try:
@@ -97,12 +99,15 @@ async def run_trial(
 class _Trial(Output):
     has_begun = True  # so no reply is relayed unread
 
-    def __init__(self, services: Services, request: ClientRequest, driver: Driver, patience: float | None) -> None:
+    def __init__(
+        self, services: Services, request: ClientRequest, driver: Driver, trace: Trace, patience: float | None
+    ) -> None:
         self.steps: asyncio.Queue[Step | None] = asyncio.Queue()
         self._tell = self.steps.put_nowait
         self._retriever, self._settings = services.retriever, services.live.current
         self._request = request
         self._driver = driver
+        self._trace = trace
         self._patience = patience
         self._silence = asyncio.timeout(None)
         self._waiting_for: CallModel | WaitForLookups | None = None
@@ -137,7 +142,7 @@ class _Trial(Output):
 
     def observe(self, step: Command | Event) -> None:
         self._wait_anew(None if isinstance(step, WaitForLookups) else self._patience)  # a lookup has its own deadline
-        rounds, command = self._driver.report.rounds, self._waiting_for
+        rounds, command = self._trace.rounds, self._waiting_for
         match step:
             case UseStrategy():
                 self._tell(step)
@@ -158,7 +163,7 @@ class _Trial(Output):
                 self._result = step
                 message = server_message(step, self._settings) if isinstance(step, Rejected) else ""
                 query = str(step.output.text) if isinstance(command, CallModel) and command.hidden else ""
-                self._tell(RoundEnded(step, rounds[-1], message, query))
+                self._tell(RoundEnded(step, rounds[-1].seconds, message, query))
 
     async def send(self, data: bytes) -> None:
         if not isinstance(self._waiting_for, CallModel):  # between rounds there are only markers

@@ -117,7 +117,7 @@ class Playbook:
         body = self.client.request(history, **options) | {"stream": self.client.stream}
         sent, turn, caller = parse(self.client.path, body), Transcript(), CallerScope((key,))
         request = with_search(sent, {}, self.settings)
-        if request is None:
+        if isinstance(request, str):  # the reason why it gets no search
             turn.requests.append(json.loads(build_request(sent, plain_plan(sent))))
             return turn
 

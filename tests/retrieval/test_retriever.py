@@ -63,7 +63,7 @@ async def test_the_test_button_calls_a_benched_provider_and_is_audited(rig, prov
     assert audited == [("b", "error"), ("c", "error"), ("d", "error"), ("b", "success"), ("b", "success")]
 
 
-@pytest.mark.parametrize("step", ["secret_patterns", "redact", "redact_for_audit"])
+@pytest.mark.parametrize("step", ["secret_patterns", "redact", "note_ending"])
 async def test_a_bug_before_during_or_after_a_search_is_a_failed_lookup(rig, providers, monkeypatch, step):
     monkeypatch.setattr(f"sidecar.retrieval.retriever.{step}", Mock(side_effect=KeyError("tide pools")))
     failure = await rig.failure(providers.settings("a"))

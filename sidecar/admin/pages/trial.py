@@ -16,6 +16,7 @@ from sidecar.admin.replies import AdminError
 from sidecar.diagnostics import list_models
 from sidecar.engine.offer import with_search
 from sidecar.evidence.sources import Source
+from sidecar.protocols.request import ClientRequest
 from sidecar.server.trial import Ended, RoundStarted, chat_request, run_trial
 from sidecar.services import SERVICES
 from sidecar.toolcalls.definitions import SEARCH
@@ -41,7 +42,7 @@ async def try_it(request: web.Request) -> web.StreamResponse:
         chat = chat_request(model, [*earlier, question])
         asks = form.given("online") or settings.grant(chat.model).web_search == "on_request"
         asked = with_search(chat, {settings.web_search.header: SEARCH} if asks else {}, settings)
-    if not asked:
+    if not isinstance(asked, ClientRequest):
         trouble = _NO_SEARCH if question else problem.text if problem else ""
         return form.render("try", live=False, trouble=trouble, **values)
 
