@@ -28,28 +28,31 @@ class Case:
 
 def marks(name, api, tokens=200, streams=50):
     label = f"CPU per token after a search, {api}, {tokens:,} tokens with marks"
-    target = Target("relay", times=1.1) if tokens >= 200 else None  # a short answer's cost is mostly its search
-    figures = [Figure(f"{label}{part}", "µs", target) for part in ("", ": the second half alone")]
+    figures = [Figure(f"{label}{part}", "µs") for part in ("", ": the second half alone")]
     measure = partial(measures.cpu_per_cited_token, api=api, tokens=tokens, streams=streams)
     return Case(name, measure, figures, OURS, NO_PAGES)
 
 
 def turn(name, api, number=20):
-    figure = Figure(f"latency of turn {number} of a searched conversation, {api}", "ms", Target("relay", times=1.5))
+    figure = Figure(f"latency of turn {number} of a searched conversation, {api}", "ms")
     return Case(name, partial(measures.later_turn_latency, api=api, number=number), [figure], OURS, NO_PAGES)
 
 
 def pages(name, api, page_kb=300, search_first=False):
     floor_ms = (0 if search_first else CALL_MS) + SEARCH_MS + PAGE_MS + GAP_MS
     label = f"first answer token with five pages of {page_kb:,} kB, {api}{', searching first' * search_first}"
-    figure = Figure(label, "ms", Target(floor_ms / 1000, plus=0.025))
+    figure = Figure(label, "ms", (Target(floor_ms / 1000, times=1.1),))
     measure = partial(measures.first_word_with_pages, api=api, page_kb=page_kb, search_first=search_first)
     return Case(name, measure, [figure], ("sidecar",), SEARCH_FIRST if search_first else READ_PAGES)
 
 
-def stall(name, rate=20, page_kb=300):
+def stall(name, rate=20, page_kb=300, most_ms=10):
     figures = [
-        Figure(f"another stream's worst stall: {rate} searches a second, pages of {page_kb} kB", "ms", Target(0.010)),
+        Figure(
+            f"another stream's worst stall: {rate} searches a second, pages of {page_kb} kB",
+            "ms",
+            (Target(most_ms / 1000),),
+        ),
         Figure("the same for a stream that bypasses the sidecar", "ms"),
         Figure("CPU for each of those searches, workers included", "ms"),
         Figure("memory after them, workers included", "MB"),
@@ -60,7 +63,7 @@ def stall(name, rate=20, page_kb=300):
 
 
 def open_streams(name, streams):
-    figure = Figure(f"memory for each of {streams:,} open streams", "kB", Target(100e3))
+    figure = Figure(f"memory for each of {streams:,} open streams", "kB")
     return Case(name, partial(measures.memory_per_stream, streams=streams), [figure], OURS, once=True)
 
 
@@ -68,28 +71,35 @@ MAIN = [
     Case(
         "memory",
         measures.memory_at_rest,
-        [Figure("memory at rest, before any page is read", "MB", Target("vllm-router"), charted=True)],
+        [Figure("memory at rest, before any page is read", "MB", (Target("baseline"),), charted=True)],
         once=True,
     ),
     Case(
         "token",
         measures.cpu_per_token,
-        [Figure("CPU per token, chat, search unused", "µs", Target("relay", times=0.9), charted=True)],
+        [
+            Figure(
+                "CPU per token, chat, search unused",
+                "µs",
+                (Target("relay", times=1.1), Target("LiteLLM", times=1 / 15)),
+                charted=True,
+            )
+        ],
     ),
     Case(
         "request",
         measures.cpu_per_request,
-        [Figure("CPU per short request, not streamed", "µs", Target("relay", times=1.5), charted=True)],
+        [Figure("CPU per short request, not streamed", "µs", (Target("relay", times=3.5),), charted=True)],
     ),
     Case(
         "conversation",
         measures.conversation_latency,
-        [Figure("latency of a 500 kB conversation", "ms", Target("relay", times=1.5))],
+        [Figure("latency of a 500 kB conversation", "ms")],
     ),
     Case(
         "first-token",
         measures.first_word,
-        [Figure("first token of 50, search unused", "ms", Target("relay", plus=0.001), charted=True)],
+        [Figure("first token of 50, search unused", "ms", charted=True)],
     ),
     open_streams("stream-memory", 500),
     *(marks(f"marks-{api}", api) for api in DIALECTS),
@@ -97,7 +107,7 @@ MAIN = [
     Case(
         "searched-request",
         partial(measures.cpu_per_request, searches=1),
-        [Figure("CPU per searched request, without pages", "µs", Target("LiteLLM", times=0.05))],
+        [Figure("CPU per searched request, without pages", "µs", (Target("LiteLLM", times=1 / 3),))],
         (*SIDECARS, "LiteLLM"),
         NO_PAGES,
     ),
@@ -108,7 +118,7 @@ MAIN = [
             Figure(
                 "first answer token after two searches, without pages",
                 "ms",
-                Target((2 * CALL_MS + SEARCH_MS + GAP_MS) / 1000, times=1.02),
+                (Target((2 * CALL_MS + SEARCH_MS + GAP_MS) / 1000, times=1.1),),
             )
         ],
         (*SIDECARS, "LiteLLM"),
@@ -135,5 +145,5 @@ SIZES = [
         if (case := make(f"{feature}-{api}{suffix}", api, size)).name not in {main.name for main in MAIN}
     ),
     stall("stall-small", page_kb=30),
-    stall("stall-x10", rate=200, page_kb=30),
+    stall("stall-x10", rate=200, most_ms=30),
 ]

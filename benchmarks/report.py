@@ -11,14 +11,13 @@ UNITS = {"µs": 1e-6, "ms": 1e-3, "kB": 1e3, "MB": 1e6, "%": 0.01}
 class Target:
     base: str | float  # a proxy's name, or a fixed value
     times: float = 1
-    plus: float = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Figure:
     label: str
     unit: str
-    target: Target | None = None
+    targets: tuple[Target, ...] = ()
     charted: bool = False
 
     def show(self, value):
@@ -26,32 +25,29 @@ class Figure:
         return f"{number:,.{0 if number >= 100 else 1 if number >= 10 else 2}f} {self.unit}"
 
 
-def comparison(figure, values):
-    """The cells for the ratio, the target and the verdict."""
-    target = figure.target or Target("relay")
-    named = isinstance(target.base, str)
-    base = values.get(target.base) if named else target.base
-    name = target.base if named else figure.show(base)
-    ratio = f"{values['sidecar'] / base:.3g}{TIMES} {name}" if base and base > 0 else ""
-    if values.get("baseline", 0) > 0:
-        ratio += f"{ratio and ', '}{values['sidecar'] / values['baseline']:.3g}{TIMES} baseline"
-    if not figure.target:
-        return [ratio, "", ""]
-    wanted = name if target.times == 1 else f"{target.times:g}{TIMES} {name}"
-    if target.plus:
-        wanted += f" + {figure.show(target.plus)}"
-    if not base:
-        return [ratio, wanted, ""]
-    excess = values["sidecar"] / (base * target.times + target.plus) - 1
-    return [ratio, wanted, "met" if excess <= 0 else f"missed by {excess:.1%}"]
+def comparisons(figure, values):
+    """The cells for the ratios and for the targets."""
+    ours = values["sidecar"]
+    bases = dict.fromkeys([*(target.base for target in figure.targets), "relay", "baseline"])
+    ratios, targets = [], []
+    for base in bases:
+        if isinstance(base, str) and values.get(base, 0) > 0:
+            ratios.append(f"{ours / values[base]:.3g}{TIMES} {base}")
+    for target in figure.targets:
+        named = isinstance(target.base, str)
+        wanted = f"{target.times:.3g}{TIMES} {target.base}" if named else figure.show(target.base * target.times)
+        if base := values.get(target.base) if named else target.base:
+            wanted += ": met" if ours <= base * target.times else ": not met"
+        targets.append(wanted)
+    return [", ".join(ratios), "; ".join(targets)]
 
 
 def table(results):
     names = list(dict.fromkeys(name for values in results.values() for name in values))
-    rows = [["Work", *names, "Ratio", "Target, at most", ""], ["---", *["--:"] * len(names), *["---"] * 3]]
+    rows = [["Work", *names, "Ratio", "Target, at most"], ["---", *["--:"] * len(names), *["---"] * 2]]
     for figure, values in results.items():
         cells = [figure.show(values[name]) if name in values else "" for name in names]
-        rows.append([figure.label, *cells, *comparison(figure, values)])
+        rows.append([figure.label, *cells, *comparisons(figure, values)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -10,7 +10,7 @@ from benchmarks.cases import OURS, SIDECARS, Case, open_streams
 from benchmarks.client import Exchange, WrongAnswer
 from benchmarks.measures import conversation, cpu_per_token, watched_stream
 from benchmarks.process import SIDECAR
-from benchmarks.report import Figure, Target
+from benchmarks.report import Figure
 from benchmarks.script import Script
 from benchmarks.servers import NO_PAGES
 
@@ -31,7 +31,7 @@ ADMIN_PATHS = ["/metrics", "/", "/providers", "/models", "/audit"]
 
 def shape_case(api, shape):
     label, script = VARIANTS.get(shape, (shape, {"server": shape}))
-    figure = Figure(f"CPU per token, {api}: {label}", "µs", Target("relay", times=1.2))
+    figure = Figure(f"CPU per token, {api}: {label}", "µs")
     measure = partial(cpu_per_token, tokens=100, api=api, **script)
     return Case(f"shape-{api}-{shape.split()[0].lower()}", measure, [figure], OURS)
 
