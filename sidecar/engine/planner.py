@@ -62,7 +62,8 @@ class Planner:
         # Ollama would silently drop the question to make room. It is better to be refused, and to send less.
         strict = bool(exchanges) and not self.context.overflows_anyway
         plan = strategy.plan(request, self._lookups.tools, "" if "note" in left_out else self._note, exchanges)
-        return replace(plan, tokens_spent=spent, ask_usage=ask_usage, strict_context=strict)
+        no_shift = strict and self._profile.takes_shift_option
+        return replace(plan, tokens_spent=spent, ask_usage=ask_usage, strict_context=strict, no_shift=no_shift)
 
     def _fitted(self, usage: TokenUsage) -> tuple[list[Exchange], int]:
         """The exchanges that fit, and how much to take off the client's token limit."""

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
 from sidecar.protocols.blobs import Blobs
@@ -18,6 +19,7 @@ from sidecar.types import Scope, ThinkingSwitch
 from sidecar.urls import normalize_domain
 
 SYSTEM_ROLES = ("system", "developer")
+_PICTURE_PARTS = ("image_url", "input_image", "image")  # on chat completions, Responses and Messages
 ONLINE = ":online"  # after a model's name, it asks for search
 
 
@@ -61,6 +63,8 @@ class SearchOptions(Struct, frozen=True):
     max_results: int | None = None
     read_pages: bool = True
     country: str = ""
+    timezone: str = ""  # the user's, by its IANA name
+    size: str = ""  # the request's `search_context_size`
     query: str = ""  # where the request is nothing but a search
     url_sources: UrlSources = UrlSources()
 
@@ -136,6 +140,7 @@ class RoundPlan(Struct, frozen=True):
     tokens_spent: int = 0  # of the client's limit
     ask_usage: bool = False
     strict_context: bool = False  # the server is to refuse a prompt that does not fit, and not to cut it
+    no_shift: bool = False  # nor is it to drop the prompt's start while it answers
 
     def has_searched(self, request: ClientRequest) -> bool:
         return any(part.place == len(request.history) for part in self.parts)
@@ -200,12 +205,21 @@ class RequestFormat(ABC):
         return history
 
     def own_request(
-        self, request: ClientRequest, text: str, max_tokens: int, thinking: ThinkingSwitch
+        self, request: ClientRequest, text: str, max_tokens: int, thinking: ThinkingSwitch, pictures: Sequence[Any] = ()
     ) -> ClientRequest:
         """A short request of the sidecar's own to the same model, with no thinking where that can be switched off."""
-        body = {"model": request.model, self.history_key: [self.message("user", text)], "stream": False}
+        message = self._with_pictures(text, pictures) if pictures else self.message("user", text)
+        body = {"model": request.model, self.history_key: [message], "stream": False}
         body = self.with_limits({**body, **self._own_fields(request, thinking)}, {self.limit_keys[0]: max_tokens})
-        return self.parse(dumps(body), body)
+        raw = request.blobs.restore(dumps(body)) if request.blobs else dumps(body)
+        return self.parse(raw, body, request.blobs)
+
+    def pictures(self, message: Json) -> list[Any]:
+        """The pictures in a message, in the API's own form."""
+        return [part for part in as_dicts(message.get("content")) if part.get("type") in _PICTURE_PARTS]
+
+    def _with_pictures(self, text: str, pictures: Sequence[Any]) -> Json:
+        return {"role": "user", "content": [*pictures, {"type": self.text_part, "text": text}]}
 
     def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
         return {"chat_template_kwargs": {"enable_thinking": False}} if thinking == "template" else {}
@@ -284,10 +298,16 @@ def is_from_user(message: Json) -> bool:
     )
 
 
-def country_of(options: Json) -> str:
-    """Chat completions nest the location under `approximate`."""
-    location = as_dict(options.get("user_location"))
-    return as_str((as_dict(location.get("approximate")) or location).get("country"))[:100]
+def with_preferences(options: SearchOptions, tool: Json) -> SearchOptions:
+    """Adds what every API's search tool can say in the same words. Chat completions nest the location one deeper."""
+    location = as_dict(tool.get("user_location"))
+    location = as_dict(location.get("approximate")) or location
+    return replace(
+        options,
+        country=as_str(location.get("country"))[:100] or options.country,
+        timezone=as_str(location.get("timezone"))[:100] or options.timezone,
+        size=as_str(tool.get("search_context_size"))[:100] or options.size,
+    )
 
 
 def text_of(message: Json) -> str:

@@ -13,6 +13,7 @@ Extra = Literal["note", "usage"]  # small things that the sidecar adds to a requ
 class ModelProfile(Struct, frozen=True):
     server: ServerKind = "other"  # only to show. What differs between servers is a field below
     takes_usage_option: bool = False  # it is known to accept `stream_options.include_usage`
+    takes_shift_option: bool = False  # Ollama's `shift` can change for one request, without a reload of the model
     grammar_blocks_calls: bool = False  # it holds the whole reply to a schema or a grammar, so no call can be made
     truncates_prompt: bool = False  # it drops the oldest messages, where other servers refuse
     resizes_context: bool = False  # one request's own context size stays in force for the next
@@ -20,7 +21,7 @@ class ModelProfile(Struct, frozen=True):
     thinking_switch: ThinkingSwitch = None
 
     context_tokens: int | None = None
-    context_guessed: bool = False  # Ollama tells the size only once it has loaded the model
+    context_guessed: bool = False  # the server tells the size only once it has loaded the model
     own_prompt: bool = False  # a system message of ours could displace one that is set on the server
     calls_tools: bool = False  # the server says so, or the model has done it
     no_tools: Literal["metadata", "refused", "usage"] | None = None  # how it is known that it cannot
@@ -41,6 +42,8 @@ SERVERS: dict[ServerKind, ModelProfile] = {
         reasoning_field="reasoning",
         thinking_switch="api",
     ),
+    "lmstudio": replace(_KNOWN, server="lmstudio", truncates_prompt=True, thinking_switch=None),
+    "tgi": ModelProfile(server="tgi", grammar_blocks_calls=True),
     "other": ModelProfile(),
 }
 

@@ -77,7 +77,7 @@ class Profiles:
         return replace(profile, refused=frozenset(extra for extra in get_args(Extra) if extra in found))
 
     async def loaded_context(self, model: str, credentials: Mapping[str, str]) -> int | None:
-        """Asks Ollama for the model's size, just after it has answered a request that set none."""
+        """Asks the server for the model's size, just after it has answered a request that set none."""
         known = self._known(model)
         known.resized = False
         profile = await _within_wait(asyncio.create_task(self._discover(known, model, credentials)))
@@ -114,7 +114,7 @@ class Profiles:
         try:
             kind = self._kind[0] if self._kind and self._kind[1] == upstream.outages else await discovery.server_kind()
             profile = await discovery.profile(kind)
-            if profile.context_guessed and not known.resized:
+            if profile.context_guessed and profile.resizes_context and not known.resized:
                 known.loaded_context = await discovery.loaded_context() or known.loaded_context
         except UpstreamError as error:
             if error.status != 401:

@@ -46,21 +46,26 @@ NO_SYSTEM_ROLE = re.compile(
 
 
 _WORDING = {"tools": NO_TOOLS, "note": NO_SYSTEM_ROLE}
+# Every server names its limit in one of a few ways. The prompt's own size, which most name too, follows none of them.
+_LIMIT = (
+    r"(?:max(?:imum)? (?:allowed|model|input|prompt|sequence) (?:length|tokens)|maximum number of tokens allowed"
+    r"|context (?:length|size|window)|(?<![a-z])n_ctx|max_model_len)"
+)
+_NUMBER = r"(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b"
 _CONTEXT_SIZE = re.compile(
-    r"maximum context length is (\d{3,9})"  # vLLM, OpenAI
-    r"|available context size \((\d{3,9}) tokens|\"n_ctx\": ?(\d{3,9})"  # llama.cpp
-    r"|model's context length \((\d{3,9}) tokens"  # SGLang
-    r"|`max_new_tokens` must be <= (\d{3,9})"  # TGI
-    r"|tokens > (\d{3,9}) maximum"  # Anthropic
+    rf"{_LIMIT}(?: (?:is|of|only))*[\s\\\"':=(]{{1,4}}{_NUMBER}"
+    rf"|\+ `max_new_tokens` must be <= {_NUMBER}|must have less than {_NUMBER} tokens"  # TGI
+    rf"|{_NUMBER} maximum\b",  # Anthropic, Mistral
+    re.IGNORECASE,
 )
 
 
 def context_size(error: str, request: bytes) -> int | None:
     """The size that an overflow error names, unless the error only quotes the request."""
-    found = _CONTEXT_SIZE.search(error)
-    if not found or found[0].encode() in request.replace(b'\\"', b'"'):
-        return None
-    return int(next(filter(None, found.groups())))
+    for found in _CONTEXT_SIZE.finditer(error):
+        if found[0].replace("\\", "").encode() not in request.replace(b"\\", b""):
+            return int(next(filter(None, found.groups())).replace(",", ""))
+    return None
 
 
 class Refusals:

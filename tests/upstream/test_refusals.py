@@ -1,6 +1,8 @@
 """Remembering which models refuse tools."""
 
-from sidecar.upstream.refusals import MEMORY_S
+import pytest
+
+from sidecar.upstream.refusals import MEMORY_S, context_size
 from tests.completion import complete
 from tests.protocols.chat.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, table
 from tests.standin import Say, error, search
@@ -81,3 +83,34 @@ async def test_one_odd_conversation_does_not_end_search_for_a_model_that_takes_t
     for _ in range(3):
         await complete(sidecar)
     assert form(model.requests[-1].json) == "tool"
+
+
+@pytest.mark.parametrize(
+    ("message", "size"),
+    [
+        ("This model's maximum context length is 4096 tokens. However, your prompt contains 5000 input tokens", 4096),
+        ("Input length (5000) exceeds model's maximum context length (4096).", 4096),
+        ("The decoder prompt (length 5000) is longer than the maximum model length of 4096.", 4096),
+        ("The input (70000 tokens) is longer than the model's context length (65536 tokens).", 65536),
+        ("Input length (61000 tokens) exceeds the maximum allowed length (59862 tokens).", 59862),
+        ("request (4310 tokens) exceeds the available context size (4096 tokens), try increasing it", 4096),
+        ("input (4310 tokens) is larger than the max context size (4096 tokens). skipping", 4096),
+        (r'{"error": "{\"n_prompt_tokens\":4310,\"n_ctx\":4096}"}', 4096),
+        ("Trying to keep the first 111490 tokens. The model is loaded with context length of only 32768 tokens", 32768),
+        ("Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)", 7424),
+        ("greater than the context length (n_keep: 13055>= n_ctx: 4096).", 4096),
+        ("Input validation error: `inputs` must have less than 4095 tokens. Given: 5000", 4095),
+        ("`inputs` tokens + `max_new_tokens` must be <= 8192. Given: 8000 `inputs` tokens and 500", 8192),
+        ("Context Window exceeded for given call. Model=m, Max Input Tokens=8192, Got=9000", 8192),
+        ("The input token count (1196265) exceeds the maximum number of tokens allowed (1048575)", 1048575),
+        ("This model's maximum prompt length is 131,072 but the request contains 537,812 tokens", 131072),
+        ("prompt is too long: 213462 tokens > 200000 maximum", 200000),
+        ("the input length exceeds the context length", None),
+        ("max_tokens is too large: 9000. This model supports at most 4096 completion tokens", None),
+        ("`max_new_tokens` must be <= 1024. Given: 2000", None),
+        ("Invalid 'tools[0].name': string too long. Expected a string with maximum length 128", None),
+        ("Rate limit reached: Limit 6000 tokens per minute", None),
+    ],
+)
+def test_an_overflow_names_the_size_in_many_ways(message, size):
+    assert context_size(message, b"{}") == size

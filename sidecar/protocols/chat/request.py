@@ -14,10 +14,10 @@ from sidecar.protocols.request import (
     RoundPlan,
     SearchOptions,
     ToolLimits,
-    country_of,
     scope_of,
     take,
     take_tools,
+    with_preferences,
 )
 from sidecar.toolcalls.definitions import NAMES, declared
 from sidecar.types import ThinkingSwitch
@@ -111,7 +111,7 @@ def _take_search_fields(body: Json, online: bool) -> SearchOptions:
     options = _take_open_router(body) if "plugins" in body or "tools" in body else _ALLOWED
     if (given := body.pop("web_search_options", None)) is None and not online:
         return options
-    return replace(options, search="asked", country=country_of(as_dict(given)) or options.country)
+    return with_preferences(replace(options, search="asked"), as_dict(given))
 
 
 def _take_open_router(body: Json) -> SearchOptions:
@@ -126,12 +126,12 @@ def _take_open_router(body: Json) -> SearchOptions:
     given = {
         key: value for entry in (*plugins, *tools) for key, value in (as_dict(entry.get("parameters")) or entry).items()
     }
-    return SearchOptions(
+    options = SearchOptions(
         "asked" if plugins else "offered",
         dict.fromkeys(NAMES, ToolLimits(scope_of(given), as_int(given.get("max_uses")))),
         max_results=as_int(given.get("max_results")),
-        country=country_of(given),
     )
+    return with_preferences(options, given)
 
 
 def _without_ours(message: Any) -> Any:

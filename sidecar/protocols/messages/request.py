@@ -14,9 +14,9 @@ from sidecar.protocols.request import (
     SearchOptions,
     ToolLimits,
     UrlSources,
-    country_of,
     scope_of,
     take_tools,
+    with_preferences,
 )
 from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
 from sidecar.types import ThinkingSwitch
@@ -63,11 +63,10 @@ class MessagesFormat(RequestFormat):
             {name: ToolLimits(scope_of(tool), as_int(tool.get("max_uses"))) for name, tool in given.items()},
             declared,
             constrained=bool(as_dict(body.get("output_config")).get("format") or body.get("output_format")),
-            country=country_of(given.get(SEARCH, {})),
             query=query,
             url_sources=_url_sources(as_dict(given.get(FETCH, {}).get("url_sources")), history),
         )
-        return options, client_tools, replayed
+        return with_preferences(options, given.get(SEARCH, {})), client_tools, replayed
 
     def _take_blocks(self, body: Json) -> tuple[Exchange, ...]:
         history: list[Any] = []

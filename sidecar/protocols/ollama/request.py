@@ -1,6 +1,9 @@
 """A request to `/api/chat`. Its messages and tools are those of chat completions."""
 
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int
+from collections.abc import Sequence
+from typing import Any
+
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list
 from sidecar.protocols.chat.request import ChatFormat
 from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import ClientRequest, RoundPlan
@@ -28,11 +31,20 @@ class OllamaFormat(ChatFormat):
         return size if (size := as_int(as_dict(body.get("options")).get("num_ctx")) or 0) > 0 else None
 
     def with_options(self, body: Json, plan: RoundPlan) -> Json:
-        return {"truncate": False, "shift": False, **body} if plan.strict_context else body
+        if plan.no_shift:
+            body = {"shift": False, **body}
+        return {"truncate": False, **body} if plan.strict_context else body
+
+    def pictures(self, message: Json) -> list[Any]:
+        return as_list(message.get("images"))
+
+    def _with_pictures(self, text: str, pictures: Sequence[Any]) -> Json:
+        return {"role": "user", "content": text, "images": list(pictures)}
 
     def _own_fields(self, request: ClientRequest, thinking: ThinkingSwitch) -> Json:
         """With other options, Ollama would load the model anew."""
-        return {"think": False, **{key: request.body[key] for key in ("options", "keep_alive") if key in request.body}}
+        same: Json = {key: request.body[key] for key in ("options", "keep_alive", "shift") if key in request.body}
+        return {"think": False, **same}
 
     def replay(self, exchange: Exchange) -> list[Json]:
         calls, results = [], []

@@ -14,10 +14,10 @@ from sidecar.protocols.request import (
     Search,
     SearchOptions,
     ToolLimits,
-    country_of,
     scope_of,
     take,
     take_tools,
+    with_preferences,
 )
 from sidecar.protocols.responses import ids, items
 from sidecar.toolcalls.definitions import FETCH, SEARCH, declared
@@ -56,9 +56,9 @@ class ResponsesFormat(RequestFormat):
             constrained=as_dict(as_dict(body.get("text")).get("format")).get("type") not in (None, "text"),
             max_lookups=as_int(body.pop("max_tool_calls", None)) if hosted else None,
             read_pages=live,
-            country=country_of(tool),
         )
-        return options, frozenset(_tool_names([body, *as_dicts(body.get("input"))])), replayed
+        client_tools = frozenset(_tool_names([body, *as_dicts(body.get("input"))]))
+        return with_preferences(options, tool), client_tools, replayed
 
     def stored_id(self, request: ClientRequest) -> str | None:
         previous = as_str(request.body.get("previous_response_id"))
