@@ -326,13 +326,19 @@ def traffic() -> list[Panel]:
             "percentunit",
             {"invented": share("citations_total", 'verdict="invented"')},
         ).max(1),
+        stack(
+            "Citations",
+            "Citations a minute: kept as the model gave them, corrected to a source that fits better, or added.",
+            "cpm",
+            {"{{action}}": per_minute("citation_links_total", by="action")},
+        ),
         graph(
             "Lost log lines",
             "Lines a minute that standard error did not take, as on a full disk or an unread pipe. Requests go on.",
             "cpm",
             {"{{instance}}": per_minute("log_lines_lost_total", by="instance")},
         )
-        .span(24)
+        .span(16)
         .height(5),
     ]
 

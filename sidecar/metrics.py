@@ -51,6 +51,7 @@ class Metrics:
             "tokens", "Tokens, where the upstream reports usage.", ["model", "kind", "searched"]
         )
         self.citations = self._counter("citations", "Cited URLs: found in the results, or not.", ["verdict"])
+        self.links = self._counter("citation_links", "Citations: kept, corrected or added.", ["action"])
         self.active = {"model_api": 0, "other": 0}  # requests under way, counted by the middleware
         self._gauge("active_requests", "Requests under way on the model APIs.", []).set_function(
             lambda: self.active["model_api"]
@@ -61,6 +62,8 @@ class Metrics:
             self.fallbacks.labels(reason)
         for verdict in ("found", "invented"):
             self.citations.labels(verdict)
+        for action in ("kept", "corrected", "added"):
+            self.links.labels(action)
 
         search = ["provider", "status"]
         self.searches = self._counter("searches", "Provider calls, cache hits and blocked searches.", search)
@@ -115,6 +118,10 @@ class Metrics:
         for verdict, count in (("found", trace.citations.found), ("invented", trace.citations.invented)):
             if count:
                 series(self.citations, verdict).inc(count)
+        links = trace.citations
+        for action, count in (("kept", links.kept), ("corrected", links.corrected), ("added", links.added)):
+            if count:
+                series(self.links, action).inc(count)
 
     def record_lookup(self, span: LookupSpan) -> None:
         """Counts a lookup as soon as it ends, since its request may stream for minutes more."""

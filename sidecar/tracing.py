@@ -80,6 +80,10 @@ class LookupSpan(Struct):
 class CitationCounts(Struct):
     found: int = 0  # links to a source
     invented: int = 0  # URLs that are no source's
+    # These three add up to `found`.
+    kept: int = 0
+    corrected: int = 0
+    added: int = 0
 
 
 class Trace(Struct):

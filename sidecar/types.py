@@ -20,6 +20,7 @@ StrategyReason = Literal[
 # How a request turns thinking off: by an argument of the chat template, or by the API's own field for it.
 ThinkingSwitch = Literal["template", "api", None]
 ServerKind = Literal["vllm", "sglang", "llama.cpp", "ollama", "lmstudio", "tgi", "other"]
+CitationMode = Literal["links", "marks", "none"]
 
 
 class Caller(Struct, frozen=True):

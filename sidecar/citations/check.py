@@ -3,11 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from sidecar.citations.attribution import Attributor
 from sidecar.citations.links import LINK, Citation
+from sidecar.evidence.passages import sentences
 from sidecar.evidence.sources import Sources
 from sidecar.markdown import MarkdownContext
 from sidecar.url_scan import FoundUrl, find_readings
+
+MAX_CLAIM = 600  # characters
 
 
 class Citations(Struct, frozen=True):
@@ -32,6 +37,16 @@ def check_urls(text: str, sources: Sources, known: Sequence[Citation] = ()) -> C
         else:
             invented[readings[0].url] = None
     return Citations(sorted(found, key=lambda citation: citation.start), list(invented))
+
+
+def with_quote(citation: Citation, text: str, attributor: Attributor) -> Citation:
+    """Gives a URL that the model wrote its source's sentence, as the linker does for a mark."""
+    if citation.claim or citation.quote:
+        return citation
+    line = text[max(citation.start - MAX_CLAIM, 0) : citation.start].rpartition("\n")[2]
+    claim = "".join(sentences(line.rstrip(" ("))[-1:])
+    [match] = attributor.as_marked(claim, [citation.source])
+    return replace(citation, claim=claim, quote=match.sentence)
 
 
 def _urls_between(text: str, known: Sequence[Citation]) -> Iterator[list[FoundUrl]]:

@@ -1,17 +1,20 @@
-"""What counts as a citation mark: `[2]`, `[1, 3]`, `[^2]`, `[source 2]`, and the like in wide brackets."""
+"""What counts as a citation mark: `[2]`, `[1, 3]`, `[^2]`, `[source 2]`, and the like in wide brackets.
+
+Code writes the same brackets, so they are judged by where they stand in their line. In doubt they are left alone.
+"""
 
 import re
+from typing import Literal
 
 from msgspec import Struct
 
-from sidecar.evidence.sources import Source, Sources
 from sidecar.markdown import MarkdownContext
 from sidecar.url_scan import ends_in_url
 
 MAX_RUN = 120  # characters of marks that stand side by side, which are judged together
 MAX_RANGE = 20
 
-MARK_START = "\\[|\u3010|\uff3b"
+MARK_STARTS = "[\u3010\uff3b"
 _OPEN = r"[\[\u3010\uff3b]"
 _CLOSE = r"[\]\u3011\uff3d]"
 _WORDS = (
@@ -44,50 +47,59 @@ _UNFINISHED = re.compile(
 _RANGE = re.compile(rf"({_NUMBER})(?:{_DASH}({_NUMBER}))?")
 
 # Plain numbers in square brackets are also how JSON, code and maths write lists, subscripts and intervals.
-_PLAIN = re.compile(r"[\[\]0-9, -]+")
-_BEFORE_SUBSCRIPT = re.compile(
-    r"""(?: (?<![\w'\u2019]) (?:[A-Za-z]\d?|arr|array|list|lst|args|argv|nums|items|grid|matrix|row|vec|dp|xs)
-          | [A-Za-z]_[A-Za-z0-9]+ | [a-z]{2}[A-Z][a-z]+ | \w\([^()]*\) | \]
-          | (?:[=\u2208\u2286\u222a\u2229\xd7]|\b[a-z]\ in) \ ? | \^
-          | (?:\\[(\[] | ^\$\$ | (?<!\S)\$\$?(?![\s\d$])) (?:(?!\\[)\]])[^$])*  # inside LaTeX
+_PLAIN = re.compile(r"[\[\]0-9, ^-]+")
+_BEFORE_VALUE = re.compile(
+    r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? | (?<=\S\ )(?:->|[*<>])[ ] | \]
+          | \b(?:[a-z]\ in|return|yield)[ ]
+          | (?<!\S)\$(?![\s\d$]) [^$]*  # inside LaTeX
         ) \Z""",
     re.VERBOSE,
 )
 _BEFORE_LIST = re.compile(r"\b(?:interval|range|domain|list|array|vector|shape|returns|(?<!based )on|over) \Z", re.I)
-_AFTER_PROSE = re.compile(r"[^$\\]*+(?<=[A-Za-z0-9]{3} )")
+_KEY = re.compile(r"""(?P<name>[\w.-]*)["'*]*:\** ?\Z""")
+_SOURCE_KEY = re.compile("|".join(_WORDS), re.IGNORECASE)
+_TOKEN_BEFORE = re.compile(r"(?<![A-Za-z0-9_.^$/\\@-])[A-Za-z0-9_.^$/\\@-]*[A-Za-z0-9_]\Z")
+# One letter, a name with an underscore or in camelCase, a path of attributes, or a part of a pattern.
+_IDENTIFIER = re.compile(r"[A-Za-z]\d?|.*(?:[_^\\@]|\$\D).*|[a-z]\w*\.[a-z]{2}.*|[a-z]{2,}[A-Z][a-z]+\w*")
+_CALL_BEFORE = re.compile(r"[A-Za-z0-9_]\([^()]*\)\Z")
+_STATEMENT = re.compile(r"[\w\])] ?(?:[-+*/:=!]?=|<-) ?\S|^\s*(?:\$|>>>) ")
+_AFTER_VALUE = re.compile(r"[$=+{}\]\\/^]|\.[A-Za-z_]| [=+]")
+_CLAUSE_END = re.compile(r"[.,;:!?)*|\"\u201d]|[^\x00-\x7f]")
+_LINE_START = re.compile(r"[\s>]*(?:(?:[-*+\u2022]|\d{1,3}[.)])\s+)?\**")
 _BLANK = re.compile(r"\s*")
+
+# How brackets stand in their line: as a mark, as a subscript might too, or first in the line, as a menu's entry might.
+Standing = Literal["mark", "doubtful", "label"]
 
 
 class Mark(Struct, frozen=True):
-    sources: tuple[Source, ...]
+    numbers: tuple[int, ...]
     start: int
     end: int
 
 
 def may_grow(text: str, start: int, context: MarkdownContext) -> bool:
-    """Whether what follows `text` could still change what `read_marks` makes of it."""
+    """Whether what follows `text` could still change what the marks at `start` mean."""
     if len(text) - start >= MAX_RUN:
         return False
     run = _run(text, start)
     end = run[-1].end() if run else start
-    return bool(_UNFINISHED.fullmatch(text, end) or (not context.opening and _BLANK.fullmatch(text, end)))
+    if _UNFINISHED.fullmatch(text, end) or (not context.opening and _BLANK.fullmatch(text, end)):
+        return True
+    # One more character tells `rows[1].name` and `[1] = 2` from marks, and which sentence a mark between two is in.
+    return bool(run) and (text[end:] == " " or (text[end:] == "." and bool(_TOKEN_BEFORE.search(context.before))))
 
 
-def read_marks(text: str, start: int, context: MarkdownContext, sources: Sources) -> tuple[list[Mark], int]:
-    """The marks of ours that stand side by side from `start`, and where to read on. `context` is at `start`."""
+def read_marks(text: str, start: int, context: MarkdownContext) -> tuple[list[Mark], Standing]:
+    """The marks that stand side by side from `start`, if any. `context` is at `start`, which is not in code."""
     text_from = text[start : start + MAX_RUN]
     run = _run(text_from, 0)
-    if not run:
-        return [], start + 1
-    end = run[-1].end()
-    marks = []
-    if _is_citation(text_from[:end], text_from[end:], context):
-        for match in run:
-            cited = [sources.numbered(number) for number in numbers_in(match["numbers"])]
-            # One number that is not ours, as in `[0, 1]`, shows that the list means something else.
-            if cited and all(cited):
-                marks.append(Mark(tuple(filter(None, cited)), start + match.start(), start + match.end()))
-    return marks, start + end
+    end = run[-1].end() if run else 0
+    standing = _standing(text_from[:end], text_from[end:], context) if run else None
+    marks = [Mark(tuple(numbers_in(match["numbers"])), start + match.start(), start + match.end()) for match in run]
+    if not standing or not all(mark.numbers for mark in marks):
+        return [], "doubtful"
+    return marks, standing
 
 
 def numbers_in(listed: str) -> list[int]:
@@ -109,24 +121,48 @@ def _run(text: str, position: int) -> list[re.Match[str]]:
     return run
 
 
-def _is_citation(run: str, after: str, context: MarkdownContext) -> bool:
+def _standing(run: str, after: str, context: MarkdownContext) -> Standing | None:
+    """None for brackets that are no mark."""
     before = context.before.rpartition("\n")[2]
-    if context.in_code_block or context.in_inline_code or context.in_json(run if context.opening else ""):
-        return False
     is_markdown = (
         (run[-1] == "]" and after.startswith(("(", "[")))  # a link
         or (after.startswith(":") and not before.strip())  # a link's or a footnote's definition
-        or before.count("[") > before.count("]")  # part of a link's text, or of a longer list
         or before.endswith("\\")
     )
     if is_markdown:
-        return False
+        return None
     if ends_in_url(before):
-        return not (before.endswith("://") or re.match(r"[\w=/&]", after))  # an IPv6 address, or a query
+        is_part_of_url = before.endswith("://") or re.match(r"[\w=/&]", after)  # an IPv6 address, or a query
+        return None if is_part_of_url else "mark"
+    if not context.opening and _PLAIN.fullmatch(run) and (context.in_json(run) or not after.strip()):
+        return None  # the whole answer is a JSON list
     if not _PLAIN.fullmatch(run):
-        return True
-    if not context.opening:
-        return bool(after.strip())  # or else the whole answer is a JSON list
-    if "," not in run and _AFTER_PROSE.fullmatch(before):  # the usual case, and far cheaper to tell
-        return True
-    return not (_BEFORE_SUBSCRIPT.search(before) or ("," in run and _BEFORE_LIST.search(before)))
+        return "mark"
+    if run.startswith("[^"):  # a footnote, or else a part of a regular expression
+        return None if "-" in run or _AFTER_VALUE.match(after[:1]) else "mark"
+
+    token = _TOKEN_BEFORE.search(before)
+    after = after[: 2 if token or after.startswith(" ") else 1]  # no more has been waited for
+    if _AFTER_VALUE.match(after) or _BEFORE_VALUE.search(before) or _CALL_BEFORE.search(before):
+        return None
+    if _LINE_START.fullmatch(before):
+        return "label"
+    if token:
+        return _standing_after_word(token[0], after, before)
+    is_list = "," in run or "-" in run
+    if key := _KEY.search(before):
+        is_source_line = _SOURCE_KEY.fullmatch(key["name"])
+        ends_prose = not is_list and (not key["name"][:1].islower() or len(before.split()) > 3)
+        return "mark" if is_source_line or ends_prose else None
+    if is_list and _BEFORE_LIST.search(before):
+        return None
+    return "mark"
+
+
+def _standing_after_word(word: str, after: str, before: str) -> Standing | None:
+    """With no space before it, a mark has the form of a subscript."""
+    if _IDENTIFIER.fullmatch(word) or _STATEMENT.search(before) or (after[:1].isascii() and after[:1].isalnum()):
+        return None
+    if _CLAUSE_END.match(after) or not word.islower():
+        return "mark"
+    return "doubtful"

@@ -1,6 +1,7 @@
 """`sidecar ask`: an ordinary streaming client, which shows what any other client gets."""
 
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import NoReturn
 
@@ -113,16 +114,22 @@ class _Transcript:
         self._in_line = False
 
     def show_sources(self, question: str) -> None:
-        answer, sources = "".join(self._answer), dict[str, str]()
+        answer = "".join(self._answer)
+        titles: dict[str, str] = {}
+        quotes: defaultdict[str, list[str]] = defaultdict(list)
         for cited in self._citations:
             url, title = as_str(cited.get("url")), as_str(cited.get("title"))
             if mark := _NUMBER.match(answer, as_int(cited.get("start_index")) or 0):
-                sources[url] = f"[{mark[1]}] {title}"
-            sources.setdefault(url, title)
-        if sources:
+                titles[url] = f"[{mark[1]}] {title}"
+            titles.setdefault(url, title)
+            if (quote := as_str(cited.get("content"))) and quote not in quotes[url]:
+                quotes[url].append(quote)
+        if titles:
             say("\nSources", bold=True)
-        for url, title in sources.items():
+        for url, title in titles.items():
             say(f"  {one_line(title)}  {one_line(url)}")
+            for quote in quotes[url]:
+                say(f'    "{one_line(quote)}"', dim=True)
         if unchecked := self._unchecked_urls(question):
             say("\nIn no search result, so possibly invented", bold=True, fg="yellow")
         for url in unchecked:

@@ -20,6 +20,7 @@ from pydantic_core import InitErrorDetails
 from sidecar.config.fields import HeaderName, HttpUrl, Key, Number, RateText, Section, no_password, one_error
 from sidecar.config.providers import PROVIDERS, Integrations, Provider
 from sidecar.config.web_search import WebSearch
+from sidecar.types import CitationMode
 
 
 def _given(data: Any, *path: str) -> Any:
@@ -36,6 +37,7 @@ class Grant(Section):
     function_calling: Annotated[bool | Literal["prompt"], one_error("write true, false or prompt")] = True
     context_tokens: Number | None = Field(default=None, ge=256, le=100_000_000)
     evidence_chars: Number | None = Field(default=None, ge=200, le=200_000)
+    citations: CitationMode | None = None
 
     @model_validator(mode="after")
     def _search_needs_function_calling(self) -> Self:
@@ -115,6 +117,9 @@ class Settings(Section):
     def grant(self, model: str) -> Grant:
         rule = self.rule_for(model)
         return _NO_RULE if rule is None else self.models[rule]
+
+    def citations_for(self, model: str) -> CitationMode:
+        return self.grant(model).citations or self.web_search.citations
 
     def rule_for(self, model: str) -> str | None:
         """The key of `models` that decides this model: its own name, or else the longest pattern that matches.

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr
 
 from sidecar.config.fields import Domain, HeaderName, Key, Number, Pattern, Section, http_url, or_empty
+from sidecar.types import CitationMode
 
 SCRAPER = ("web_search", "scraper")  # its path in the settings
 
@@ -100,7 +101,7 @@ class WebSearch(Section):
     proxy_resolves_names: bool = False
     scraper: Scraper = Scraper()
     evidence_chars: Number = Field(default=4000, ge=200, le=200_000)
-    citations: Literal["links", "marks"] = "links"
+    citations: CitationMode = "links"
     language: Annotated[str, or_empty(_language)] = ""
     country: Annotated[str, or_empty(_country)] = ""
     safe_search: Literal["", "off", "moderate", "strict"] = ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from sidecar.citations.links import highest_number
+from sidecar.citations.numbering import highest_number
 from sidecar.config import Grant, WebSearch
 from sidecar.engine.events import Outcomes
 from sidecar.engine.given_urls import given_url

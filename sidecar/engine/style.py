@@ -8,8 +8,8 @@ from sidecar.upstream.profile import ModelProfile
 
 
 def answer_style(request: ClientRequest, settings: Settings, profile: ModelProfile) -> AnswerStyle:
-    links = settings.web_search.citations == "links"
+    citations = settings.citations_for(request.model)
     if strategies.for_request(request, settings.grant(request.model), profile).searches_first:
         # No round comes before the first marker, so only the profile tells which field the model will think on.
-        return AnswerStyle(links, profile.reasoning_field)
-    return AnswerStyle(links)
+        return AnswerStyle(citations, profile.reasoning_field)
+    return AnswerStyle(citations)

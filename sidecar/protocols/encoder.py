@@ -7,7 +7,8 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.citations.check import check_urls
+from sidecar.citations.attribution import Attributor
+from sidecar.citations.check import check_urls, with_quote
 from sidecar.citations.linker import CitationLinker
 from sidecar.citations.links import Citation
 from sidecar.evidence.sources import Sources
@@ -18,6 +19,7 @@ from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.results import StopReason
 from sidecar.protocols.streaming.filters import TextFilter
 from sidecar.protocols.text import Text
+from sidecar.types import CitationMode
 
 _NOT_ENDED = Ended("", {}, b"")
 PLACEHOLDER = "\x00text\x00"
@@ -34,7 +36,7 @@ FORWARD = Template()
 
 
 class AnswerStyle(Struct, frozen=True):
-    links: bool = True  # citation marks become links
+    citations: CitationMode = "links"
     reasoning_field: str = "reasoning_content"  # for chat's markers, until the model shows which field it thinks on
 
 
@@ -54,7 +56,9 @@ class Encoder(ABC):
         self._ended = _NOT_ENDED  # the latest round's
         self._rounds = 0
         self._searched = False
-        self._links = style.links and not request.options.constrained
+        # A schema or a grammar sets every character of a constrained answer.
+        self._mode: CitationMode = "marks" if request.options.constrained else style.citations
+        self._attributor = Attributor(sources, request.texts)
         self._linker: CitationLinker | None = None  # of the text in hand
         self._marked: list[Citation] = []  # what linkers have cited in that text
         self._tail = ""  # the last two characters of the answer's text
@@ -124,7 +128,7 @@ class Encoder(ABC):
             text = "\n" * (2 - len(self._tail) + len(self._tail.rstrip("\n"))) + text.lstrip()
         self._tail, self._new_round = (self._tail + text)[-2:], False
         if not self._linker and len(self._sources):
-            self._linker = CitationLinker(self._sources, self._links)
+            self._linker = CitationLinker(self._attributor, self._mode, adds_links=self._searched)
         return self._linker.feed(text) if self._linker else text
 
     def _end_text(self) -> None:
@@ -143,9 +147,10 @@ class Encoder(ABC):
             return []
         marked, self._marked = self._marked, []
         checked = check_urls(str(text), self._sources, marked)
-        self.cited += checked.found
+        found = [with_quote(citation, str(text), self._attributor) for citation in checked.found]
+        self.cited += found
         self.invented += checked.invented
-        return checked.found
+        return found
 
     @abstractmethod
     def answer(self) -> list[Json]:

@@ -1,6 +1,7 @@
 """Carries out one `Run`'s commands. It owns the sockets, the tasks and the timers, and decides nothing."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from time import perf_counter
@@ -164,7 +165,10 @@ class Driver:
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
         ending = self.encoder.finish(command.stop, command.usage)
-        self._trace.citations = CitationCounts(len(self.encoder.cited), len(self.encoder.invented))
+        actions = Counter(citation.action for citation in self.encoder.cited)
+        self._trace.citations = CitationCounts(
+            actions.total(), len(self.encoder.invented), actions["kept"], actions["corrected"], actions["added"]
+        )
         if command.exchanges or self._earlier:
             self._keep_for_follow_ups(command.exchanges)
         return ending

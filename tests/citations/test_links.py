@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.citations.linker import CitationLinker
-from sidecar.citations.links import highest_number, links_in, upload_numbers
+from sidecar.citations.links import links_in
 from sidecar.citations.marks import MAX_RUN
+from sidecar.citations.numbering import highest_number, upload_numbers
 from sidecar.evidence.sources import Evidence, Source, Sources
 from sidecar.urls import url_key
-from tests.citations.answers import check
+from tests.citations.answers import check, linker_for
 from tests.protocols.strategies import CUTS, cut
 
 
@@ -29,7 +29,7 @@ LINKS = [
 
 def linked(pieces, sources=SOURCES):
     """A string is fed letter by letter."""
-    linker = CitationLinker(sources)
+    linker = linker_for(sources)
     return "".join(map(linker.feed, pieces)) + linker.close()
 
 
@@ -49,11 +49,13 @@ def test_a_mark_becomes_a_link_with_the_citation_over_it(mark):
     assert text == f"At six {LINKS[1]}."
     assert [text[found.start : found.end] for found in check(text, SOURCES).found] == [LINKS[1]]
     assert cited(f"At six {mark}.") == [2]
-    assert check(f"At six {mark}.", SOURCES, links=True) == check(text, SOURCES)
+    assert [found.span for found in check(f"At six {mark}.", SOURCES, "links").found] == [
+        found.span for found in check(text, SOURCES).found
+    ]
 
 
 def test_the_halves_of_a_surrogate_pair_count_as_one_character():
-    linker = CitationLinker(SOURCES)
+    linker = linker_for(SOURCES)
     for piece in ("\ud83c", "\udf0a six ", "[1]."):
         linker.feed(piece)
     assert [found.start for found in linker.citations] == [len("🌊 six ")]
@@ -76,7 +78,7 @@ def test_several_marks(text, expected):
 @pytest.mark.parametrize(
     "frame",
     [
-        *["Paris{}.", "at six{} or", "in 2020{}", "(in May){}", "六点{}。", "{} says so", "**{}**", "It costs $5 {}"],
+        *["Paris{}.", "at six{}, or", "in 2020{}", "(in May){}", "六点{}。", "{} says so", "**{}**", "It costs $5 {}"],
         *["`code` {}", "```\ncode\n```\n{}", "- a\n\n    b {}", "a\n    b {}", "As in {}: six", "$x$ is six {}"],
         *["[a](http://z.example){}", "based on {}", "<think>{{`</think>So {}", "|a|{}|", "\\(x\\) is {}", "a \\` {}"],
         "$$x$$ is six {}",
@@ -108,13 +110,13 @@ def test_what_is_no_mark_of_ours_is_left_alone(text):
     [("So [1", "[1"), ("So [1]", "[1]"), ("So [the", ""), ("So [9].", ""), ("```\n[1", ""), ('{"a": [', "")],
 )
 def test_only_a_mark_is_held(text, held):
-    linker = CitationLinker(SOURCES)
+    linker = linker_for(SOURCES)
     assert (linker.feed(text) + held, linker.idle) == (text, not held)
 
 
 def test_what_is_held_has_a_cap():
     text = "So [" + "1," * MAX_RUN
-    assert CitationLinker(SOURCES).feed(text) == text
+    assert linker_for(SOURCES).feed(text) == text
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
@@ -138,7 +140,7 @@ TEXTS = st.lists(st.sampled_from([*PARTS, *"[]()`\\,-: \n\n$a1"]), max_size=14).
 @settings(derandomize=True, max_examples=400, deadline=None)
 @given(TEXTS, CUTS)
 def test_the_text_does_not_depend_on_the_pieces_and_those_without_a_trigger_may_be_fed_late(text, cuts):
-    linker = CitationLinker(SOURCES)
+    linker = linker_for(SOURCES)
     shown = skipped = ""
     for piece in cut(text, cuts):
         if linker.idle and not re.search(linker.trigger.encode(), piece.encode()):

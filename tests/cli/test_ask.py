@@ -51,7 +51,9 @@ async def test_a_linked_answer_has_short_marks_and_numbered_sources(sidecar, mod
         "",
         "Sources",
         "  [2] Tides  https://example.com/tides",
+        '    "High tide is at six."',
         "  [1] Zorblax  https://example.org/z",
+        '    "Zorblax 7.3 is out."',
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from sidecar.citations.links import highest_number, upload_numbers
+from sidecar.citations.numbering import highest_number, upload_numbers
 from sidecar.domains import permits
 from sidecar.evidence.sources import Source
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in

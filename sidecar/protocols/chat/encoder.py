@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 
+from sidecar.citations.links import Citation
 from sidecar.evidence.sources import Source, Sources
 from sidecar.jsonio import Json, as_dict, as_dicts, dumps
 from sidecar.protocols.call_reader import new_id
@@ -71,6 +72,13 @@ class ChatEncoder(MessageEncoder):
             self._shown.add(source.number)
             self._show(open_webui.passages(source))
 
+    def _show_quotes(self) -> None:
+        # Sources of earlier turns would otherwise be listed with nothing but a title.
+        self._show_passages(cited.source for cited in self.cited if cited.source.number not in self._shown)
+        quotes = {(cited.source.number, cited.quote): cited for cited in self.cited if cited.quote}
+        for cited in quotes.values():
+            self._show(open_webui.quote(cited.source, cited.quote))
+
     def _send_delta(self, delta: Delta) -> None:
         if self._can_forward(delta):
             self._out.append(delta.frame)
@@ -103,12 +111,11 @@ class ChatEncoder(MessageEncoder):
     def _finish(self, reason: str, usage: Json) -> bytes:
         if not self._request.stream:
             return self._intact_body() or self._body(reason, usage)
-        if annotations := self._all_annotations():
-            # Those of earlier turns, which would otherwise be listed with nothing but a title.
-            self._show_passages(cited.source for cited in self.cited if cited.source.number not in self._shown)
-            self._send({"annotations": annotations})
+        annotations = self._all_annotations()
+        self._show_quotes()
         self._logged = {**self._ended.raw, **self._search_results()}
-        self._send({}, self._logged, reason)
+        # LobeChat reads annotations only on the chunk with the finish reason, where OpenAI sends them.
+        self._send({"annotations": annotations} if annotations else {}, self._logged, reason)
         if usage and as_dict(self._request.body.get("stream_options")).get("include_usage"):
             self._out.append(_frame({**self._wrapped(self._ended.raw, []), "usage": usage}))
         return self.take() + b"data: [DONE]\n\n"
@@ -135,8 +142,7 @@ class ChatEncoder(MessageEncoder):
         return {"search_results": list(self._results.values())} if self._searched else {}
 
     def _all_annotations(self) -> list[Json]:
-        ours = ({"type": "url_citation", "url_citation": cited.span} for cited in self._cite(self._text))
-        return [*self._annotations, *ours]
+        return [*self._annotations, *map(_annotation, self._cite(self._text))]
 
     def _send(self, delta: Json, event: Json | None = None, finish: str | None = None) -> None:
         if not self._head:
@@ -162,6 +168,12 @@ class ChatEncoder(MessageEncoder):
         wrapped = {**self._head, **event, **self._head, "choices": choices}
         wrapped.pop("usage", None)
         return wrapped
+
+
+def _annotation(cited: Citation) -> Json:
+    """`content` is OpenRouter's field for the source's words."""
+    content = {"content": cited.quote} if cited.quote else {}
+    return {"type": "url_citation", "url_citation": {**cited.span, **content}}
 
 
 def _frame(event: Json) -> bytes:

@@ -24,8 +24,17 @@ def _status(description: str, done: bool) -> Json:
 
 
 def passages(source: Source) -> Json:
+    return _source(source, source.text)
+
+
+def quote(source: Source, sentence: str) -> Json:
+    """Open WebUI joins the events of one URL, and lists their texts when the source is opened."""
+    return _source(source, f"Matching sentence: \u201c{sentence}\u201d")
+
+
+def _source(source: Source, text: str) -> Json:
     about = {
         "source": {"name": source.title, "url": source.url},
         "metadata": [{"source": source.url, "name": source.title}],
     }
-    return {"type": "source", "data": {**about, "document": [source.text]}}
+    return {"type": "source", "data": {**about, "document": [text]}}

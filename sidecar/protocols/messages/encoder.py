@@ -108,8 +108,9 @@ class MessagesEncoder(BlockEncoder):
         elif kind in ("text", "thinking"):
             block.value[kind] = str(block.text)
         if kind == "text":
-            for source in dict.fromkeys(cited.source for cited in self._cite(block.text)):
-                self._pass(block, {"type": "citations_delta", "citation": items.citation(source)})
+            distinct = {(cited.source.number, cited.quote): cited for cited in self._cite(block.text)}
+            for cited in distinct.values():
+                self._pass(block, {"type": "citations_delta", "citation": items.citation(cited)})
         self._emit("content_block_stop", index=block.index)
 
 

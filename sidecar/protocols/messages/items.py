@@ -5,15 +5,20 @@ replica can show it to the model again. It is not encrypted, and is untrusted on
 """
 
 from base64 import b64decode, b64encode
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
+from sidecar.citations.links import Citation
+from sidecar.citations.matching import excerpt
 from sidecar.evidence.sources import Evidence, Source, Sources
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup, replayed_sources
 from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
 from sidecar.types import LookupFailed
+
+MAX_CITED_TEXT = 150  # characters, as the API promises
 
 _RESULT_TYPES = tuple(f"{name}_tool_result" for name in NAMES)
 _ERROR_CODES = {
@@ -46,7 +51,8 @@ def result_block(lookup: Lookup) -> Json:
         page = evidence.sources[0]
         text = {"type": "text", "media_type": "text/plain", "data": page.text}
         document = {"type": "document", "source": text, "title": page.title}
-        content = {"type": "web_fetch_result", "url": page.url, "content": document, "retrieved_at": None}
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        content = {"type": "web_fetch_result", "url": page.url, "content": document, "retrieved_at": now}
     else:
         content = [
             _result(source, evidence.answer if source is evidence.sources[0] else None) for source in evidence.sources
@@ -60,12 +66,15 @@ def _result(source: Source, answer: str | None) -> Json:
     return {"type": "web_search_result", **described, "encrypted_content": packed}
 
 
-def citation(source: Source) -> Json:
+def citation(cited: Citation) -> Json:
+    source = cited.source
+    # The field may not be left out, so with no matching sentence it holds the source's opening.
+    text = excerpt(cited.quote, cited.claim, MAX_CITED_TEXT) or source.text[:MAX_CITED_TEXT]
     return {
         "type": "web_search_result_location",
         "url": source.url,
         "title": source.title,
-        "cited_text": source.text[:150],
+        "cited_text": text,
         "encrypted_index": b64encode(str(source.number).encode()).decode(),
     }
 

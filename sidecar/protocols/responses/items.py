@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import count, groupby
 from typing import Any
 
-from sidecar.citations.links import highest_number, links_in
+from sidecar.citations.links import links_in
+from sidecar.citations.numbering import highest_number
 from sidecar.evidence.sources import Evidence, Source
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str
 from sidecar.protocols.call_reader import new_id

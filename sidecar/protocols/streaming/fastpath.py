@@ -128,4 +128,5 @@ def _compile_triggers(triggers: tuple[str, ...]) -> re.Pattern[bytes]:
     if not triggers:
         return re.compile(b"\x00")
     wide = (rf"\\u(?i:{ord(char):04x})" for char in sorted(set("".join(triggers))) if not char.isascii())
-    return re.compile("|".join([*triggers, r"\\u00[2-7]", *wide]).encode())
+    escaped = (trigger.replace(r"\n", r"\\n|\\u000[aA]") for trigger in triggers)
+    return re.compile("|".join([*escaped, r"\\u00[2-7]", *wide]).encode())

@@ -1,0 +1,136 @@
+"""Decides which source a sentence of the answer rests on: it keeps the model's mark, corrects it, or adds one.
+
+It compares words, and so it says where to check a claim, never that the claim is true.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from sidecar.citations.claims import (
+    Claim,
+    contradicts,
+    folded,
+    is_bare,
+    read_claim,
+    states_something,
+    terms_of,
+    without_label,
+)
+from sidecar.citations.matching import Match, SourceText, match_all
+from sidecar.citations.numbering import UserMarks, user_marks
+from sidecar.evidence.sources import Source, Sources
+
+# These were tuned with `make eval`.
+ADD_STRENGTH = 0.39
+SHORT_CLAIM = 3.0  # a claim of this many terms has half the strength of a long one with the same score
+CORRECT_SCORE = 0.07
+CORRECT_RATIO = 1.3  # of the better source's score to the marked one's
+# How far another source must lead to take a mark's place. A model that repeats one number has not chosen it.
+LEAD_OVER_CHOICE, LEAD_OVER_FIRST, LEAD_OVER_HABIT = 0.65, 0.05, 0.02
+HABIT = 4  # marks in a row with one number
+SUPPORT_SCORE = 0.4  # for brackets that may be no mark at all
+COPIED_SHARE = 0.6  # of a claim's terms, where it repeats the user's own sentence
+MAX_QUESTION, MAX_ASKED = 50_000, 400  # characters of the last message that are searched, and that give its terms
+
+Messages = Callable[..., Iterable[tuple[int, str]]]  # gives the place and text of each message of these roles
+
+
+class Attributor:
+    """One request's. It follows `sources` as they grow."""
+
+    def __init__(self, sources: Sources, messages: Messages = lambda *roles: ()) -> None:
+        self.sources = sources
+        self._messages = messages
+        self._texts: dict[int, SourceText] = {}
+        self._earlier_numbers = {source.number for source in sources}
+        self._marks: list[int] = []  # the numbers that the model has cited in this answer
+
+    @cached_property
+    def user_marks(self) -> UserMarks:
+        return user_marks(text for _, text in self._messages("user", "tool"))
+
+    def as_marked(self, sentence: str, marked: Sequence[Source]) -> list[Match]:
+        """The model's own sources, each with its best sentence."""
+        matches = self._matches(read_claim(sentence))
+        return [matches[source.number] for source in marked]
+
+    def corrected(self, sentence: str, marked: Sequence[Source]) -> list[Match]:
+        """The same, but a source that fits clearly better than all of them takes the place of the worst."""
+        claim = read_claim(sentence)
+        matches = self._matches(claim)
+        own = [matches[source.number] for source in marked]
+        lead = self._lead_needed(marked)
+        best = max(matches.values(), key=_score)
+        own_score = max(map(_score, own))
+        if best.score < max(CORRECT_SCORE, own_score * CORRECT_RATIO, own_score + lead):
+            return own
+        if len(claim.terms) < 2 or not states_something(claim) or not self._same_language(best.source, marked):
+            return own
+        worst = min(own, key=_score)
+        return [best if match is worst else match for match in own]
+
+    def added(self, sentence: str, is_whole_answer: bool = False) -> Match | None:
+        """The source for a sentence without a mark, where the match is strong."""
+        claim = read_claim(sentence)
+        if not states_something(claim):
+            return None
+        core = without_label(claim)
+        best = max(self._matches(core).values(), key=_score)
+        # A bare answer, such as a name, stands for a sentence that repeats the question.
+        length = core.length + (len(self._asked) if is_whole_answer and is_bare(claim) else 0)
+        if best.score * length / (length + SHORT_CLAIM) < ADD_STRENGTH:
+            return None
+        if not all(any(number in text.numbers for text in self._texts.values()) for number in claim.numbers):
+            return None
+        if contradicts(claim, best.sentence) or self._is_from_question(claim):
+            return None
+        return best
+
+    def supports(self, sentence: str, marked: Sequence[Source]) -> bool:
+        """Whether a sentence is about the sources that its brackets name, and is not the user's own."""
+        claim = read_claim(sentence)
+        for source in marked:
+            users = folded(self.user_marks.used.get(source.number, ""))
+            if sum(term in users for term in claim.terms) >= COPIED_SHARE * len(claim.terms):
+                return False
+        matches = self._matches(claim)
+        return any(matches[source.number].score >= SUPPORT_SCORE for source in marked)
+
+    @cached_property
+    def _question(self) -> str:
+        questions = [text for _, text in self._messages("user")]
+        return questions[-1][-MAX_QUESTION:] if questions else ""
+
+    @cached_property
+    def _asked(self) -> frozenset[str]:
+        return frozenset(terms_of(self._question[-MAX_ASKED:]))
+
+    def _is_from_question(self, claim: Claim) -> bool:
+        """A sentence that the user gave, to be proofread or quoted, stays as it is."""
+        return len(claim.terms) > 2 and claim.text in self._question
+
+    def _matches(self, claim: Claim) -> dict[int, Match]:
+        for source in self.sources:
+            known = self._texts.get(source.number)
+            if not known or known.source is not source:
+                self._texts[source.number] = SourceText(source)
+        return match_all(claim, self._texts.values(), self._asked)
+
+    def _lead_needed(self, marked: Sequence[Source]) -> float:
+        """A small model copies the number in our example, which is that of the turn's first source, or repeats one."""
+        self._marks += [source.number for source in marked]
+        example = min(self._texts.keys() - self._earlier_numbers or self._texts)
+        if len(set(self._marks)) > 1:
+            return LEAD_OVER_CHOICE
+        if self._marks[0] not in (1, example) and len(self._marks) < HABIT:
+            return LEAD_OVER_CHOICE
+        return LEAD_OVER_FIRST if len(self._marks) == 1 else LEAD_OVER_HABIT
+
+    def _same_language(self, other: Source, marked: Sequence[Source]) -> bool:
+        """A source in another language shares few words with the answer, however well it supports it."""
+        languages = {self._texts[source.number].language for source in (other, *marked)}
+        return len(languages - {""}) <= 1
+
+
+def _score(match: Match) -> float:
+    return match.score

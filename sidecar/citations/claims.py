@@ -1,0 +1,159 @@
+"""What attribution can tell from the words of a sentence: its terms, numbers, names, negations and language."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from msgspec import Struct
+
+from sidecar.evidence.passages import fold
+from sidecar.evidence.ranking import query_terms
+
+# An answer uses these to join its claims and to speak of its sources, so they tell no source from another.
+_FILLER = frozenset(
+    query_terms(
+        "about according additionally all also any based been being both but could each furthermore had he her his "
+        "however if include into may mentioned might more most no not only other our over passage provided she "
+        "should so some source stated states such than their them then these they those through very we were while "
+        "would yes you your t"
+    )
+)
+_NUMBER_WORDS = {
+    word: str(value)
+    for value, word in [
+        *enumerate(["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"], 2),
+        *enumerate(["thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"], 13),
+        *zip(range(20, 70, 10), ["twenty", "thirty", "forty", "fifty", "sixty"], strict=True),
+        *zip(range(70, 100, 10), ["seventy", "eighty", "ninety"], strict=True),
+    ]
+}
+_DIGITS = re.compile(r"\d++(?:[.,]\d++)*+")
+_THOUSANDS = re.compile(r"[.,](?=\d{3}(?!\d))")
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
+_LIST_MARKER = re.compile(r"[\s>]*(?:[-*+\u2022]|\d{1,3}[.)])\s+")
+_LABEL = re.compile(r"[^:.]{1,50}:\** ")
+LONG_CLAIM = 6  # terms
+
+_NEGATION = re.compile(
+    r"\b(?:not(?! only| just)|no(?![.,])|never|none|neither|nor|cannot|without|nobody|nothing|unable|fail(?:s|ed)? to"
+    r"|den(?:y|ies|ied)|nicht|kein\w*|nie|niemals|pas|jamais|aucune?|nunca|n\xe3o|non(?!-)|niet|geen|inte|ikke"
+    r"|\u043d\u0435|\u043d\u0435\u0442)\b|n['\u2019]t\b"
+    r"|[\u4e0d\u6ca1\u6c92\u672a\u65e0\uc54a\uc5c6]|\u306a\u3044|\u307e\u305b\u3093|\u306a\u304b\u3063",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[,;:.()\u3002\uff0c\u3001]|\bbut\b")
+NEGATED_TERMS = 3  # how many terms after a "not" it is taken to deny
+
+# A question, a lead-in, a refusal, or the model speaking of itself.
+_NO_CLAIM = re.compile(
+    r"""[?:\uff1f\uff1a\u061f]\W*\Z
+      | \A\W*(?:I|I['\u2019]\w+|Let\ me|Let['\u2019]s|Sorry|Unfortunately|Unable\ to|Here\ (?:is|are)|Here['\u2019]s)\b
+      | \bI\ (?:could|can|do|did|was|am)(?:n['\u2019]?t|not|\ not|['\u2019]t|\ unable)\b""",
+    re.VERBOSE,
+)
+_FUNCTION_WORDS = {
+    "en": "the and of that with are was for this from have which you it at by is",
+    "de": "der die das und ist nicht mit von ein eine den auf sich auch um",
+    "fr": "le les et est une du dans pour qui sur au avec sont",
+    "es": "el los las y es del por con para una como su",
+    "pt": "os em um uma com nao da dos ao pela pelo",
+    "it": "il di che della gli sono per alle nel anche",
+    "nl": "het een van en niet zijn voor op met dat ook om",
+}
+_LANGUAGE_OF_WORD = {word: language for language, words in _FUNCTION_WORDS.items() for word in words.split()}
+_SAMPLE = 600  # characters that tell a text's language
+
+
+class Claim(Struct, frozen=True):
+    """A sentence of the answer, or the part of one that a mark follows."""
+
+    text: str
+    terms: list[str]  # in the order of the text, each once
+    numbers: set[str]
+    names: list[str]  # the terms of its capitalised words
+
+    @property
+    def length(self) -> int:
+        """In terms, where the parts of a number such as 7.3 count once."""
+        return sum(not term.strip()[:1].isdigit() for term in self.terms) + len(_DIGITS.findall(self.text))
+
+
+def read_claim(sentence: str) -> Claim:
+    text = without_list_marker(sentence).strip()
+    names = terms_of(" ".join(_NAME.findall(text)))
+    return Claim(text, terms_of(text), numbers_in_text(text), names)
+
+
+def without_label(claim: Claim) -> Claim:
+    """In "Pain relief: The peppers …", the label is the model's own summary, which no source need have."""
+    label = _LABEL.match(claim.text)
+    rest = read_claim(claim.text[label.end() :]) if label else claim
+    return rest if len(rest.terms) >= LONG_CLAIM else claim
+
+
+def without_list_marker(line: str) -> str:
+    marker = _LIST_MARKER.match(line)
+    return line[marker.end() :] if marker else line
+
+
+def terms_of(text: str) -> list[str]:
+    """Each is a substring of `folded(text)`, and of any other folded text that has a form of its word."""
+    return [term.decode() for term in query_terms(text) if term not in _FILLER]
+
+
+def folded(text: str) -> str:
+    return fold(text).decode()
+
+
+def numbers_in_text(text: str) -> set[str]:
+    """In one spelling, so that "1,200" is "1200", "06" and "six" are "6", and "2,5" is "2.5"."""
+    numbers = {_NUMBER_WORDS[word] for word in _NUMBER_WORDS.keys() & folded(text).split()}
+    for written in _DIGITS.findall(unicodedata.normalize("NFKC", text)):
+        numbers.add(_THOUSANDS.sub("", written).replace(",", ".").lstrip("0") or "0")
+    return numbers
+
+
+def is_bare(claim: Claim) -> bool:
+    """Whether it is a name or an amount alone, such as "Los Angeles"."""
+    return len(claim.text.split()) <= claim.length
+
+
+def states_something(claim: Claim) -> bool:
+    return bool(claim.terms) and not _NO_CLAIM.search(claim.text)
+
+
+def contradicts(claim: Claim, sentence: str) -> bool:
+    """Whether only one of the two has a "not" over what both speak of. It cannot see an opposite such as "closed"."""
+    shared = sum(term in folded(sentence) for term in claim.terms)
+    if len(claim.terms) > LONG_CLAIM and shared < len(claim.terms) / 3:
+        return False  # the claim rests on several sentences, and this one says little of it
+    if _NEGATION.search(claim.text):
+        ours, theirs = _denied_terms(claim.text), _denied_terms(sentence)
+        if not _NEGATION.search(sentence):
+            return True
+        return ours.isdisjoint(theirs) and not ours.isdisjoint(terms_of(sentence))
+    return not _denied_terms(sentence).isdisjoint(claim.terms)
+
+
+def _denied_terms(text: str) -> set[str]:
+    denied: set[str] = set()
+    for negation in _NEGATION.finditer(text):
+        after = terms_of(_CLAUSE_END.split(text[negation.end() :], maxsplit=1)[0])
+        # German and Japanese put the negation last.
+        denied.update(after[:NEGATED_TERMS] or terms_of(text[: negation.start()])[-NEGATED_TERMS:])
+    return denied
+
+
+def language_of(text: str) -> str:
+    """A rough label that only serves to compare two texts: a language, or else a script. Empty with too few words."""
+    sample = text[:_SAMPLE]
+    scripts = Counter(unicodedata.name(char, "").partition(" ")[0] for char in sample[::3] if char.isalpha())
+    script = scripts.most_common(1)[0][0] if scripts else ""
+    if script != "LATIN":
+        return "HIRAGANA" if scripts["HIRAGANA"] else script
+    words = folded(sample).split()
+    votes = Counter(_LANGUAGE_OF_WORD[word] for word in words if word in _LANGUAGE_OF_WORD)
+    for language, count in votes.most_common(1):
+        if count * 20 >= len(words):
+            return language
+    return script if len(words) > 20 else ""
