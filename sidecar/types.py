@@ -68,12 +68,6 @@ class Result(Struct, frozen=True):
     text: str = ""  # the whole page, where the provider gave it: plain text, Markdown or HTML
 
 
-class Passage(Struct, frozen=True, order=True):
-    source: int  # in Findings the index of its result, in Evidence its source's number
-    place: int  # sorts it into the order of its page
-    text: str
-
-
 class PageRead(Struct, frozen=True):
     url: str
     status: PageStatus
@@ -97,16 +91,16 @@ class Findings(Struct, frozen=True):
     results: tuple[Result, ...] = ()
     answer: str | None = None
     response_time: float = 0.0
-    passages: tuple[Passage, ...] = ()  # best first
     pages: tuple[PageRead, ...] = ()  # one for each result, where pages were read
     notes: tuple[str, ...] = ()  # sentences for the model, such as that the search was widened
-    is_page: bool = False
 
 
 class PageQuery(Struct, frozen=True):
     url: str
     question: str = ""
     scope: Scope = Scope()
+    part: int = 1
+    anchor: str = ""  # where in the page to start. It is never sent
 
 
 class LookupFailed(Exception):

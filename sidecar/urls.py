@@ -41,6 +41,12 @@ def _key(url: str) -> str:
 _recent_key = lru_cache(maxsize=4096)(_key)  # a result's URL is compared several times, and again on each later turn
 
 
+def anchor_of(url: str) -> str:
+    """The place in the page that a URL names. A single-page app's route is none, and neither is `:~:text=`."""
+    anchor = url.partition("#")[2].partition(":~:")[0]
+    return "" if anchor.startswith(("/", "!")) else anchor
+
+
 def normalize_domain(entry: str) -> str:
     """`host` or `host/path`, from an entry as people paste it: with a scheme, `site:`, a wildcard or capitals."""
     return _BEFORE_DOMAIN.sub("", entry.strip().lower()).rstrip("/*")

@@ -6,12 +6,11 @@ from collections import Counter
 
 from msgspec import Struct
 
-from sidecar.evidence.passages import fold
-from sidecar.evidence.ranking import query_terms
+from sidecar.evidence.terms import fold, stems
 
 # An answer uses these to join its claims and to speak of its sources, so they tell no source from another.
 _FILLER = frozenset(
-    query_terms(
+    stems(
         "about according additionally all also any based been being both but could each furthermore had he her his "
         "however if include into may mentioned might more most no not only other our over passage provided she "
         "should so some source stated states such than their them then these they those through very we were while "
@@ -98,7 +97,7 @@ def without_list_marker(line: str) -> str:
 
 def terms_of(text: str) -> list[str]:
     """Each is a substring of `folded(text)`, and of any other folded text that has a form of its word."""
-    return [term.decode() for term in query_terms(text) if term not in _FILLER]
+    return [term.decode() for term in stems(text) if term not in _FILLER]
 
 
 def folded(text: str) -> str:

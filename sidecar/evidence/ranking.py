@@ -1,151 +1,247 @@
-"""Ranks the passages of all of a search's results together, with BM25.
+"""Ranks the passages of all of a search's results together.
+
+A passage is scored by BM25 over its text and the headings above it. It then gains from a good neighbour, a good page
+and an early place. Last, the best are put in the order in which each adds the most to those before it.
 
 There is no index, since a page meets few queries: each term is counted in each folded passage by `bytes.count`.
 """
 
 import heapq
 import re
-import unicodedata
-from bisect import bisect
+from bisect import bisect_right
 from collections.abc import Generator
-from itertools import accumulate, compress, count, repeat
+from itertools import compress, count, repeat
 from math import log
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sidecar.evidence.passages import USUAL_PASSAGE, SplitText, fold
-from sidecar.types import Passage
+from sidecar.evidence.page import Page
+from sidecar.evidence.passages import USUAL_PASSAGE, Passage
+from sidecar.evidence.terms import Term, exact_spellings, fold, query_terms
 
-MAX_TERMS = 64
-STEM_LENGTH = 5  # a cut that joins the forms of a word in most languages
-ALPHABET_RUN = 4  # letters of Thai and its neighbours that say about as much as two Chinese characters
+SPARE = 3  # times the size is ranked, so that enough is left once passages already shown are dropped
 K1, B = 0.6, 0.5
+# A term in these counts as so many mentions in the text.
+TITLE_MENTIONS = 0.5
+PATH_MENTIONS = 1.0
+HEADING_WEIGHT = 1.0  # of a term's weight is added where the passage's own heading holds it
 NEIGHBOUR_SHARE = 0.3  # of the better neighbour's score: an answer often follows the words that were asked for
-# These are added to a score that is scaled to 0-1. They were tuned with `make eval`.
+INHERITED_SHARE = 0.0
+# These are added to a score that is scaled to 0-1.
 OPENING_BONUS = 0.2  # for a page's first passage; it fades over the next few
+SECTION_BONUS = 0.1
 PAGE_BONUS = 0.25  # times the best score in the same page
 RANK_PENALTY = 0.06  # for each step down the engine's order
 SNIPPET_PENALTY = 0.3  # where the page that it was cut from has been read
+EXACT_BONUS = 0.5
 NEW_WORDS_BONUS = 0.5  # times the share of its words that no better passage has
 NEW_NAMES_BONUS = 0.4  # in full for one new name or number in every NAME_CHARS characters
 NAME_CHARS = 40
+WHOLE_SHARE = 0.75
+CODE_BONUS = 0.0
 
 _NAME = re.compile(r"(?<=[^.!?\n] )[A-Z]\w+|\d+")
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_LONG_NUMBER = re.compile(r"\b\d++(?:[-.,:/]\d++)+")  # a version, a date or an amount, which also counts as a whole
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\s{_UNSPACED}]+)")
-_ARABIC_ARTICLE = re.compile("^[\u0648\u0628\u0641]?\u0627\u0644(?=...)")
-_FILLER = re.compile(
-    "a|an|and|are|as|at|be|by|can|did|do|does|for|from|has|have|how|i|in|is|it|its|many|much|of|on|or|s"
-    "|that|the|there|this|to|was|were|what|when|where|which|who|why|will|with"
-)
 
 
-class _Text(Struct, frozen=True):
+class MatchedText(Struct, frozen=True):
     result: int
     is_snippet: bool
-    passages: tuple[str, ...]
-    hits: list[list[tuple[int, float]]]  # for each term, the passages that hold it and how much it counts in each
+    page: Page
+    hits: list[dict[int, float]]  # for each term, the passages that hold it and how much it counts in each
+    holders: list[int]  # for each term, how many passages hold it in their own text
+
+
+class _Candidate(Struct, frozen=True):
+    score: float
+    text: MatchedText
+    at: int
 
 
 class Ranking:
     """Does most of the work as each page arrives. Its methods yield wherever their caller may pause them."""
 
     def __init__(self, query: str) -> None:
-        self._terms = query_terms(query)
-        self._texts: list[_Text] = []
+        self.terms = query_terms(query)
+        self.texts: list[MatchedText] = []
+        self._exact = [re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])") for word in exact_spellings(query)]
 
-    def add(self, result: int, text: SplitText, is_snippet: bool = False) -> Generator[None, None, None]:
-        damping = [K1 * (1 - B + B * len(passage) / USUAL_PASSAGE) for passage in text.passages]
+    @property
+    def has_matches(self) -> bool:
+        return any(hits for text in self.texts for hits in text.hits)
+
+    def add(self, result: int, page: Page, is_snippet: bool = False) -> Generator[None, None, None]:
+        title = fold(page.title)
+        counted: dict[bytes, dict[int, int]] = {}
         hits = []
-        for term in self._terms:
-            counts = list(map(bytes.count, text.folded, repeat(term)))
-            hits.append([(at, counts[at] / (counts[at] + damping[at])) for at in compress(count(), counts)])
+        for term in self.terms:
+            counted[term.folded] = _count(term, page, counted.get(term.stem))
             yield
-        self._texts.append(_Text(result, is_snippet, text.passages, hits))
+            hits.append(_strengths(term, page, counted[term.folded], term.folded in title))
+            yield
+        self.texts.append(MatchedText(result, is_snippet, page, hits, list(map(len, counted.values()))))
 
     def best(self, chars: int) -> Generator[None, None, tuple[Passage, ...]]:
-        """The best passages, best first: `chars` characters of them, and after those each other result's best."""
-        texts = list(self._texts)
-        total = sum(len(text.passages) for text in texts)
-        holders = [sum(map(len, hits)) for hits in zip(*(text.hits for text in texts), strict=True)]
-        weights = [log(1 + (total - held + 0.5) / (held + 0.5)) for held in holders]
-        scores = []
-        for text in texts:
-            row = [0.0] * len(text.passages)
-            for weight, hits in zip(weights, text.hits, strict=True):
-                for at, share in hits:
-                    row[at] += weight * share
-            scores.append(row)
-            yield
+        """More than enough passages for `chars` characters, best first, and after those each other result's best."""
+        texts = list(self.texts)
+        scores = yield from self._scores(texts)
         top = max((max(row, default=0) for row in scores), default=0)
         read = {text.result for text in texts if not text.is_snippet}
-        shortlist = []
+        candidates: list[_Candidate] = []
         for text, row in zip(texts, scores, strict=True):
             penalty = RANK_PENALTY * text.result + SNIPPET_PENALTY * (text.is_snippet and text.result in read)
-            shortlist += _shortlist(text, row, top or 1, penalty, chars)
-            yield
-        shortlist.sort()
-        length = accumulate(len(passage.text) for _, passage in shortlist)
-        kept = shortlist[: 1 + bisect(list(length), chars)]
+            candidates += yield from _in_context(text, row, top or 1, penalty, 1 + 2 * SPARE * chars // USUAL_PASSAGE)
+        candidates.sort(key=lambda candidate: -candidate.score)
+
+        shortlist = yield from self._shortlist(candidates, chars)
         # With no match there is nothing to vary, and the openings stay in their order.
-        best = (yield from _most_varied(kept)) if top else [passage for _, passage in kept]
-        others = {passage.source: passage for _, passage in reversed(shortlist)}
-        for passage in best:
-            others.pop(passage.source, None)
-        return (*best, *others.values())
+        ordered = (yield from _most_varied(shortlist)) if top else [passages for _, passages in shortlist]
+        best = [passage for passages in ordered for passage in passages]
+        listed = {passage.source for passage in best}
+        for candidate in candidates:
+            if candidate.text.result not in listed:
+                listed.add(candidate.text.result)
+                best.append(_passage(candidate.text, candidate.at))
+        return tuple(best)
+
+    def _scores(self, texts: list[MatchedText]) -> Generator[None, None, list[list[float]]]:
+        """BM25, for each passage of each text."""
+        total = sum(len(text.page) for text in texts)
+        scores = [[0.0] * len(text.page) for text in texts]
+        for number, term in enumerate(self.terms):
+            holders = sum(text.holders[number] for text in texts)
+            weight = term.weight * log(1 + (total - holders + 0.5) / (holders + 0.5))
+            for text, row in zip(texts, scores, strict=True):
+                for at, strength in text.hits[number].items():
+                    row[at] += weight * strength
+                yield
+        return scores
+
+    def _shortlist(
+        self, candidates: list[_Candidate], chars: int
+    ) -> Generator[None, None, list[tuple[float, list[Passage]]]]:
+        """The best candidates' scores and passages. A piece of code brings the rest of its block."""
+        shortlist = []
+        taken: set[tuple[int, int]] = set()
+        room = SPARE * chars
+        for candidate in candidates:
+            passage = _passage(candidate.text, candidate.at)
+            if (passage.source, passage.id) in taken:
+                continue
+            passages = [passage, *_rest_of_code(candidate.text, candidate.at, int(chars * WHOLE_SHARE))]
+            taken.update((each.source, each.id) for each in passages)
+            words = " ".join((*passage.headings[-1:], passage.text))
+            exact = sum(bool(spelling.search(words)) for spelling in self._exact) / (len(self._exact) or 1)
+            is_code = any(block.kind == "code" for block in passage.blocks)
+            shortlist.append((candidate.score + EXACT_BONUS * exact + CODE_BONUS * is_code, passages))
+            room -= len(words)
+            if room < 0:
+                break
+            yield
+        return shortlist
 
 
-def query_terms(query: str) -> list[bytes]:
-    """Word stems, and short runs of characters in scripts that are written without spaces."""
-    terms = [fold(number).decode() for number in _LONG_NUMBER.findall(query)]
-    for run, word in _WORD.findall(unicodedata.normalize("NFC", fold(query).decode())):
-        if run:
-            size = ALPHABET_RUN if run[0] < "\u3000" else 2
-            terms += [run[start : start + size] for start in range(max(len(run) - size + 1, 1))]
-        elif _FILLER.fullmatch(word):
-            continue
-        elif word.isdigit() or len(word) < STEM_LENGTH - 1:
-            terms.append(f" {word} ")
-        elif "\u0590" <= word[0] <= "\u06ff":  # Hebrew and Arabic join small words to the front of the next
-            terms.append(_ARABIC_ARTICLE.sub("", word)[: STEM_LENGTH - 1])
-        else:
-            terms.append(f" {word[:STEM_LENGTH]}")
-    return [unicodedata.normalize("NFKD", term).encode() for term in dict.fromkeys(terms)][:MAX_TERMS]
+def _count(term: Term, page: Page, among: dict[int, int] | None) -> dict[int, int]:
+    """How often each passage mentions the term. `among` are the only passages that could."""
+    if among is not None:
+        return {at: mentions for at in among if (mentions := page.folded[at].count(term.folded))}
+    counts = list(map(bytes.count, page.folded, repeat(term.folded)))
+    return {at: counts[at] for at in compress(count(), counts)}
 
 
-def _shortlist(text: _Text, scores: list[float], top: float, penalty: float, chars: int) -> list[tuple[float, Passage]]:
-    """One text's best passages, each after its cost: the lower, the better."""
-    base = penalty - PAGE_BONUS * max(scores, default=0) / top
-    nearby = map(max, [0.0, *scores], [*scores[1:], 0.0])
-    costs = [
-        base - (score + NEIGHBOUR_SHARE * near) / top - 2 * OPENING_BONUS / place
-        for place, score, near in zip(count(2), scores, nearby)
-    ]
-    first = -len(scores) if text.is_snippet else 0  # a snippet stands before its page's text
-    best = sorted(range(len(costs)), key=costs.__getitem__)[: 1 + 2 * chars // USUAL_PASSAGE]
-    return [(costs[at], Passage(text.result, first + at, text.passages[at])) for at in best]
+def _strengths(term: Term, page: Page, counts: dict[int, int], in_title: bool) -> dict[int, float]:
+    """How much the term counts in each passage: more for more mentions, but less for each further one."""
+    around = TITLE_MENTIONS * in_title
+    mentions = {at: number / (1 - B + B * len(page.folded[at]) / USUAL_PASSAGE) for at, number in counts.items()}
+    strengths = dict.fromkeys(range(len(page)), _saturated(around)) if around else {}
+    for at, number in mentions.items():
+        strengths[at] = _saturated(number + around)
+    for section in compress(count(), map(bytes.count, page.folded_paths, repeat(term.folded))):
+        heading = page.folded_headings[section]
+        extra = HEADING_WEIGHT * (term.folded in heading) * _brevity(heading)
+        for at in page.section(section):
+            strengths[at] = _saturated(mentions.get(at, 0) + max(around, PATH_MENTIONS)) + extra
+    return strengths
 
 
-def _most_varied(ranked: list[tuple[float, Passage]]) -> Generator[None, None, list[Passage]]:
+HEADING_CHARS = 60
+
+
+def _brevity(heading: bytes) -> float:
+    return min(1, HEADING_CHARS / (len(heading) or 1))
+
+
+def _saturated(mentions: float) -> float:
+    return mentions / (mentions + K1)
+
+
+def _in_context(
+    text: MatchedText, scores: list[float], top: float, penalty: float, most: int
+) -> Generator[None, None, list[_Candidate]]:
+    """A text's best passages, with what each gains from its neighbours, its page and its place."""
+    page = text.page
+    base = PAGE_BONUS * max(scores, default=0) / top - penalty
+    starts = set(page.section_starts)
+    matches = heapq.nlargest(most, range(len(scores)), key=scores.__getitem__)
+    yield
+    places = {near for at in matches for near in (at - 1, at, at + 1) if 0 <= near < len(scores)}
+    places.update(range(min(len(scores), 5)))
+    candidates = []
+    for at in sorted(places):
+        before = scores[at - 1] if at and at not in starts else 0
+        after = scores[at + 1] if at + 1 < len(scores) and at + 1 not in starts else 0
+        near = max(before, after)
+        score = max(scores[at], INHERITED_SHARE * near) + NEIGHBOUR_SHARE * near
+        score *= 1 + SECTION_BONUS * (at in starts)
+        candidates.append(_Candidate(base + score / top + 2 * OPENING_BONUS / (at + 2), text, at))
+    yield
+    return candidates
+
+
+def _passage(text: MatchedText, at: int) -> Passage:
+    """A snippet stands before its page's text."""
+    return replace(text.page.passage(at), source=text.result, id=at - len(text.page) - 1 if text.is_snippet else at)
+
+
+def _rest_of_code(text: MatchedText, at: int, limit: int) -> list[Passage]:
+    """The other pieces of the code block that a passage is a piece of, nearest first. None if they are too long."""
+    passage = _passage(text, at)
+    if not passage.blocks or passage.blocks[0].kind != "code":
+        return []
+    starts = text.page.block_starts
+    first, last = starts[at], bisect_right(starts, starts[at]) - 1
+    if sum(text.page.sizes[first : last + 1]) > limit:
+        return []
+    places = sorted(range(first, last + 1), key=lambda place: abs(place - at))
+    return [_passage(text, place) for place in places[1:]]
+
+
+def _most_varied(shortlist: list[tuple[float, list[Passage]]]) -> Generator[None, None, list[list[Passage]]]:
     """Reorders so that each passage adds the most. Five reports of one event mostly say the same."""
     covered: set[str] = set()
-    words: dict[Passage, tuple[set[str], set[str]]] = {}
+    words: dict[int, tuple[set[str], set[str], int]] = {}
     # A bonus only falls as more is covered, so a passage needs a fresh look only when it comes to the top.
-    heap = [(cost - NEW_WORDS_BONUS - NEW_NAMES_BONUS, cost, passage) for cost, passage in ranked]
-    ordered = []
+    heap = [(-score - NEW_WORDS_BONUS - NEW_NAMES_BONUS, number) for number, (score, _) in enumerate(shortlist)]
+    heapq.heapify(heap)
+    ordered: list[list[Passage]] = []
     while heap:
-        _, cost, passage = heapq.heappop(heap)
-        text = passage.text
-        if passage not in words:
-            words[passage] = {word[:8] for word in text.lower().split() if len(word) > 3}, set(_NAME.findall(text))
-        plain, names = words[passage]
-        new_names = min(1, len(names - covered) * NAME_CHARS / (len(text) + NAME_CHARS))
-        now = cost - NEW_WORDS_BONUS * len(plain - covered) / (len(plain) or 1) - NEW_NAMES_BONUS * new_names
-        if heap and now > heap[0][0]:
-            heapq.heappush(heap, (now, cost, passage))
+        _, number = heapq.heappop(heap)
+        score, passages = shortlist[number]
+        if number not in words:
+            text = passages[0].text
+            words[number] = (
+                {word[:8] for word in text.lower().split() if len(word) > 3},
+                set(_NAME.findall(text)),
+                len(text),
+            )
+        plain, names, length = words[number]
+        new_words = len(plain - covered) / (len(plain) or 1)
+        new_names = min(1, len(names - covered) * NAME_CHARS / (length + NAME_CHARS))
+        cost = -score - NEW_WORDS_BONUS * new_words - NEW_NAMES_BONUS * new_names
+        if ordered and heap and cost > heap[0][0]:
+            heapq.heappush(heap, (cost, number))
         else:
-            ordered.append(passage)
+            ordered.append(passages)
             covered |= plain | names
         yield
     return ordered

@@ -5,6 +5,7 @@ so a page could open a turn of its own. Such tokens keep their words here, and l
 """
 
 import re
+from urllib.parse import quote
 
 # Control characters other than white space, lone surrogates, and what Unicode says to draw as nothing.
 _INVISIBLE = re.compile(
@@ -54,14 +55,61 @@ _TOKEN_OPENING = re.compile(
 )
 _HARMLESS = {"<": "\u2039", "[": "\u27e6", "]": "\u27e7", "\u25c1": "\u2039"}
 
+# Whatever else ends a line somewhere becomes a plain line break, so that we and the model see the same lines.
+_LINE_BREAK = re.compile(r"\r\n?|[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
+
+_MARKS = r"(?:[\[\u3010]\^?[1-9]\d{0,3}[\]\u3011]){1,20}+"
+# After the end of a clause or a whole number, `[3]` is a footnote. After a name or a bracket it is code.
+_FOOTNOTE = re.compile(rf"(?:(?<=[.,;:!?%\u201d\u3002\uff0c])|(\b\d++)){_MARKS}(?![\[\])}}=]|\.[a-z_]|\(http)")
+# Standing alone in prose, it may be a reference or a list of one number, so it only changes its brackets.
+_LOOSE_MARK = re.compile(
+    rf"^{_MARKS}|(?:(?<=[\w.!?)\"\u201d] )(?<!\breturn )(?<!\byield )|(?<=[^\x00-\x7f])){_MARKS}(?![\])}}(]| ?[=*+])"
+)
+_OTHER_BRACKETS = str.maketrans("[]\u3010\u3011", "\u27e6\u27e7" * 2)
+_INLINE_CODE = re.compile(r"(``.+?``|`[^`]+`)")
+
 
 def sanitize(text: str) -> str:
     """One line, so that it cannot pose as the next entry of a list, and never longer than `text`."""
-    if not (text.isascii() and text.isprintable()) or "  " in text:
-        text = " ".join(_INVISIBLE.sub(_keep_joiner, text).split())
-    if any(bracket in text for bracket in _HARMLESS):
-        text = _TOKEN_OPENING.sub(lambda match: _HARMLESS[match[0]], text)
-    return text.strip()
+    return disarm_tokens(one_visible_line(text))
+
+
+def one_visible_line(text: str) -> str:
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text.strip()
+    return " ".join(visible(text).split())
+
+
+def visible(text: str) -> str:
+    """With its spacing and its lines, less the characters that nobody sees."""
+    if text.isascii() and text.replace("\n", "").isprintable():
+        return text
+    return _LINE_BREAK.sub("\n", _INVISIBLE.sub(_keep_joiner, text))
+
+
+def disarm_tokens(text: str) -> str:
+    """Call it last: taking anything out of a text may join a token's halves."""
+    if not any(bracket in text for bracket in _HARMLESS):
+        return text
+    return _TOKEN_OPENING.sub(lambda match: _HARMLESS[match[0]], text)
+
+
+def without_footnotes(prose: str) -> str:
+    """So that a page's own `[3]` cannot pose as a source's number. Inline code stays as it is."""
+    if "[" not in prose and "\u3010" not in prose:
+        return prose
+    parts = _INLINE_CODE.split(prose)
+    for at in range(0, len(parts), 2):
+        parts[at] = _FOOTNOTE.sub(r"\1", parts[at])
+        parts[at] = _LOOSE_MARK.sub(lambda marks: marks[0].translate(_OTHER_BRACKETS), parts[at])
+    return "".join(parts)
+
+
+def safe_url(url: str) -> str:
+    """Escapes, unlike `sanitize`, leave a URL that still works."""
+    if " " not in url and sanitize(url) == url and not url.startswith("["):
+        return url
+    return quote(url, safe="%/:?#@!$&'()*+,;=", errors="replace")
 
 
 def _keep_joiner(run: re.Match[str]) -> str:

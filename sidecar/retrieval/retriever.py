@@ -11,30 +11,27 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings
-from sidecar.evidence.passages import split
-from sidecar.evidence.ranking import Ranking
+from sidecar.evidence.findings import RankedFindings
 from sidecar.evidence.text import clip, one_line
 from sidecar.metrics import Metrics
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import user_limit
-from sidecar.retrieval.pages.extract import Page
 from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
 from sidecar.retrieval.privacy.redact import redact, secret_patterns
 from sidecar.retrieval.recording import PAGE_PROVIDER, audit_event, note_ending
+from sidecar.retrieval.research import Research, open_page
 from sidecar.retrieval.search.personal import own_keys
 from sidecar.retrieval.search.pool import TIMED_OUT
 from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.searcher import Searcher
-from sidecar.retrieval.steps import run_in_slices
 from sidecar.store import LiveSettings, Store
 from sidecar.tracing import LookupSpan, Trace
-from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query, Result
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query
 
 log = structlog.get_logger()
 
 TEST_QUERY = "latest AI research"
 MAX_QUERY_CHARS = 2000
-SPARE = 4  # times the budget is ranked, so that enough is left once passages already shown are dropped
 _BACKSTOP_S = 0.02  # the pool times out this much earlier than the search, so that it can name the slow provider
 
 
@@ -84,7 +81,9 @@ class Retriever:
                         findings = await self._research(findings, query, caller, settings, budget, attempt)
                 attempt.findings = findings
                 attempt.span.evidence_limit = budget
-                attempt.span.evidence_chars = min(budget, sum(len(passage.text) for passage in findings.passages))
+                attempt.span.evidence_chars = (
+                    findings.characters_within(budget) if isinstance(findings, RankedFindings) else 0
+                )
             return replace(findings, response_time=round(time.perf_counter() - started, 3))
 
     async def test(
@@ -165,35 +164,27 @@ class Retriever:
         self, findings: Findings, query: Query, caller: Caller, settings: Settings, budget: int, attempt: _Attempt
     ) -> Findings:
         """Reads the results' pages in the time that is left, and ranks their passages with the snippets."""
-        ranking = Ranking(findings.query)
-        for at, result in enumerate(findings.results):
-            await run_in_slices(ranking.add(at, split(result.snippet), is_snippet=True))
-
-        async def add_page(at: int, page: Page) -> None:
-            await run_in_slices(ranking.add(at, page.text))
-
+        research = Research(findings)
+        await research.add_snippets()
         pages: tuple[PageRead, ...] = ()
         attempt.span.pages_start = time.perf_counter() - attempt.began
         if settings.web_search.read_pages and query.read_pages:
             wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
-            pages = await self._reader.read_results(findings.results, query, caller, settings, wait_s, add_page)
-        return replace(findings, passages=await run_in_slices(ranking.best(budget * SPARE)), pages=pages)
+            pages = await self._reader.read_results(
+                findings.results, query, caller, settings, wait_s, research.add_page
+            )
+        return await research.findings(budget, pages)
 
     async def _open(
         self, query: PageQuery, caller: Caller, settings: Settings, budget: int, attempt: _Attempt
     ) -> Findings:
-        """The page's passages that bear on the question, under the URL that was asked for."""
         if not settings.web_search.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
         started = time.perf_counter()
         async with asyncio.timeout_at(attempt.deadline), user_limit(self._store, caller, settings, "pages"):
             page = await self._reader.read(query.url, query.scope, settings)
-        pages = (PageRead(query.url, "read", round(time.perf_counter() - started, 3)),)
-        ranking = Ranking(_tidy(query.question))
-        await run_in_slices(ranking.add(0, page.text))
-        passages = await run_in_slices(ranking.best(budget * SPARE))
-        results = (Result(page.title, query.url, ""),)
-        return Findings(PAGE_PROVIDER, _tidy(query.question), results, passages=passages, pages=pages, is_page=True)
+        read = PageRead(query.url, "read", round(time.perf_counter() - started, 3))
+        return await open_page(PAGE_PROVIDER, replace(query, question=_tidy(query.question)), page, read, budget)
 
     def _record(
         self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None

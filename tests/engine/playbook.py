@@ -28,7 +28,6 @@ from sidecar.engine.offer import with_search
 from sidecar.engine.planner import plain_plan
 from sidecar.engine.run import Run
 from sidecar.engine.style import answer_style
-from sidecar.evidence.passages import split
 from sidecar.evidence.sources import Sources
 from sidecar.protocols.apis import api_for
 from sidecar.protocols.encoder import AnswerStyle
@@ -36,10 +35,11 @@ from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import build_request
 from sidecar.protocols.results import ModelOutput, Rejected
 from sidecar.protocols.streaming.transcoder import Transcoder
-from sidecar.types import Findings, PageQuery, Passage, Query, Result, Scope
+from sidecar.types import PageQuery, Query, Result, Scope
 from sidecar.upstream.profile import ModelProfile
 from tests import standin
 from tests.engine.chat import Chat
+from tests.evidence.found import opened, searched
 from tests.protocols.clients import user
 from tests.protocols.rounds import parse
 
@@ -175,12 +175,10 @@ class Playbook:
 
     def _find(self, query):
         if isinstance(query, PageQuery):
-            return Findings(
-                "web_fetch", "", (Result("Page", query.url, ""),), passages=_passages([PAGE_TEXT]), is_page=True
-            )
+            return opened(query, PAGE_TEXT)
         texts = self.results(query.text) if callable(self.results) else self.results
         results = tuple(Result("Title", url, text) for url, text in texts.items())
-        return Findings("web", query.text, results, passages=_passages(texts.values()))
+        return searched(query.text, results)
 
 
 def steps_in(commands):
@@ -200,12 +198,6 @@ def _describe(command):
         case Finish(stop=stop):
             return stop
     return {CheckKey: "check key", WaitForLookups: "retrieve", Fail: "fail"}[type(command)]
-
-
-def _passages(texts):
-    """Each text's first passage ranks above any second one."""
-    passages = [Passage(n, at, part) for n, text in enumerate(texts) for at, part in enumerate(split(text).passages)]
-    return tuple(sorted(passages, key=lambda passage: passage.place))
 
 
 def _text_of(message):

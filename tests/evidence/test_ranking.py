@@ -1,11 +1,9 @@
 # ruff: noqa: RUF001
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sidecar.evidence.passages import MAX_PASSAGE, sentences, split
-from sidecar.evidence.ranking import Ranking
-from sidecar.retrieval.steps import run_in_slices
+from sidecar.evidence.document import Block, Document
+from sidecar.types import Result
+from tests.evidence.found import searched
 
 
 def padded(fact, filler):
@@ -13,11 +11,17 @@ def padded(fact, filler):
     return "\n".join([*lines[:40], fact, *lines[40:]])
 
 
-async def best(query, *texts, chars=1000):
-    ranking = Ranking(query)
-    for at, text in enumerate(texts):
-        await run_in_slices(ranking.add(at, split(text)))
-    return await run_in_slices(ranking.best(chars))
+def prose(text):
+    return Document(blocks=tuple(Block("paragraph", line) for line in text.splitlines() if line))
+
+
+def best(query, *texts, chars=1000):
+    return rank(query, *map(prose, texts), chars=chars)
+
+
+def rank(query, *pages, chars=1000):
+    results = [Result("", f"https://a.example/{at}", "") for at in range(len(pages))]
+    return searched(query, results, pages, chars).passages
 
 
 @pytest.mark.parametrize(
@@ -34,34 +38,48 @@ async def best(query, *texts, chars=1000):
         ("여객선 출발 시간", "여객선은 여섯 시에 출발합니다.", "항구는 조용했습니다. "),
     ],
 )
-async def test_the_passage_that_answers_comes_first_from_deep_in_the_last_page(query, fact, filler):
-    first, *_ = await best(query, padded("", filler), padded("", filler), padded(fact, filler))
+def test_the_passage_that_answers_comes_first_from_deep_in_the_last_page(query, fact, filler):
+    first, *_ = best(query, padded("", filler), padded("", filler), padded(fact, filler))
     assert first.source == 2 and fact in first.text
 
 
-async def test_with_no_match_a_page_gives_its_opening_in_order():
-    assert [passage.place for passage in await best("", padded("Ann met Bob in 1990.", "Calm sea. "))][:3] == [0, 1, 2]
+def test_with_no_match_a_page_gives_its_opening_in_order():
+    assert [passage.id for passage in best("", padded("Ann met Bob in 1990.", "Calm sea. "))][:3] == [0, 1, 2]
 
 
-async def test_a_passage_that_says_something_new_beats_a_rewording():
+def test_a_passage_that_says_something_new_beats_a_rewording():
     story = "The ferry to the island was cancelled because of strong winds over the weekend"
     news = "The ferry was cancelled by Captain Ortega, who expects sailings again on Tuesday."
-    ranked = await best("ferry cancelled", f"{story}.", f"{story}, sadly.", news)
+    ranked = best("ferry cancelled", f"{story}.", f"{story}, sadly.", news)
     assert ranked[-1].source == 1
 
 
-async def test_every_result_keeps_its_best_passage():
-    ranked = await best("ferry", padded("", "The ferry is late. "), "Nothing on that.")
+def test_every_result_keeps_its_best_passage():
+    ranked = best("ferry", padded("", "The ferry is late. "), "Nothing on that.")
     assert ranked[-1].text == "Nothing on that."
 
 
-@given(st.lists(st.sampled_from(["word", "Dr.", "3.14", ". ", " ", "\n", "。", "潮" * 150, "a b " * 40])))
-def test_splitting_loses_nothing(parts):
-    text = "".join(f"{part}{at if len(part) > 9 else ''}" for at, part in enumerate(parts))
-    passages = split(text).passages
-    assert all(0 < len(passage) <= MAX_PASSAGE for passage in passages)
-    rest = text
-    for passage in sorted(passages, key=len, reverse=True):
-        rest = rest.replace(passage, " ")
-    assert not rest.strip()
-    assert "".join(sentences(text)) == text
+@pytest.mark.parametrize(
+    ("query", "entry", "decoys"),
+    [
+        ("C++ vs C#", "C++ has no collector, and C# has.", ["C is older. C is small, and C is fast.", "Use C or c."]),
+        ("WHO report", "The WHO has its report.", ["Those who came read a report.", "Who wrote the report?"]),
+        ("The Who", "The Who played at Leeds.", ["Those who came saw the band.", "Who rang the bell?"]),
+        ("RETURNING", "Add RETURNING to get rows.", ["It returns a row, returning early.", "Returning home."]),
+        ("grep -z", "With -z, grep reads records.", ["With -Z, grep ends names.", "From a to z, grep sorts."]),
+        ("work_mem", "Raise work_mem for sorts.", ["The mem of this work is work for mem.", "No work, no mem."]),
+    ],
+)
+def test_a_name_is_told_from_its_look_alikes(query, entry, decoys):
+    assert best(query, *decoys, entry)[0].text == entry
+
+
+def test_the_entry_that_defines_a_name_beats_those_that_mention_it():
+    manual = """# Processes
+## subprocess.call(args)
+Like subprocess.run, but older. Prefer subprocess.run, whose signature is wider.
+## subprocess.run(args, *, check=False)
+Starts the command, and waits for it.
+## subprocess.Popen
+For what subprocess.run cannot do."""
+    assert rank("subprocess.run arguments", manual)[0].headings[-1] == "subprocess.run(args, *, check=False)"

@@ -5,7 +5,6 @@ import errno
 import html
 import re
 import socket
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -17,7 +16,7 @@ from yarl import URL
 
 from sidecar.domains import permits
 from sidecar.retrieval.addresses import is_listed, is_public
-from sidecar.retrieval.pages.extract import Document
+from sidecar.retrieval.pages.extract import Download
 from sidecar.retrieval.proxies import Proxies
 from sidecar.types import LookupFailed, Scope
 
@@ -36,8 +35,6 @@ _HEADERS = {
 _NOT_PUBLIC = "The page is not at a public address"
 _NOT_TEXT = "The page is not HTML, text or PDF"
 _MEDIA = ("image/", "audio/", "video/", "font/")
-_HTML_OPENING = re.compile(rb"(?is)(?:<(?:\?|!--).*?>\s*)*+<(?:!doctype html|html|head|body|title|script|div|h1|p)\b")
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # about a tenth of any compressed file
 _REFRESH = re.compile(rb"""(?i)<meta\s(?=[^<>]*refresh)[^<>]*content=["']?[01] *; *url *= *["']?([^"'<>\s]+)""")
 
 
@@ -93,7 +90,7 @@ class Downloader:
         await self._resolver.close()
 
     @asynccontextmanager
-    async def get(self, address: str, rules: Rules) -> AsyncIterator[Document]:
+    async def get(self, address: str, rules: Rules) -> AsyncIterator[Download]:
         """The document counts as held in memory until the block ends."""
         chunks: list[bytes] = []
         try:
@@ -101,7 +98,7 @@ class Downloader:
         finally:
             self._held -= sum(map(len, chunks))
 
-    async def _follow(self, address: str, rules: Rules, chunks: list[bytes]) -> Document:
+    async def _follow(self, address: str, rules: Rules, chunks: list[bytes]) -> Download:
         """Follows redirects itself, so that each one is checked as the first URL was."""
         try:
             url = URL(address)
@@ -157,7 +154,7 @@ class Downloader:
             )
         return self._sessions[private_hosts]
 
-    async def _receive(self, response: aiohttp.ClientResponse, chunks: list[bytes]) -> Document:
+    async def _receive(self, response: aiohttp.ClientResponse, chunks: list[bytes]) -> Download:
         if response.status >= 300:
             raise LookupFailed("failed", f"The page answered with HTTP status {response.status}")
         if response.content_type.startswith(_MEDIA):
@@ -171,31 +168,16 @@ class Downloader:
             _check_size(size)
             if size > 2**20 and self._held > MAX_HELD_MEGABYTES * 2**20:
                 raise LookupFailed("failed", "Too many large pages are being read")
-        return _document(response.content_type, response.charset or "", b"".join(chunks[earlier:]))
+        return Download(b"".join(chunks[earlier:]), response.content_type, response.charset or "", str(response.url))
 
 
 def _may_dial(address: str, private_hosts: tuple[str, ...]) -> bool:
     return is_public(address) or is_listed(address, private_hosts)
 
 
-def _document(content_type: str, charset: str, body: bytes) -> Document:
-    """As in a browser, the first bytes decide where the header is missing, vague or wrong."""
-    opening = body[:1024].removeprefix(BOM_UTF8).lstrip()
-    if opening.startswith(b"%PDF-"):
-        return Document("pdf", "", body)
-    if opening.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        charset = ""
-    elif len(_CONTROL.findall(opening)) > len(opening) / 20 and "16" not in charset:
-        raise LookupFailed("failed", _NOT_TEXT)
-    is_text = content_type.startswith("text/") and "xml" not in content_type
-    if "html" in content_type or (not is_text and _HTML_OPENING.match(opening)):
-        return Document("html", charset, body)
-    return Document("pdf" if "pdf" in content_type else "text", charset, body)
-
-
-def _refresh(document: Document) -> str:
+def _refresh(document: Download) -> str:
     """The target of a page that is only a meta refresh."""
-    found = document.kind == "html" and len(document.body) < MAX_STUB and _REFRESH.search(document.body)
+    found = "html" in document.content_type and len(document.body) < MAX_STUB and _REFRESH.search(document.body)
     return html.unescape(found[1].decode(errors="replace")) if found else ""
 
 

@@ -10,10 +10,12 @@ import aiohttp
 from aiohttp.abc import AbstractResolver
 
 from sidecar.config import Settings
+from sidecar.evidence.page import Page
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.pages.download import Downloader, Resolver, Rules, Unreachable, new_socket
-from sidecar.retrieval.pages.extract import Page, is_about_walls
+from sidecar.retrieval.pages.extract import Download
+from sidecar.retrieval.pages.formats import Refresh, Unreadable
 from sidecar.retrieval.pages.workers import Workers
 from sidecar.types import Caller, LookupFailed, PageRead, PageStatus, Query, Result, Scope
 
@@ -27,6 +29,10 @@ OUT_OF_REACH = (
     "no result page can be reached, so searches hand over snippets only: let the sidecar reach the web "
     "(it obeys HTTPS_PROXY), or set web_search.read_pages to false"
 )
+
+
+class Wall(LookupFailed):
+    """The site answered, but not with its page."""
 
 
 class PageReader:
@@ -77,16 +83,27 @@ class PageReader:
     ) -> tuple[PageRead, ...]:
         """Reads all at once, and hands each page to `on_page` as it comes. Tells how each result's read ended."""
         started = time.monotonic()
-        reads = {at: PageRead(r.url, "given", 0.0) for at, r in enumerate(results) if len(r.snippet) >= PAGE_TEXT}
+        reads = {
+            at: PageRead(r.url, "given", 0.0)
+            for at, r in enumerate(results)
+            if len(r.snippet) >= PAGE_TEXT and not r.text
+        }
 
         async def read(at: int, result: Result) -> None:
             status: PageStatus
             try:
                 async with asyncio.timeout(wait_s):
-                    page = await self.read(result.url, query.scope, settings)
-                status = "wall" if page.is_wall and not is_about_walls(result.title) else "read"
-                if on_page and status == "read":
+                    if result.text:
+                        page = await self._parse(
+                            Download(result.text.encode(errors="replace"), "text/markdown", "utf-8", result.url)
+                        )
+                    else:
+                        page = await self.read(result.url, query.scope, settings)
+                status = "given" if result.text else "read"
+                if on_page:
                     await on_page(at, page)
+            except Wall:
+                status = "wall"
             except TimeoutError:
                 status = "late"
             except Unreachable:
@@ -126,10 +143,15 @@ class PageReader:
 
     async def _fetch(self, url: str, rules: Rules) -> Page:
         async with self._downloader.get(url, rules) as document:
-            page = await self._workers.extract(document)
-        if not page.text.passages:
-            raise LookupFailed("failed", "The page has no readable text")
-        return page
+            return await self._parse(document)
+
+    async def _parse(self, download: Download) -> Page:
+        try:
+            return await self._workers.extract(download)
+        except Unreadable as error:
+            raise (Wall if error.reason in ("wall", "shell") else LookupFailed)("failed", str(error)) from None
+        except Refresh:
+            raise LookupFailed("failed", "The page has no readable text") from None
 
     def _note_reply(self) -> None:
         self._last_reply = time.monotonic()
@@ -146,4 +168,4 @@ class PageReader:
 def _size(key: tuple[str, Rules], page: Page) -> int:
     url, rules = key
     _, scope = rules.scopes
-    return sum(map(sys.getsizeof, (url, *scope.allowed, *scope.blocked, *page.text.passages, *page.text.folded))) + 1000
+    return sum(map(sys.getsizeof, (url, *scope.allowed, *scope.blocked))) + page.memory_size() + 1000

@@ -15,7 +15,9 @@ from typing import Any
 
 import structlog
 
-from sidecar.retrieval.pages.extract import Document, Page, extract, prepare_worker
+from sidecar.evidence.page import Page
+from sidecar.retrieval.pages.extract import Download, extract, prepare_worker
+from sidecar.retrieval.pages.formats import Refresh, Unreadable, format_of
 from sidecar.types import LookupFailed
 
 log = structlog.get_logger()
@@ -49,14 +51,14 @@ class Workers:
         if not self._count:
             self._grow()
 
-    async def extract(self, document: Document) -> Page:
+    async def extract(self, document: Download) -> Page:
         """Only a PDF may take long, and PDFs get half of the workers, so that slow files leave some for others."""
-        if document.kind == "pdf":
+        if format_of(document.body, document.content_type, document.url) == "pdf":
             async with self._pdfs:
                 return await self._extract(document, None)
         return await self._extract(document, MAX_PARSE_S)
 
-    async def _extract(self, document: Document, seconds: float | None, tries: int = 2) -> Page:
+    async def _extract(self, document: Download, seconds: float | None, tries: int = 2) -> Page:
         executor = await self._acquire()
         try:
             parsing: asyncio.Future[Page] = asyncio.wrap_future(executor.submit(extract, document))
@@ -65,6 +67,8 @@ class Workers:
             return await self._extract(document, seconds, tries)
         try:
             return await asyncio.wait_for(asyncio.shield(parsing), seconds)
+        except (Unreadable, Refresh):
+            raise
         except Exception as error:
             if tries == 1 or not isinstance(error, BrokenExecutor):  # loky takes a moment to notice a death
                 raise LookupFailed("failed", "The page could not be read") from error

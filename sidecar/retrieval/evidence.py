@@ -1,0 +1,24 @@
+"""One call from a query or a URL to what a model would read, for callers that have no model."""
+
+from msgspec.structs import replace
+
+from sidecar.config import Settings
+from sidecar.evidence.sources import Evidence, Sources
+from sidecar.retrieval.retriever import Retriever
+from sidecar.types import Caller, PageQuery, Query
+from sidecar.urls import anchor_of
+
+
+async def gather_evidence(
+    retriever: Retriever,
+    query: Query | PageQuery,
+    caller: Caller,
+    settings: Settings,
+    search_chars: int,
+    sources: Sources | None = None,
+) -> Evidence:
+    """Raises only LookupFailed. Calls that share `sources` share their numbers, and repeat nothing."""
+    if isinstance(query, PageQuery) and not query.anchor:
+        query = replace(query, anchor=anchor_of(query.url))
+    findings = await retriever.retrieve(query, caller, settings, search_chars)
+    return (Sources() if sources is None else sources).add(findings, search_chars)

@@ -1,0 +1,65 @@
+"""Ranks a search's snippets and pages as they arrive, or the passages of one opened page."""
+
+from msgspec.structs import asdict, replace
+
+from sidecar.evidence.document import Block, Document
+from sidecar.evidence.findings import OpenedPage, RankedFindings
+from sidecar.evidence.page import Page, index_document
+from sidecar.evidence.parts import PART_FACTOR
+from sidecar.evidence.passages import Passage
+from sidecar.evidence.ranking import Ranking
+from sidecar.retrieval.steps import run_in_slices
+from sidecar.types import Findings, PageQuery, PageRead, Result
+from sidecar.url_scan import find_urls
+
+
+class Research:
+    """One search's ranking."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.ranking = Ranking(findings.query)
+        self._findings = findings
+        self._results = list(findings.results)
+
+    async def add_snippets(self) -> None:
+        for at, result in enumerate(self._results):
+            await run_in_slices(self.ranking.add(at, index_document(snippet_document(result)), is_snippet=True))
+
+    async def add_page(self, at: int, page: Page) -> None:
+        result = self._results[at]
+        self._results[at] = replace(result, published_date=result.published_date or page.date)
+        await run_in_slices(self.ranking.add(at, page))
+
+    async def findings(self, size: int, pages: tuple[PageRead, ...]) -> RankedFindings:
+        passages = await run_in_slices(self.ranking.best(size))
+        findings = replace(self._findings, results=tuple(self._results), pages=pages)
+        return RankedFindings(**asdict(findings), passages=passages)
+
+
+def snippet_document(result: Result) -> Document:
+    return Document(result.title, blocks=(Block("paragraph", result.snippet),) if result.snippet else ())
+
+
+async def open_page(provider: str, query: PageQuery, page: Page, read: PageRead, size: int) -> OpenedPage:
+    """The page, under the URL that was asked for. A later part is read in order, whatever the question."""
+    passages = await _answers(page, query.question, PART_FACTOR * size) if query.part == 1 else ()
+    return OpenedPage(
+        provider,
+        query.question,
+        (Result(page.title, query.url, "", published_date=page.date),),
+        pages=(read,),
+        passages=passages,
+        page=page,
+        final_url=query.url,
+        part=query.part,
+        anchor=query.anchor,
+    )
+
+
+async def _answers(page: Page, question: str, size: int) -> tuple[Passage, ...]:
+    """Nothing where the page has none of the question's words, as with "Summarise https://…"."""
+    for link in find_urls(question):
+        question = question.replace(link.url, " ")
+    ranking = Ranking(question)
+    await run_in_slices(ranking.add(0, page))
+    return await run_in_slices(ranking.best(size)) if ranking.has_matches else ()
