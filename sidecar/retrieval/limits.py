@@ -43,6 +43,13 @@ async def user_limit(store: Store, caller: Caller, settings: Settings, limit: Li
         raise
 
 
+def refuse_barred_user(caller: Caller, settings: Settings) -> None:
+    """A limit of 0 allows no search at all, so a personal key is no way round it. Raises SearchFailed."""
+    rate = _rate(settings, caller.user, "user")
+    if rate and not rate.count and (settings.users.identified or caller.signed_in):
+        raise SearchFailed("rate_limit", "Web search is not allowed: the rate limit is 0")
+
+
 async def user_usage(store: Store, user: str, settings: Settings) -> dict[Limit, LimitUsage]:
     """What a user has used of each limit, and when it resets. An unlimited one is left out. Raises StoreDown."""
     rates = {limit: _rate(settings, user, limit) for limit in get_args(Limit)}

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Self
 
 import structlog
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings
@@ -20,7 +20,8 @@ from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
 from sidecar.retrieval.privacy.redact import redact, secret_patterns
 from sidecar.retrieval.recording import PAGE_PROVIDER, audit_event, note_ending
 from sidecar.retrieval.research import Research, open_page
-from sidecar.retrieval.search.personal import own_keys
+from sidecar.retrieval.search.calls import CallLog
+from sidecar.retrieval.search.personal import OwnKeys, own_keys
 from sidecar.retrieval.search.pool import TIMED_OUT
 from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.searcher import Searcher
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 
 TEST_QUERY = "latest AI research"
 MAX_QUERY_CHARS = 2000
+REDACTED = "Text that looks like a secret was taken out of the query before the search."
 _BACKSTOP_S = 0.02  # the pool times out this much earlier than the search, so that it can name the slow provider
 
 
@@ -43,6 +45,8 @@ class _Attempt(Struct):
     patterns: list[str]  # of the secrets
     deadline: float  # on the event loop's clock
     findings: Findings | None = None
+    log: CallLog = field(default_factory=CallLog)
+    keys: OwnKeys | None = {}  # the user's own. None while the store has not given them
 
 
 class Retriever:
@@ -73,6 +77,7 @@ class Retriever:
                 settings = settings.model_copy(update={"integrations": self._live.current.integrations})
             started = time.perf_counter()
             async with self._attempt(query, caller, settings, trace) as attempt:
+                await self._learn_own_keys(caller, settings, attempt)
                 if isinstance(query, PageQuery):
                     findings = await self._open(query, caller, settings, budget, attempt)
                 else:
@@ -104,7 +109,7 @@ class Retriever:
             async with self._attempt(Query(TEST_QUERY), caller, settings) as attempt:
                 async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
                     findings = await self.searcher.test(
-                        name, Query(TEST_QUERY), settings, attempt.deadline, unsaved, on_reply
+                        name, Query(TEST_QUERY), settings, attempt.deadline, attempt.log, unsaved, on_reply
                     )
                 attempt.findings = findings
         except SearchFailed as error:
@@ -146,16 +151,26 @@ class Retriever:
         finally:
             self._record(query, caller, attempt, failure)
 
+    async def _learn_own_keys(self, caller: Caller, settings: Settings, attempt: _Attempt) -> None:
+        """A search may use them, and no query or URL may be sent or stored with one in it."""
+        attempt.keys = None
+        async with asyncio.timeout_at(attempt.deadline):
+            attempt.keys = await own_keys(self._store, caller.user, settings)
+        if attempt.keys:
+            secrets = (caller.key, self._store.admin_token, *(own.key for own in attempt.keys.values()))
+            attempt.patterns = secret_patterns(settings, *secrets)
+
     async def _search(self, query: Query, caller: Caller, settings: Settings, attempt: _Attempt) -> Findings:
         async with asyncio.timeout_at(attempt.deadline + _BACKSTOP_S):
-            if keys := await own_keys(self._store, caller.user, settings):
-                secrets = (caller.key, self._store.admin_token, *(own.key for own in keys.values()))
-                attempt.patterns = secret_patterns(settings, *secrets)
             if any(redact(domain, attempt.patterns) != domain for domain in query.domains):
                 raise SearchFailed("bad_call", "Web search was not run: a domain holds text that must stay private")
             # No provider sees read_pages or max_results, so searches that differ only in them share the cache.
             sent = replace(query, text=redact(_tidy(query.text), attempt.patterns), read_pages=True, max_results=None)
-            findings = await self.searcher.search(sent, caller, keys, settings, attempt.deadline)
+            findings = await self.searcher.search(
+                sent, caller, attempt.keys or {}, settings, attempt.deadline, attempt.log
+            )
+        if sent.text != _tidy(query.text):
+            findings = replace(findings, notes=(REDACTED, *findings.notes))
         most = query.max_results if query.max_results and query.max_results > 0 else None
         attempt.findings = replace(findings, results=findings.results[:most])
         return attempt.findings
@@ -191,6 +206,9 @@ class Retriever:
     ) -> None:
         span, subject = attempt.span, query.url if isinstance(query, PageQuery) else query.text
         span.seconds = time.perf_counter() - attempt.began
+        span.calls, span.cached = attempt.log.calls(), attempt.log.cached
+        if attempt.keys is None:  # it may hold one of them
+            subject = "[redacted]"
         note_ending(span, _tidy(subject), failure or attempt.findings, attempt.patterns)
         self._metrics.record_lookup(span)
         # The pool has counted the calls that were made.

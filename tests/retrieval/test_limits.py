@@ -4,7 +4,7 @@ import re
 import pytest
 
 from sidecar.store import StoreDown, quota_counter
-from sidecar.types import Findings
+from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Scope
 from tests.retrieval.search.standin import ANSWER, HANG, refuse
 
 USERS = {"identify_by": "header", "rate_limit": "1/hour", "allow_user_keys": True}
@@ -66,7 +66,7 @@ async def test_with_the_store_down_only_searches_that_need_it_are_refused(rig, p
         raise StoreDown("the disk is full")
 
     monkeypatch.setattr(rig.store, "spend", down)
-    monkeypatch.setattr(rig.store, "user_keys", down)
+    monkeypatch.setattr(rig.store, "all_user_keys", down)
     assert (await rig.search(providers.settings("a"))).results
     assert not asked
 
@@ -126,3 +126,47 @@ async def test_a_personal_key_that_no_header_can_carry_is_never_sent(rig, provid
     await rig.search(settings, user="ann")
     assert keys_sent(providers) == ["shared"]
     assert "paste it again" in (await rig.store.user_keys("ann"))["a"].failure
+
+
+@pytest.mark.parametrize("limit", [{"limits": {"ann": "0/hour"}}, {"rate_limit": "0/day"}], ids=["hers", "everyone's"])
+async def test_a_limit_of_zero_holds_for_a_personal_key_too(rig, providers, limit):
+    settings = providers.settings("a", users=USERS | limit)
+    await give_key(rig, settings)
+    assert "the rate limit is 0" in str(await rig.failure(settings, user="ann"))
+    assert not providers.calls
+
+
+@pytest.mark.parametrize("pinned", ["", "a"], ids=["pool", "pinned provider"])
+async def test_a_personal_key_for_a_merged_provider_is_used_and_its_results_are_not_shared(rig, providers, pinned):
+    options = {"search": {"cache_ttl_s": 300}, "users": USERS, "web_search": {"tool": pinned}}
+    settings = providers.settings("am", {"m": {"merge": True}}, **options)
+    await give_key(rig, settings, "m")
+    await rig.search(settings, user="ann")
+    await rig.search(settings, user="bob")
+    sent = list(zip(providers.called, keys_sent(providers), strict=True))
+    assert (sorted(sent[:2]), sorted(sent[2:])) == (
+        [("a", "shared"), ("m", "anns")],
+        [("a", "shared"), ("m", "shared")],
+    )
+    assert (await rig.failure(settings, user="ann")).kind == "rate_limit"  # the shared pool was asked
+
+
+async def test_a_widened_search_on_a_personal_key_counts_once(rig, providers):
+    settings = providers.settings("a", users=USERS | {"own_key_rate_limit": "1/hour"})
+    await give_key(rig, settings)
+    assert (await rig.search(settings, user="ann", domains=("other.test",))).results
+
+
+@pytest.mark.parametrize("in_use", [True, False], ids=["in use", "its provider has moved"])
+async def test_a_personal_key_in_an_opened_url_or_a_query_is_not_stored(rig, providers, in_use):
+    settings = providers.settings("a", users=USERS, web_search={"read_pages": False})
+    rig.store.follow(settings)
+    await rig.store.set_user_key("ann", "a", "plainlettersonly")
+    if not in_use:
+        settings = providers.settings("a", {"a": {"url": f"{providers.url}/b"}}, users=USERS)
+    with pytest.raises(LookupFailed):
+        page = PageQuery("http://127.0.0.1/plainlettersonly/usage", scope=Scope(blocked=("127.0.0.1",)))
+        await rig.retriever.retrieve(page, Caller("ann"), settings, 4000)
+    await rig.search(settings, "is plainlettersonly valid", user="ann")
+    stored = [event.query for event in await rig.audit(2)]
+    assert stored == ["http://127.0.0.1/[redacted]/usage", "is [redacted] valid"]

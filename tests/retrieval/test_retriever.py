@@ -43,6 +43,7 @@ async def test_secrets_reach_neither_the_provider_nor_the_audit_log(rig, provide
     query = Query(f"why\x00 PROJ-12 {key} fails\nfor ann@example.org\ud83d")
     findings = await rig.retriever.retrieve(query, Caller("ann", "docs", "chat-1"), settings, 0)
     assert findings.query == providers.calls[0].fields["query"] == "why fails for ann@example.org"
+    assert findings.notes == ("Text that looks like a secret was taken out of the query before the search.",)
     (event,) = await rig.audit(1)
     assert event.query == "why [redacted] [redacted] fails for [email]"
     assert (event.status, event.provider, event.result_count) == ("success", "a", 1)

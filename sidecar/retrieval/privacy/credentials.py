@@ -23,7 +23,7 @@ _VALUE = (
 def find_credentials(text: str) -> tuple[Span, ...]:
     """The spans may overlap."""
     by_format = (match.span(match.lastgroup or 0) for pattern in _FORMATS for match in pattern.finditer(text))
-    return (*by_format, *_in_their_places(text), *_named(text), *_random(text))
+    return (*by_format, *_in_their_places(text), *_named(text), *_assigned_hex(text), *_random(text))
 
 
 # By format. Where a pattern has a group, only that part is the secret.
@@ -102,7 +102,9 @@ _LIKELY_PLACES = [
 ]
 # Too many commands take a password to list. After a word about signing in, one is known by how people make them up:
 # with digits for letters, or as a word, a number and a sign.
-_SIGN_IN = re.compile(r"(?i)(?<!by)pass|pw\b|secret|log[io]n|user|admin|root|auth|cred|jdbc:|\w@[\w.-]{1,100}:")
+_SIGN_IN = re.compile(
+    r"(?i)pass(?:w|phrase|code|in\b)|^pass\b|[_.-]pass\b|pw\b|secret|log[io]n|user|admin|root|auth|cred|jdbc:|\w@[\w.-]{1,100}:"
+)
 _MADE_UP = re.compile(
     r"""(?<![^\s:/='"]) (?=[A-Za-z\d!#$%*?@]{7}) (?=[a-z\d]*+[A-Z!#$%*])
         (?: [A-Za-z]++ [013457] (?![jv]|x\d|s[A-Z]) [a-z]++ (?=[A-Z\d!#$%*]) [A-Za-z\d]*+
@@ -161,6 +163,24 @@ _PUBLIC_NAME = re.compile(
 )
 _TOPIC_BEFORE = re.compile(r"(?i)\b(?:forgot(?:ten)?|lost|recover|reset|remove|bypass|default) (?:\w+ )?$")
 _SETTER_BEFORE = re.compile(r"\b(?:ENV|setx|setenv|(?:config|configure|secrets?) set) $")
+_EVERYDAY_NAME = re.compile(
+    r"(?i:(?:game|last|battle|multi|kee)?pass|passe|secret)|[A-Z][A-Za-z-]*[Pp]ass"
+)  # or a brand
+_ACCOUNT_BEFORE = re.compile(
+    r"\b(?:user\w*|log ?[io]n|sign ?in|account|admin|root|e?mail|host|server|db|database|\w*sql|ssh|s?ftp|smtp|vpn|ssid"
+    r"|wi ?fi|wlan|router|temp\w*|client|api|app|jwt|webhook|shared|signing|mot de)\b|@"
+    r"|\b(?:my|our|the|his|her|new|old|with|and) (?:pass|secret)$"
+)
+_DIGIT_FOR_LETTER = re.compile(r"[A-Za-z][013457][a-z]")
+_ASSIGNED_HEX = re.compile(
+    r"""(?<![\w.-]) (?P<name>[\w.-]{2,60}+) (?P<quote>["'])? \s?(?:=|(?P<colon>:))\s? ["']?
+        (?P<value>(?=\d*+[A-Fa-f]) [\dA-Fa-f]{32,}+) (?![\w-])""",
+    re.VERBOSE,
+)
+_NAMES_A_HASH = re.compile(
+    r"sha|md5|hash|digest|sum\b|sum_|commit|etag|fingerprint|thumbprint|blake|integrity|version|addr|image|container|trace"
+    r"|(?:^|_)(?:[gu]?u?id|ids|oid|rev|revision|ref|tag|head|tree|parent|tx|txid|expected|actual|got|want|q|query)(?:$|_)"
+)
 _LOGIN_BEFORE = re.compile(r"(?i)(?:\b(?:user(?:name)?|login|email|host)\s?[:=]\s?\S+|\bmy|:)\s+$")
 
 
@@ -179,6 +199,24 @@ def _named(text: str) -> Iterator[Span]:
             yield start, done if label["value"][0] in _QUOTES else start + len(value)
 
 
+def _is_everyday_word(label: re.Match[str], before: str) -> bool:
+    """As in "Game Pass: Ultimate2025". Such a word names a secret only at the start, or after talk of signing in."""
+    name = label["name"]
+    is_prose = label["colon"] != ":"  # prose has a space after its colon
+    if not (is_prose and _EVERYDAY_NAME.fullmatch(name)) or (not before and name in ("pass", "secret")):
+        return False
+    return not _ACCOUNT_BEFORE.search(_snake_case(f"{before} {name}").replace("_", " "))
+
+
+def _assigned_hex(text: str) -> Iterator[Span]:
+    """A long hexadecimal value that a setting holds is a key, unless the setting's name says what else it is."""
+    for setting in _ASSIGNED_HEX.finditer(text):
+        name = _snake_case(setting["name"])
+        in_prose = setting["colon"] and not (setting["quote"] or "_" in setting["name"] or setting["name"].isupper())
+        if not (in_prose or _NAMES_A_HASH.search(name) or _PUBLIC_NAME.search(name)):
+            yield setting.span("value")
+
+
 def _snake_case(name: str) -> str:
     return _WORD_BREAK.sub("_", name).lower().strip("_")
 
@@ -194,6 +232,8 @@ def _is_named_secret(label: re.Match[str], name: str, value: str) -> bool:
         label["name"].endswith(("_pass", "-pass")) or (name == "token" and _PUBLIC.fullmatch(value))
     ):
         return False  # nginx's proxy_pass, "two-pass x264", a coin's address
+    if not (is_assigned or is_flag or is_quoted) and _is_everyday_word(label, before):
+        return _is_opaque(value) or bool(_MADE_UP.match(value) and _DIGIT_FOR_LETTER.search(value))
     if _PASSWORD_NAME.search(name):
         if not is_setting and (_TOPIC_BEFORE.search(before) or (name == "secret" and not label["colon"])):
             return _is_opaque(value)
@@ -278,11 +318,12 @@ _LONG_TOKEN = re.compile(r"[A-Za-z\d+/_-]{20,}=*")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORD = re.compile(r"(?=.{3})(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|q[^ul]|[jvz][^aeiouys]))", re.IGNORECASE)
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
-# Random, but public: wallet addresses, IPFS ids, mangled names, and the ids of requests and playlists.
+# Random, but public: wallet addresses, IPFS ids, mangled names, and the ids of requests, playlists and Google Docs.
 _PUBLIC = re.compile(
     rf"""(?:.*/)? (?: 0x[\dA-Fa-f]{{40}} | [13LMDTrX]{_BASE58}{{25,33}} | {_BASE58}{{43,44}} | [48]{_BASE58}{{94}}
            | Qm{_BASE58}{{44}} | _?_[ZR][A-Z\d]\w+ | (?:req|msg|call|toolu|chatcmpl|price|sha\d{{3}})[_-].*
-           | (?:PL|UC)[\w-]{{22,32}} | AAAA[BCE][23][NV].* | com/(?:track|album|artist|playlist|episode)/\w+ )""",
+           | (?:PL|UC)[\w-]{{22,32}} | AAAA[BCE][23][NV].* | com/(?:track|album|artist|playlist|episode)/\w+
+           | com/(?:(?:document|spreadsheets|presentation|forms|drawings|file)/(?:u/\d/)?d|drive/folders)/[\w/-]+ )""",
     re.VERBOSE,
 )
 

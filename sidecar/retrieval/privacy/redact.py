@@ -1,4 +1,4 @@
-"""Takes secrets out of a query, and nothing else. `credentials.py` knows what they look like."""
+"""Takes secrets out of a query, and nothing else. `credentials.py` and `accounts.py` know what they look like."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -6,6 +6,7 @@ from itertools import chain
 from urllib.parse import unquote
 
 from sidecar.config import Settings
+from sidecar.retrieval.privacy.accounts import find_account_numbers
 from sidecar.retrieval.privacy.credentials import EMAIL, Span, find_credentials
 
 _MAY_BE_A_WORD = re.compile(r".{0,5}|\D{0,11}|[\d.-]{0,11}")  # such as the key "ollama"
@@ -33,8 +34,11 @@ def redact_for_audit(text: str, patterns: Iterable[str]) -> str:
 
 def _replace_secrets(text: str, patterns: Iterable[str], mark: str) -> str:
     patterns = list(patterns)
-    text = _replace(text, lambda text: chain(_matches(patterns, text), find_credentials(text)), mark)
-    return " ".join(text.split())
+
+    def find(text: str) -> Iterable[Span]:
+        return chain(_matches(patterns, text), find_credentials(text), find_account_numbers(text))
+
+    return " ".join(_replace(text, find, mark).split())
 
 
 def _matches(patterns: Iterable[str], text: str) -> Iterator[Span]:

@@ -32,14 +32,15 @@ class ProviderState(Struct, frozen=True):
 
 
 class ProviderHealth:
-    def __init__(self, name: str, provider: Provider, clock: Clock) -> None:
+    def __init__(self, name: str, provider: Provider, clock: Clock, personal: bool = False) -> None:
         self._clock = clock
         self.name = name
         self.provider = provider
+        self.personal = personal  # it holds a user's own key, and lasts for one search
         self.rate = provider.rate
         self.counter = quota_counter(name, provider)
         self.error: ProviderError | None = None  # the last, until a call succeeds
-        self._called = False
+        self.called = False
         self._failed_at = 0.0
         self._cooldown_until = 0.0
         self._failures = 0
@@ -54,7 +55,7 @@ class ProviderHealth:
         health = ProviderHealth(self.name, provider, self._clock)
         if provider.model_dump(exclude=_NOT_IN_A_CALL) == self.provider.model_dump(exclude=_NOT_IN_A_CALL):
             health.error, health._failed_at, health._cooldown_until = self.error, self._failed_at, self._cooldown_until
-            health._called = self._called
+            health.called = self.called
         return health
 
     @property
@@ -98,13 +99,13 @@ class ProviderHealth:
             self._cooldown_until = self._clock.time() + PROBE_S
 
     def note_success(self, started_at: float) -> None:
-        self._called = True
+        self.called = True
         if not started_at < self._failed_at <= self._clock.time():  # an older call says nothing about the failure
             self.error, self._empty_searches = None, 0
             self.clear_cooldown()
 
     def note_failure(self, error: ProviderError) -> None:
-        self._called = True
+        self.called = True
         now = self._clock.time()
         if error.kind is ErrorKind.ENGINES:
             self._empty_searches += 1
@@ -138,13 +139,13 @@ class ProviderHealth:
         if not self.provider.in_rotation:
             return ProviderState(name, "no_key", "it has no key: set one")
         if self.out_of_quota:
-            return ProviderState(name, "out_of_quota", self.quota_reason, left, self._called)
+            return ProviderState(name, "out_of_quota", self.quota_reason, left, self.called)
         # A bad key is still bad when its probe is due.
         if self.error and (self.error.kind is ErrorKind.SETUP or not self.ready):
-            return ProviderState(name, "benched", self.error.reason, left, self._called)
+            return ProviderState(name, "benched", self.error.reason, left, self.called)
         if self.error:
-            return ProviderState(name, "failing", self.error.reason, left, self._called)
-        return ProviderState(name, "ready", "", left, self._called)
+            return ProviderState(name, "failing", self.error.reason, left, self.called)
+        return ProviderState(name, "ready", "", left, self.called)
 
     @property
     def quota_reason(self) -> str:

@@ -8,6 +8,7 @@ from sidecar.config import WebSearch
 from sidecar.config.web_search import country_code
 from sidecar.domains import DomainFilter
 from sidecar.retrieval.errors import SearchFailed
+from sidecar.retrieval.search.calls import CallLog
 from sidecar.retrieval.search.providers.base import MAX_SITE_TERMS, OnReply, ProviderQuery
 from sidecar.types import Query, Scope
 
@@ -21,10 +22,11 @@ class SearchPlan(Struct, frozen=True):
     domains: DomainFilter
     max_results: int
     deadline: float  # on the event loop's clock
+    log: CallLog
     on_reply: OnReply | None = None  # for Test
 
 
-def plan_search(query: Query, options: WebSearch, deadline: float) -> SearchPlan:
+def plan_search(query: Query, options: WebSearch, deadline: float, log: CallLog) -> SearchPlan:
     """Joins the model's, the client's and the operator's domain lists. `query` is already redacted."""
     if not query.text:
         raise SearchFailed("bad_call", "Web search was not run: the query is empty once secrets are taken out")
@@ -44,7 +46,7 @@ def plan_search(query: Query, options: WebSearch, deadline: float) -> SearchPlan
         country=country_code(query.country) or options.country,
         safe_search=options.safe_search,
     )
-    return SearchPlan(asked, domains, options.max_results, deadline)
+    return SearchPlan(asked, domains, options.max_results, deadline, log)
 
 
 @lru_cache(maxsize=32)

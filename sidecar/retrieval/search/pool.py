@@ -54,7 +54,8 @@ class Pool:
             await asyncio.wait(tasks[:1])
             pool_answered = pooled and not tasks[0].exception()
             await asyncio.wait(tasks, timeout=options.hedge_ms / 1000 if pool_answered and options.hedge_ms else None)
-            _note_too_slow(group[0] for group, task in zip(groups, tasks, strict=True) if not task.done())
+            late = [group[0] for group, task in zip(groups, tasks, strict=True) if not task.done()]
+            _note_too_slow(late, plan)
             answers = [task.result() for task in tasks if task.done() and not task.exception()]
             if not any(answer.results for answer in answers):
                 tasks[0].result()  # raises the pool's failure, which "nothing found" would hide
@@ -98,7 +99,7 @@ class Pool:
             while waiting or running:
                 now = loop.time()
                 if now >= plan.deadline:
-                    _note_too_slow(running.values())
+                    _note_too_slow(running.values(), plan)
                     late = next((member.name for member in running.values()), failure.provider)
                     raise SearchFailed("timeout", TIMED_OUT, late, _TOO_SLOW.reason)
                 if waiting and now >= next_start:
@@ -115,7 +116,7 @@ class Pool:
                     except SearchFailed as error:
                         failure = failure if isinstance(failure, EnginesFailed) else error
                     else:
-                        _note_too_slow(older)
+                        _note_too_slow(older, plan)
                         return findings
                     if member.wait_s and member.last_resort and member in second_try:
                         second_try.remove(member)
@@ -130,7 +131,20 @@ class Pool:
         if member.last_resort and member.wait_s:
             await asyncio.sleep(member.wait_s)
         member.note_call()
-        await self._spend_quota(member)
+        plan.log.begin(member)
+        try:
+            await self._spend_quota(member)
+            findings = await self._call(member, plan)
+        except SearchFailed as error:
+            plan.log.end(member, "error", error.reason)
+            raise
+        except asyncio.CancelledError:
+            plan.log.end(member, "cancelled")
+            raise
+        plan.log.end(member, "success")
+        return findings
+
+    async def _call(self, member: ProviderHealth, plan: SearchPlan) -> Findings:
         loop = asyncio.get_running_loop()
         started_at, started, status = self._store.clock.time(), time.perf_counter(), "error"
         try:
@@ -185,6 +199,7 @@ def _quota_used_up(member: ProviderHealth) -> SearchFailed:
     return SearchFailed("rate_limit", message, member.name, member.quota_reason)
 
 
-def _note_too_slow(members: Iterable[ProviderHealth]) -> None:
+def _note_too_slow(members: Iterable[ProviderHealth], plan: SearchPlan) -> None:
     for member in members:
         member.note_failure(_TOO_SLOW)
+        plan.log.end(member, "timeout", _TOO_SLOW.reason)

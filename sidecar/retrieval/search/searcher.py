@@ -11,21 +11,24 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings, WebSearch
+from sidecar.domains import DomainFilter
 from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
 from sidecar.retrieval.errors import SearchFailed
-from sidecar.retrieval.limits import user_limit
+from sidecar.retrieval.limits import refuse_barred_user, user_limit
+from sidecar.retrieval.search.calls import CallLog
 from sidecar.retrieval.search.client import ProviderClient
 from sidecar.retrieval.search.health import ProviderHealth, ProviderState
-from sidecar.retrieval.search.personal import OwnKeys, own_members, search_with_own_keys
+from sidecar.retrieval.search.personal import OwnKeys, note_key_failures, own_members
 from sidecar.retrieval.search.plan import SearchPlan, plan_search
 from sidecar.retrieval.search.pool import INCOMPLETE, Pool
+from sidecar.retrieval.search.private import only_private, private_members
 from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.registry import NO_PROVIDER, ProviderRegistry
 from sidecar.retrieval.search.replies import shown_reply
-from sidecar.retrieval.search.widening import ANY_SITE, RunSearch, search_widening
+from sidecar.retrieval.search.widening import ANY_SITE, search_widening
 from sidecar.store import LiveSettings, Store, StoreError
-from sidecar.types import Caller, Findings, Query
+from sidecar.types import Caller, Findings, Query, Scope
 
 __all__ = ["ProviderState", "Searcher"]
 
@@ -33,8 +36,8 @@ CACHE_BYTES = 16 << 20
 QUOTA_WAIT_S = 0.25  # a scrape or a page must not hang with the store
 _OBJECT_BYTES = 400  # allowed for each result's, and each entry's, small objects
 
-# The settings' version, the query with its filters, and the request's own settings.
-_CacheKey = tuple[int, Query, WebSearch]
+# The settings' version, the query with its filters, and the request's own settings and providers.
+_CacheKey = tuple[int, Query, WebSearch, tuple[ProviderHealth, ...]]
 
 
 class _Plans(Struct, frozen=True):
@@ -43,11 +46,12 @@ class _Plans(Struct, frozen=True):
     anywhere: SearchPlan
     names_sites: bool = False
     on_sites: SearchPlan | None = None  # None where the client's or the operator's lists rule them all out
+    private: bool = False  # no public provider may see the query
 
-    async def run(self, search: RunSearch) -> Findings:
-        if not self.names_sites:
-            return await search(self.anywhere)
-        return await search_widening(search, self.on_sites, self.anywhere, ANY_SITE)
+    def with_half_the_time(self) -> "_Plans":
+        deadline = (asyncio.get_running_loop().time() + self.anywhere.deadline) / 2
+        on_sites = self.on_sites and replace(self.on_sites, deadline=deadline)
+        return replace(self, anywhere=replace(self.anywhere, deadline=deadline), on_sites=on_sites)
 
 
 class Searcher:
@@ -66,58 +70,80 @@ class Searcher:
         await self._client.close()
 
     async def search(
-        self, query: Query, caller: Caller, keys: OwnKeys, settings: Settings, deadline: float
+        self, query: Query, caller: Caller, keys: OwnKeys, settings: Settings, deadline: float, log: CallLog
     ) -> Findings:
         """Raises SearchFailed, by the deadline."""
         if not settings.web_search.enabled:
             raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
-        plans = _plan(query, settings.web_search, deadline)
+        refuse_barred_user(caller, settings)
+        plans = _plan(query, settings.web_search, deadline, log)
+
         self._registry.follow(settings)
         shared = self._registry.in_rotation
-        version = self._registry.version
-
-        if own := own_members(keys, settings, shared, self._store.clock):
+        if plans.private:
+            shared, own = private_members(shared, settings.web_search), []
+        else:
+            own = own_members(keys, settings, self._store.clock)
+        if own:
             try:
-                return await self._search_own(plans, own, shared, caller.user, keys, settings)
-            except SearchFailed as error:
-                if not shared or error.kind == "rate_limit":
-                    raise
+                return await self._search_with_own_keys(query, plans, own, shared, caller, settings)
+            finally:
+                await note_key_failures(self._store, caller.user, keys, own)
         if not shared:
             raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
-        # A request keeps the settings that it began with, so they are part of the key.
-        cache_key = (version, query, settings.web_search)
-        async with user_limit(self._store, caller, settings):
-            return await self._search_shared(plans, shared, cache_key, settings)
+        return await self._search_shared(query, plans, shared, caller, settings)
 
-    async def _search_own(
+    async def _search_with_own_keys(
         self,
+        query: Query,
         plans: _Plans,
         own: list[ProviderHealth],
         shared: list[ProviderHealth],
-        user: str,
-        keys: OwnKeys,
+        caller: Caller,
         settings: Settings,
     ) -> Findings:
-        deadline = plans.anywhere.deadline
-        if shared:  # a personal key that hangs leaves half of the time to the shared ones
-            deadline = (asyncio.get_running_loop().time() + deadline) / 2
+        """The user's own pool first, and then the shared one. Their key for a `merge` provider is used beside both."""
+        own_pool, own_merged = _pool_and_merged(own)
+        shared_pool, shared_merged = _pool_and_merged(shared)
+        replaced = {member.name for member in own_merged}
+        merged = own_merged + [member for member in shared_merged if member.name not in replaced]
 
-        async def search(plan: SearchPlan) -> Findings:
-            plan = replace(plan, deadline=deadline)
-            return await search_with_own_keys(self._pool, self._store, plan, user, keys, settings, own, shared)
-
-        return await plans.run(search)
+        if own_pool or not shared_pool:
+            # A personal key that hangs leaves half of the time to the shared ones.
+            own_plans = plans.with_half_the_time() if shared_pool else plans
+            try:
+                async with user_limit(self._store, caller, settings, "own-key"):
+                    findings = await self._run(own_plans, own_pool + merged, settings)
+                    if shared_pool and all(member.error for member in own_pool):  # only merged providers answered
+                        raise SearchFailed("failed", "Web search failed")
+                    return findings
+            except SearchFailed as error:
+                if not shared_pool or error.kind == "rate_limit":
+                    raise
+        if not own_merged:
+            return await self._search_shared(query, plans, shared, caller, settings)
+        async with user_limit(self._store, caller, settings):  # past the cache: what their key finds is theirs alone
+            return await self._run(plans, shared_pool + merged, settings)
 
     async def _search_shared(
-        self, plans: _Plans, shared: list[ProviderHealth], cache_key: _CacheKey, settings: Settings
+        self, query: Query, plans: _Plans, members: list[ProviderHealth], caller: Caller, settings: Settings
     ) -> Findings:
-        options = settings.integrations.search
+        # A request keeps the settings that it began with, so they are part of the key.
+        key = (self._registry.version, query, settings.web_search, tuple(members))
+        ttl_s = settings.integrations.search.cache_ttl_s
         started = time.perf_counter()
-        search = partial(self._pool.search, members=shared, options=options)
-        findings, cached = await self._cache.get(cache_key, options.cache_ttl_s, partial(plans.run, search))
+        async with user_limit(self._store, caller, settings):
+            findings, cached = await self._cache.get(key, ttl_s, partial(self._run, plans, members, settings))
         if cached:
+            plans.anywhere.log.cached = True
             self.count(findings.provider, "cached", time.perf_counter() - started)
         return findings
+
+    async def _run(self, plans: _Plans, members: list[ProviderHealth], settings: Settings) -> Findings:
+        search = partial(self._pool.search, members=members, options=settings.integrations.search)
+        if not plans.names_sites:
+            return await search(plans.anywhere)
+        return await search_widening(search, plans.on_sites, plans.anywhere, ANY_SITE)
 
     async def test(
         self,
@@ -125,6 +151,7 @@ class Searcher:
         query: Query,
         settings: Settings,
         deadline: float,
+        log: CallLog,
         unsaved: Provider | None,
         on_reply: OnReply | None,
     ) -> Findings:
@@ -134,7 +161,7 @@ class Searcher:
             raise SearchFailed("failed", "no provider has this name", name)
         if member.provider.lacks_key:
             raise SearchFailed("failed", "it has no key: set one", name)
-        plan = plan_search(query, settings.web_search, deadline)
+        plan = plan_search(query, settings.web_search, deadline, log)
         if on_reply:
             plan = replace(plan, on_reply=lambda reply: on_reply(shown_reply(reply, member.provider)))
         return await self._pool.race(plan, [member])
@@ -161,17 +188,25 @@ class Searcher:
         self._pool.count(provider or NO_PROVIDER, status, seconds)
 
 
-def _plan(query: Query, options: WebSearch, deadline: float) -> _Plans:
-    anywhere = plan_search(replace(query, domains=()), options, deadline)
+def _plan(query: Query, options: WebSearch, deadline: float, log: CallLog) -> _Plans:
+    anywhere = plan_search(replace(query, domains=()), options, deadline, log)
+    private = only_private(anywhere.domains, options)
     if not query.domains:
-        return _Plans(anywhere)
+        return _Plans(anywhere, private=private)
     try:
-        on_sites = plan_search(query, options, deadline)
+        on_sites = plan_search(query, options, deadline, log)
     except SearchFailed as error:
-        if error.kind != "not_allowed":
+        if error.kind != "not_allowed" or only_private(DomainFilter(Scope(query.domains)), options):
             raise
         on_sites = None
-    return _Plans(anywhere, names_sites=True, on_sites=on_sites)
+    if on_sites and not private and only_private(on_sites.domains, options):
+        return _Plans(on_sites, private=True)  # a wider search would take the query outside
+    return _Plans(anywhere, names_sites=True, on_sites=on_sites, private=private)
+
+
+def _pool_and_merged(members: list[ProviderHealth]) -> tuple[list[ProviderHealth], list[ProviderHealth]]:
+    pool = [member for member in members if not member.provider.merge]
+    return pool, [member for member in members if member.provider.merge]
 
 
 def _size(key: _CacheKey, findings: Findings) -> int:

@@ -106,3 +106,10 @@ def test_the_operators_patterns_apply_and_emails_leave_only_the_audit_log():
 @given(st.text(), st.sampled_from(SECRETS), st.sampled_from([" {} ", '"{}"', "={},", "({})"]), st.text())
 def test_no_surrounding_text_hides_a_key(before, secret, frame, after):
     assert secret[-12:] not in redact(before + frame.format(secret) + after, ())
+
+
+def test_a_secret_in_a_providers_address_or_params_is_known_by_its_value(settings_for):
+    entry = {"type": "http", "url": "http://ann:plainpassword@a.test/?api_key=plainlettersonly&engine=duckduckgo-news"}
+    entry["params"] = {"login": {"token": "moreplainletters"}}
+    patterns = secret_patterns(settings_for(integrations={"search": {"providers": {"a": entry}}}))
+    assert redact("plainpassword plainlettersonly moreplainletters duckduckgo-news", patterns) == "duckduckgo-news"
