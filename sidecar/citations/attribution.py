@@ -16,13 +16,13 @@ from sidecar.citations.claims import (
     terms_of,
     without_label,
 )
-from sidecar.citations.matching import Match, SourceText, match_all
+from sidecar.citations.matching import Match, Matcher
 from sidecar.citations.numbering import UserMarks, user_marks
 from sidecar.evidence.sources import Source, Sources
 
 # These were tuned with `make eval`.
-ADD_STRENGTH = 0.39
-SHORT_CLAIM = 3.0  # a claim of this many terms has half the strength of a long one with the same score
+ADD_SCORE = 0.39  # for a very long claim
+SHORT_CLAIM = 3.0  # a claim of this many terms needs twice that score, since a few words match by chance
 CORRECT_SCORE = 0.07
 CORRECT_RATIO = 1.3  # of the better source's score to the marked one's
 # How far another source must lead to take a mark's place. A model that repeats one number has not chosen it.
@@ -41,7 +41,7 @@ class Attributor:
     def __init__(self, sources: Sources, messages: Messages = lambda *roles: ()) -> None:
         self.sources = sources
         self._messages = messages
-        self._texts: dict[int, SourceText] = {}
+        self._latest_matcher: Matcher | None = None
         self._earlier_numbers = {source.number for source in sources}
         self._marks: list[int] = []  # the numbers that the model has cited in this answer
 
@@ -51,36 +51,35 @@ class Attributor:
 
     def as_marked(self, sentence: str, marked: Sequence[Source]) -> list[Match]:
         """The model's own sources, each with its best sentence."""
-        matches = self._matches(read_claim(sentence))
-        return [matches[source.number] for source in marked]
+        claim, matcher = read_claim(sentence), self._matcher()
+        return [matcher.match(claim, source.number) for source in marked]
 
     def corrected(self, sentence: str, marked: Sequence[Source]) -> list[Match]:
         """The same, but a source that fits clearly better than all of them takes the place of the worst."""
-        claim = read_claim(sentence)
-        matches = self._matches(claim)
-        own = [matches[source.number] for source in marked]
-        lead = self._lead_needed(marked)
-        best = max(matches.values(), key=_score)
+        claim, matcher = read_claim(sentence), self._matcher()
+        own = [matcher.match(claim, source.number) for source in marked]
         own_score = max(map(_score, own))
-        if best.score < max(CORRECT_SCORE, own_score * CORRECT_RATIO, own_score + lead):
+        lead = self._lead_needed(marked)
+        best = matcher.best(claim, max(CORRECT_SCORE, own_score * CORRECT_RATIO, own_score + lead))
+        if not best or len(claim.terms) < 2 or not states_something(claim):
             return own
-        if len(claim.terms) < 2 or not states_something(claim) or not self._same_language(best.source, marked):
+        # A source in another language shares few words with the answer, however well it supports it.
+        languages = {matcher.texts[source.number].language for source in (best.source, *marked)}
+        if len(languages - {""}) > 1:
             return own
         worst = min(own, key=_score)
         return [best if match is worst else match for match in own]
 
     def added(self, sentence: str, is_whole_answer: bool = False) -> Match | None:
         """The source for a sentence without a mark, where the match is strong."""
-        claim = read_claim(sentence)
-        if not states_something(claim):
-            return None
+        claim, matcher = read_claim(sentence), self._matcher()
         core = without_label(claim)
-        best = max(self._matches(core).values(), key=_score)
         # A bare answer, such as a name, stands for a sentence that repeats the question.
         length = core.length + (len(self._asked) if is_whole_answer and is_bare(claim) else 0)
-        if best.score * length / (length + SHORT_CLAIM) < ADD_STRENGTH:
+        best = matcher.best(core, ADD_SCORE * (1 + SHORT_CLAIM / length)) if length else None
+        if not best or not states_something(claim):
             return None
-        if not all(any(number in text.numbers for text in self._texts.values()) for number in claim.numbers):
+        if not all(any(number in text.numbers for text in matcher.texts.values()) for number in claim.numbers):
             return None
         if contradicts(claim, best.sentence) or self._is_from_question(claim):
             return None
@@ -93,8 +92,7 @@ class Attributor:
             users = folded(self.user_marks.used.get(source.number, ""))
             if sum(term in users for term in claim.terms) >= COPIED_SHARE * len(claim.terms):
                 return False
-        matches = self._matches(claim)
-        return any(matches[source.number].score >= SUPPORT_SCORE for source in marked)
+        return any(match.score >= SUPPORT_SCORE for match in self.as_marked(sentence, marked))
 
     @cached_property
     def _question(self) -> str:
@@ -109,27 +107,22 @@ class Attributor:
         """A sentence that the user gave, to be proofread or quoted, stays as it is."""
         return len(claim.terms) > 2 and claim.text in self._question
 
-    def _matches(self, claim: Claim) -> dict[int, Match]:
-        for source in self.sources:
-            known = self._texts.get(source.number)
-            if not known or known.source is not source:
-                self._texts[source.number] = SourceText(source)
-        return match_all(claim, self._texts.values(), self._asked)
+    def _matcher(self) -> Matcher:
+        sources = list(self.sources)
+        if not self._latest_matcher or self._latest_matcher.sources != sources:
+            self._latest_matcher = Matcher(sources, self._asked)
+        return self._latest_matcher
 
     def _lead_needed(self, marked: Sequence[Source]) -> float:
         """A small model copies the number in our example, which is that of the turn's first source, or repeats one."""
         self._marks += [source.number for source in marked]
-        example = min(self._texts.keys() - self._earlier_numbers or self._texts)
-        if len(set(self._marks)) > 1:
+        if self._marks.count(self._marks[0]) < len(self._marks):
             return LEAD_OVER_CHOICE
+        numbers = self._matcher().texts.keys()
+        example = min(numbers - self._earlier_numbers or numbers)
         if self._marks[0] not in (1, example) and len(self._marks) < HABIT:
             return LEAD_OVER_CHOICE
         return LEAD_OVER_FIRST if len(self._marks) == 1 else LEAD_OVER_HABIT
-
-    def _same_language(self, other: Source, marked: Sequence[Source]) -> bool:
-        """A source in another language shares few words with the answer, however well it supports it."""
-        languages = {self._texts[source.number].language for source in (other, *marked)}
-        return len(languages - {""}) <= 1
 
 
 def _score(match: Match) -> float:

@@ -79,8 +79,8 @@ class Claim(Struct, frozen=True):
 
 def read_claim(sentence: str) -> Claim:
     text = without_list_marker(sentence).strip()
-    names = terms_of(" ".join(_NAME.findall(text)))
-    return Claim(text, terms_of(text), numbers_in_text(text), names)
+    names = _NAME.findall(text)
+    return Claim(text, terms_of(text), numbers_in_text(text), terms_of(" ".join(names)) if names else [])
 
 
 def without_label(claim: Claim) -> Claim:

@@ -29,6 +29,7 @@ ASKED_WEIGHT = 0.6  # for a term of the question, which every result was chosen 
 
 MAX_QUOTE = 400  # characters
 MAX_HITS = 50  # the sentences of one source that are noted for one term
+_NOWHERE: set[int] = set()
 _NO_QUOTE = re.compile(r"\s*(?:#{1,6} |```|\[\u2026]\s*\Z)")  # a heading, a fence or the mark of a cut
 
 
@@ -47,7 +48,6 @@ class SourceText:
         parts = [folded(sentence) for sentence in self.sentences]
         self._folded = "".join(parts)
         self._ends = list(accumulate(map(len, parts)))
-        self._hits: dict[str, set[int]] = {}
 
     @cached_property
     def numbers(self) -> set[str]:
@@ -57,57 +57,92 @@ class SourceText:
     def language(self) -> str:
         return language_of(self.source.text)
 
-    def hits(self, term: str) -> set[int]:
+    def find(self, term: str) -> set[int]:
         """The places of the sentences that hold a term."""
-        if term not in self._hits:
-            places = self._hits[term] = set()
-            position = self._folded.find(term)
-            while position >= 0 and len(places) < MAX_HITS:
-                place = bisect(self._ends, position)
-                places.add(place)
-                position = self._folded.find(term, self._ends[place])
-        return self._hits[term]
+        places: set[int] = set()
+        position = self._folded.find(term)
+        while position >= 0 and len(places) < MAX_HITS:
+            place = bisect(self._ends, position)
+            places.add(place)
+            position = self._folded.find(term, self._ends[place])
+        return places
 
-    def match(self, claim: Claim, weights: dict[str, float]) -> Match:
-        """`weights` has one for each of the claim's terms, and they add up to 1."""
-        found = {term: places for term in weights if (places := self.hits(term))}
-        if not found:
-            return Match(self.source)
-        by_sentence: defaultdict[int, float] = defaultdict(float)
-        for term, places in found.items():
-            for place in places:
-                by_sentence[place] += weights[term]
-        ranked = sorted(by_sentence, key=lambda place: (-by_sentence[place], place))
-        best = set(ranked[:BEST_SENTENCES])
-
-        in_best = sum(weights[term] for term, places in found.items() if places & best)
-        in_whole = sum(weights[term] for term in found)
-        pairs = [bool(self.hits(first) & self.hits(second)) for first, second in pairwise(claim.terms)]
-        in_pairs = sum(pairs) / len(pairs) if pairs else 1
-        score = BEST_SHARE * in_best + WHOLE_SHARE * in_whole + PAIR_SHARE * in_pairs
-        if claim.numbers and not claim.numbers <= self.numbers:
-            score *= MISSING_NUMBER
-        if not all(map(self.hits, claim.names)):
-            score *= MISSING_NAME
-        return Match(self.source, score, self._quote(ranked))
-
-    def _quote(self, ranked: list[int]) -> str:
-        """A title or a heading is quoted only where no sentence matches."""
+    def quote(self, ranked: list[int]) -> str:
+        """The first of these sentences. A title or a heading is quoted only where no sentence matches."""
         quotable = (place for place in ranked if place and not _NO_QUOTE.match(self.sentences[place]))
         sentence = self.sentences[next(quotable, ranked[0])]
         return clip(without_list_marker(sentence).lstrip("# ").strip(), MAX_QUOTE)
 
 
-def match_all(claim: Claim, texts: Collection[SourceText], asked: Collection[str]) -> dict[int, Match]:
-    """By the sources' numbers. `asked` holds the question's terms."""
-    total = sum(len(text.sentences) for text in texts)
-    weights = {}
-    for term in claim.terms:
-        holders = sum(len(text.hits(term)) for text in texts)
-        weights[term] = log(1 + total / max(holders, 1)) * (ASKED_WEIGHT if term in asked else 1)
-    whole = sum(weights.values())
-    weights = {term: weight / whole for term, weight in weights.items()}
-    return {text.source.number: text.match(claim, weights) for text in texts}
+class _Term(Struct, frozen=True):
+    weight: float
+    places: dict[int, set[int]]  # the sentences that hold it, by their source's number
+
+
+class Matcher:
+    """For one set of sources. `asked` holds the question's terms."""
+
+    def __init__(self, sources: list[Source], asked: Collection[str]) -> None:
+        self.sources = sources
+        self.texts = {source.number: SourceText(source) for source in sources}
+        self._asked = asked
+        self._sentences = sum(len(text.sentences) for text in self.texts.values())
+        self._terms: dict[str, _Term] = {}
+
+    def best(self, claim: Claim, at_least: float) -> Match | None:
+        """The source that fits best, if it reaches that score. Of equals, the first wins."""
+        terms = self._terms_of(claim)
+        total = sum(term.weight for term in terms)
+        held: defaultdict[int, list[float]] = defaultdict(list)
+        for term in terms:
+            for number in term.places:
+                held[number].append(term.weight)
+        best = None
+        for number, weights in sorted(held.items()):
+            # Most sources have too few of the terms to be worth a closer look.
+            most_pairs = (len(weights) - 1) / (len(terms) - 1) if len(terms) > 1 else 1
+            if (BEST_SHARE + WHOLE_SHARE) * sum(weights) / total + PAIR_SHARE * most_pairs < at_least:
+                continue
+            match = self.match(claim, number)
+            if match.score >= at_least and not (best and best.score >= match.score):
+                best, at_least = match, match.score
+        return best
+
+    def match(self, claim: Claim, number: int) -> Match:
+        text, terms = self.texts[number], self._terms_of(claim)
+        found = [(term.weight, term.places[number]) for term in terms if number in term.places]
+        if not found:
+            return Match(text.source)
+        by_sentence: defaultdict[int, float] = defaultdict(float)
+        for weight, places in found:
+            for place in places:
+                by_sentence[place] += weight
+        ranked = sorted(sorted(by_sentence), key=by_sentence.__getitem__, reverse=True)
+
+        best = ranked[:BEST_SENTENCES]
+        total = sum(term.weight for term in terms)
+        in_best = sum(weight for weight, places in found if not places.isdisjoint(best)) / total
+        in_whole = sum(weight for weight, _ in found) / total
+        in_order = [term.places.get(number, _NOWHERE) for term in terms]
+        pairs = [not first.isdisjoint(second) for first, second in pairwise(in_order)]
+        in_pairs = sum(pairs) / len(pairs) if pairs else 1
+        score = BEST_SHARE * in_best + WHOLE_SHARE * in_whole + PAIR_SHARE * in_pairs
+        if claim.numbers and not claim.numbers <= text.numbers:
+            score *= MISSING_NUMBER
+        if any(number not in self._term(name).places for name in claim.names):
+            score *= MISSING_NAME
+        return Match(text.source, score, text.quote(ranked))
+
+    def _terms_of(self, claim: Claim) -> list[_Term]:
+        return list(map(self._term, claim.terms))
+
+    def _term(self, term: str) -> _Term:
+        if term not in self._terms:
+            places = {number: found for number, text in self.texts.items() if (found := text.find(term))}
+            holders = sum(map(len, places.values()))
+            weight = log(1 + self._sentences / max(holders, 1))
+            self._terms[term] = _Term(weight * ASKED_WEIGHT if term in self._asked else weight, places)
+        return self._terms[term]
 
 
 def excerpt(quote: str, claim: str, limit: int) -> str:
