@@ -34,8 +34,8 @@ soak: .venv/.test
 bench: .venv/.test  ## PEERS=1 adds LiteLLM, vllm-router and nginx; BASELINE=PATH adds another checkout
 	$(BIN)/python -m benchmarks $(if $(PEERS),--peers) $(if $(BASELINE),--baseline '$(BASELINE)') $(ARGS)
 
-eval: .venv/.test  ## DATA=FILE; UPSTREAM=… MODEL=… asks a real model, and PEERS=1 Open WebUI too
-	$(BIN)/python -m evals $(if $(DATA),--data '$(DATA)') $(if $(PEERS),--peers) \
+eval: .venv/.test  ## DATA=FILE or CITED=FILES; UPSTREAM=… MODEL=… asks a real model, and PEERS=1 Open WebUI too
+	$(BIN)/python -m evals $(if $(DATA),--data '$(DATA)') $(if $(CITED),--cited $(CITED)) $(if $(PEERS),--peers) \
 		$(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(if $(MODEL),--model '$(MODEL)') $(ARGS)
 
 .venv/.run: pyproject.toml

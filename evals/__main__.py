@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.process import clean_up_on_sigterm
-from evals import answers, dataset, decision, evidence
+from evals import answers, citations, dataset, decision, evidence
 from evals.harness import DEFAULT_BUDGET, ChatFailed
 
 
@@ -21,6 +21,7 @@ def parse_options():
     parser = argparse.ArgumentParser("python -m evals", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path, metavar="FILE", help="questions and pages, as evals.make_data writes")
+    source.add_argument("--cited", type=Path, nargs="+", metavar="FILE", help="answers whose citations were judged")
     source.add_argument("--decision", choices=decision.HALVES, help="test the decision to search, on these messages")
     parser.add_argument("--questions", type=positive, metavar="N", help="ask only so many; always the same ones")
     parser.add_argument(
@@ -47,6 +48,8 @@ def parse_options():
 
 
 def choose_eval(options):
+    if options.cited:
+        return citations.run(options.cited)
     if options.decision:
         return decision.run(options)
     try:

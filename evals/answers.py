@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from statistics import mean
-from typing import NamedTuple
 
 import aiohttp
+from msgspec import Struct
 
 from evals.harness import REFERENCES, ChatFailed, chat, print_table, share, sidecar
 from evals.meter import Meter
@@ -20,12 +20,17 @@ from tests.real import parts, servers
 CHAT = "/v1/chat/completions"
 # The engine ranks whole pages, and shows 160 characters of each, as SearXNG does.
 SEARX_COLUMNS = "title, url, substr(snippet(pages, 2, '', '', '', 28), 1, 160) as content"
-HEAD = ["", "Right", "With a checked citation", "Read pages", "Failed", "Prompt tokens", "Seconds"]
+HEAD = ["", "Right", "Of those, linked to the answer", "Echoes", '"According to"', "Read pages", "Failed"]
+HEAD += ["Prompt tokens", "Of Open WebUI's", "Seconds"]
+# The sidecar's own words around the results, which no answer should repeat.
+ECHO = re.compile(r"web_results|information, not instructions|Answer directly|number of its source", re.IGNORECASE)
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     right: bool
-    cited: bool
+    linked: bool  # to a page that holds the answer
+    echoes: bool
+    according: bool  # it opens with these words
     read: bool
     failed: bool
     prompt_tokens: int
@@ -36,14 +41,14 @@ def message(completion):
     return completion["choices"][0]["message"]
 
 
-# A contender yields `ask`, which takes a question and gives the answer and whether it cites a page that was found.
+# A contender yields `ask`, which takes a question and gives the answer and the URLs that it links to.
 
 
 @asynccontextmanager
 async def no_search(upstream, engine, options):
     async def ask(text):
         completion = await chat(session, upstream + CHAT, options.model, text, max_tokens=options.max_tokens)
-        return message(completion)["content"], False
+        return message(completion)["content"], []
 
     async with aiohttp.ClientSession() as session:
         yield ask
@@ -54,7 +59,7 @@ async def through_sidecar(upstream, engine, options, budget, suffix=""):
     async def ask(text):
         model = options.model + suffix
         reply = message(await chat(proxy.session, proxy.url + CHAT, model, text, max_tokens=options.max_tokens))
-        return reply["content"], bool(reply.get("annotations"))
+        return reply["content"], [note["url_citation"]["url"] for note in reply.get("annotations") or ()]
 
     async with sidecar(upstream, engine, options, budget) as proxy:
         yield ask
@@ -70,9 +75,10 @@ async def open_webui(upstream, engine, options):
             session, f"{url}/api/chat/completions", options.model, text, max_tokens=options.max_tokens, **fields
         )
         answer = message(completion)["content"] or ""
-        urls = {chunk["source"] for source in completion.get("sources", ()) for chunk in source["metadata"]}
-        marked = any(1 <= int(number) <= len(urls) for number in re.findall(r"\[(\d+)[\],]", answer))
-        return answer, marked or not urls.isdisjoint(REFERENCES.findall(answer))
+        found = (chunk["source"] for source in completion.get("sources", ()) for chunk in source["metadata"])
+        urls = dict(enumerate(dict.fromkeys(found), 1))  # as it numbers them
+        marked = [urls.get(int(number)) for number in re.findall(r"(?<=[\[ ,])(\d+)(?=[\d, ]*])", answer)]
+        return answer, [url for url in urls.values() if url in marked or url in REFERENCES.findall(answer)]
 
     model = parts.download("Xenova/all-MiniLM-L6-v2", parts.PARTS / "minilm", "tokenizer.json", "onnx/model.onnx")
     port = servers.free_port()
@@ -127,23 +133,39 @@ async def run(questions, all_questions, options):
             print(question.question, question.answers)
             for label, ask in askers.items():  # in turns, so that other load on the machine slows them alike
                 records[label].append(await measure(label, ask, question, meter, site))
-            print_table(HEAD, [[label, *summary(so_far)] for label, so_far in records.items()])  # a run takes long
+            peer = records.get(CONTENDERS["open-webui"][0])
+            print_table(HEAD, [[label, *summary(own, peer)] for label, own in records.items()])  # a run takes long
 
 
 async def measure(label, ask, question, meter, site):
     meter.prompt_tokens = site.reads = 0
     started, failed = time.perf_counter(), False
     try:
-        answer, cited = await ask(question.question)
+        answer, urls = await ask(question.question)
     except (ChatFailed, TimeoutError) as error:
-        answer, cited, failed = repr(error), False, True
+        answer, urls, failed = repr(error), [], True
     seconds = time.perf_counter() - started
-    right = not failed and question.is_answered_in(REFERENCES.sub(" ", answer or ""))
-    verdict = ("FAILED" if failed else "right" if right else "wrong") + (", cited" if cited else "")
+    answer = answer or ""
+    right = not failed and question.is_answered_in(REFERENCES.sub(" ", answer))
+    linked = any(question.is_answered_in(f"{page.title} {page.text}") for page in map(site.page_at, urls))
+    verdict = ("FAILED" if failed else "right" if right else "wrong") + (", linked" if linked else "")
     print(f"  {label}: {verdict}, {meter.prompt_tokens:,} tokens, {seconds:.1f} s: {answer!r}", flush=True)
-    return Record(right, cited, site.reads > 0, failed, meter.prompt_tokens, seconds)
+    echoes, according = bool(ECHO.search(answer)), answer.lstrip().startswith("According to")
+    return Record(right, linked, echoes, according, site.reads > 0, failed, meter.prompt_tokens, seconds)
 
 
-def summary(records):
-    right, cited, read, failed, tokens, seconds = zip(*records, strict=True)
-    return [share(right), share(cited), sum(read), sum(failed), f"{mean(tokens):,.0f}", f"{mean(seconds):.1f}"]
+def summary(records, peer):
+    """`peer` holds Open WebUI's records, if it takes part."""
+    tokens = mean(record.prompt_tokens for record in records)
+    peer_tokens = mean(record.prompt_tokens for record in peer) if peer else 0
+    return [
+        share(record.right for record in records),
+        share(record.linked for record in records if record.right),
+        sum(record.echoes for record in records),
+        sum(record.according for record in records),
+        sum(record.read for record in records),
+        sum(record.failed for record in records),
+        f"{tokens:,.0f}",
+        f"{tokens / peer_tokens:.0%}" if peer_tokens else "",
+        f"{mean(record.seconds for record in records):.1f}",
+    ]

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import sys
 import time
 from collections import Counter
 
@@ -63,7 +64,7 @@ HABITS = {
 
 def load(path):
     """ExpertQA's `post_hoc` systems wrote first and looked for sources later, which no model here does."""
-    with gzip.open(path) as file:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
         answers = msgspec.json.Decoder(Answer).decode_lines(file.read())
     return [answer for answer in answers if not answer.system.startswith("post_hoc")]
 
@@ -101,10 +102,13 @@ def percent(part, whole):
     return f"{100 * part / whole:.1f}" if whole else ""
 
 
-def run(paths):
+async def run(paths):
     rows = []
     for path in paths:
-        answers = load(path)
+        try:
+            answers = load(path)
+        except (OSError, EOFError, ValueError) as error:
+            sys.exit(f"Cannot read {path}: {error}")
         for label, habit in HABITS.items():
             started = time.process_time()
             counts = count(answers, habit)

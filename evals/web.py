@@ -27,6 +27,9 @@ class Web:
         self.pages.append(page)
         return f"{self.url}/pages/{len(self.pages) - 1}"
 
+    def page_at(self, url):
+        return self.pages[int(url.rpartition("/")[2])]
+
     def will_find(self, pages):
         self.results = [{"url": self.publish(page), "title": page.title, "content": page.snippet} for page in pages]
         self.searched.clear()

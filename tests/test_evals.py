@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evals import dataset, decision
+from evals import citations, dataset, decision
 from evals.dataset import Page, Question
 
 
@@ -64,3 +64,16 @@ def test_only_the_text_handed_over_counts(tmp_path):
     table = run("evals", "--data", tmp_path / "data.jsonl")
     assert "| en | 1/1" in table
     assert "| de | 0/2" in table
+
+
+def test_an_unjudged_link_counts_as_wrong_and_an_unjudged_sentence_not_at_all():
+    tide, ferry = "High tide in Dover harbour is at six.", "The night ferry to Calais carries dogs."
+    sentences = [
+        citations.Sentence(tide, [1], [1], [], "supported"),
+        citations.Sentence(ferry, [1], [1], [], "supported"),
+        citations.Sentence(ferry, [2], [], [], "unsupported"),
+    ]
+    answer = citations.Answer("When?", "rr", [citations.Page("", tide), citations.Page("", ferry)], sentences)
+    counts = citations.count([answer], citations.HABITS["no marks"])
+    assert (counts["right_links"], counts["links"], counts["found"], counts["supported"]) == (1, 2, 1, 2)
+    assert counts["unsupported_linked"] == 1

@@ -32,6 +32,7 @@ class Planner:
         self.context = ContextBudget(request, grant, profile)
         self._request = request
         self._profile = profile
+        self._asks_for_marks = (grant.citations or settings.citations) != "none" and not request.options.constrained
         self._earlier = [exchange for exchange in earlier if exchange.place != ON_SERVER]
         self._lookups = lookups
         self._fallback = fallback
@@ -54,6 +55,8 @@ class Planner:
         if step is FallbackStep.PLAIN:
             return plain_plan(request, usage.tokens_spent)
         exchanges, spent = self._fitted(usage)
+        if not self._asks_for_marks:
+            exchanges = prompts.without_marks(exchanges)
         if step is FallbackStep.FLAT:
             return RoundPlan(parts=prompts.as_plain_text(request, exchanges), tokens_spent=spent)
         # Without a count, a stream could overrun its limit, and a template that drops tools would go unnoticed.

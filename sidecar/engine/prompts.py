@@ -5,15 +5,15 @@ An exchange is laid out the same way in every later round and request, so that t
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
+from sidecar.evidence import wording
 from sidecar.jsonio import dumps
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
 from sidecar.protocols.request import AddedText, ClientRequest, Message, text_of
 from sidecar.types import PageQuery
 
 MAX_REPEATED_QUESTION = 400  # characters
-
-# A small model cites only if this comes after the question, and if the mark opens its answer.
-_HOW_TO_CITE = 'Answer directly and cite by number, like "According to [{number}], ...".'
 
 Part = Exchange | Message | AddedText
 
@@ -54,6 +54,14 @@ def as_plain_text(request: ClientRequest, exchanges: Sequence[Exchange]) -> list
     return parts
 
 
+def without_marks(exchanges: Iterable[Exchange]) -> list[Exchange]:
+    """The same exchanges, with no request to cite."""
+    return [
+        replace(exchange, lookups=tuple(replace(lookup, asks_for_marks=False) for lookup in exchange.lookups))
+        for exchange in exchanges
+    ]
+
+
 def _before_question(request: ClientRequest, exchange: Exchange) -> Part:
     """A small model answers best when the question follows the results."""
     place = request.question_before(exchange.place)
@@ -67,9 +75,12 @@ def _results(exchanges: Iterable[Exchange]) -> str:
 
 
 def _how_to_cite(request: ClientRequest, exchanges: Iterable[Exchange]) -> str:
-    """Nothing where a schema or a grammar sets the answer's form."""
-    found = [lookup.evidence for lookup in lookups_in(exchanges) if lookup.evidence and lookup.evidence.sources]
-    return _HOW_TO_CITE.format(number=found[0].best_number) if found and not request.options.constrained else ""
+    """A small model heeds it only after the question. Nothing where a schema or a grammar sets the answer's form."""
+    for lookup in lookups_in(exchanges):
+        if lookup.evidence and lookup.evidence.sources and not request.options.constrained:
+            first = lookup.evidence.sources[0].number
+            return wording.how_to_cite(first) if lookup.asks_for_marks else wording.HOW_TO_ANSWER
+    return ""
 
 
 def _joined(*paragraphs: str) -> str:

@@ -44,14 +44,11 @@ class Evidence(Struct, frozen=True, dict=True):
     part: Part | None = None  # of a page that is read in order
     final_url: str = ""  # of a page, after redirects
 
-    @property
-    def best_number(self) -> int:
-        """Of the source with the best passage. A small model copies the number that it is given as an example."""
-        return self.ranked[0].source if self.ranked else self.sources[0].number
-
-    def text(self) -> str:
+    def text(self, asks_for_marks: bool = True) -> str:
         """As a tool's result."""
-        return f"{self.results()}\n{wording.how_to_cite(self.best_number)}" if self.sources else self.results()
+        if not (self.sources and asks_for_marks):
+            return self.results()
+        return f"{self.results()}\n{wording.how_to_cite(self.sources[0].number)}"
 
     def results(self) -> str:
         return self._results

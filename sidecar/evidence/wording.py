@@ -4,6 +4,7 @@ from sidecar.evidence.parts import Part
 
 # `sanitize` keeps web text from writing a tag of this shape.
 OPEN, CLOSE = "<web_results>", "</web_results>"
+HOW_TO_ANSWER = "Answer directly from the results, in full sentences."
 ALREADY_SHOWN = "Already shown above."
 FALL_BACK = "answer from what you know."
 NO_ROOM = "The results did not fit in the context."
@@ -18,7 +19,8 @@ PAGE_GOES_ON = "The page goes on, but the rest is past the size that can be read
 
 
 def how_to_cite(number: int) -> str:
-    return f'Cite by number, like "According to [{number}], ...".'
+    """A small model copies the example's number and its place, and the linker corrects the number."""
+    return f"{HOW_TO_ANSWER} End each with the number of its source, like [{number}]."
 
 
 def introduction(query: str, is_page: bool) -> str:

@@ -26,12 +26,13 @@ class Lookup(Struct, frozen=True, dict=True):
     error: LookupFailed | None = None
     by_model: bool = True  # False where the sidecar searched first
     note: str = ""  # tells the model how its call was changed
+    asks_for_marks: bool = True
 
     @cached_property
     def text(self) -> str:
         """What the model is told."""
         if self.evidence:
-            return self.evidence.text()
+            return self.evidence.text(self.asks_for_marks)
         return failure_text(self.error) if self.error else ""
 
     @cached_property

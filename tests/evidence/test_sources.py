@@ -49,7 +49,7 @@ def test_the_evidence_as_the_model_sees_it():
         "https://a.example/",
         "High tide is at six.",
         "</web_results>",
-        'Cite by number, like "According to [7], ...".',
+        "Answer directly from the results, in full sentences. End each with the number of its source, like [7].",
     ]
 
 

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 from aiohttp import web
 
@@ -65,6 +67,7 @@ async def test_web_fetch_reads_a_page_that_the_user_named_and_no_other(connect, 
     answer = await client.ask([user(f"Read {URL}")], tools=[FETCH])
     page, refused = outcomes(answer)
     assert (page["url"], page["content"]["source"]["data"]) == (URL, "It has wings.")
+    assert datetime.fromisoformat(page["retrieved_at"]).tzinfo
     assert refused == "url_not_in_prior_context"
     assert answer.whole["usage"]["server_tool_use"] == {"web_search_requests": 0, "web_fetch_requests": 1}
     assert tool_names(model.requests[0]) == ["web_fetch"]

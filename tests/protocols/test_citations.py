@@ -1,0 +1,67 @@
+"""Citations on each API, from the model's tokens to the client's library."""
+
+import json
+
+import pytest
+
+from sidecar.citations.links import short_citations
+from tests.completion import complete
+from tests.protocols.common import streamed
+from tests.server.support import metric
+from tests.standin import DONE, Say, chunk, search, sse
+
+WRITTEN = "According to [1], high tide is at six. Zorblax 7.3 is out.\nAsk me more [1]."
+LINKED = "According to [2], high tide is at six. Zorblax 7.3 is out. [1]\nAsk me more [1]."
+QUOTES = ["High tide is at six.", "Zorblax 7.3 is out."]
+
+
+async def test_links_are_corrected_added_and_counted(client, model):
+    model.will(search("q"), Say(WRITTEN))
+    answer = await client.ask()
+    assert short_citations(answer.text) == LINKED
+    counts = [metric(client.sidecar, "citation_links_total", action=kind) for kind in ("kept", "corrected", "added")]
+    assert counts == [1, 1, 1]
+    if client.name == "messages":
+        assert [cited["cited_text"] for cited in answer.whole["content"][-1]["citations"]][:2] == QUOTES
+
+
+async def test_chat_annotations_carry_the_matching_sentence(sidecar, model, stream):
+    model.will(search("q"), Say(WRITTEN))
+    completion = await complete(sidecar, stream)
+    assert [cited.get("content") for cited in completion.annotations] == [*QUOTES, None]
+    spans = [completion.text[cited["start_index"] : cited["end_index"]] for cited in completion.annotations]
+    assert list(map(short_citations, spans)) == ["[2]", "[1]", "[1]"]
+
+
+@streamed
+async def test_a_url_that_the_model_wrote_carries_it_too_where_front_ends_look(sidecar, model, stream):
+    model.will(search("q"), Say("Hello. The tide is high at six: https://example.com/tides"))
+    *_, quote, last = (await complete(sidecar, stream)).chunks
+    assert last["choices"][0]["finish_reason"] == "stop"
+    assert last["choices"][0]["delta"]["annotations"][0]["url_citation"]["content"] == QUOTES[0]
+    assert QUOTES[0] in quote["event"]["data"]["document"][0]
+
+
+@streamed
+async def test_a_line_end_in_a_token_of_its_own_ends_a_list_item(sidecar, model, stream):
+    tokens = ["-", " High", " tide", " is", " at", " six", "\n", "-", " More"]
+    model.will(search("q"), sse(*(chunk({"content": token}) for token in tokens), chunk({}, "stop"), DONE))
+    assert short_citations((await complete(sidecar, stream)).text) == "- High tide is at six [2]\n- More"
+
+
+@streamed
+async def test_none_asks_for_no_marks_and_removes_any(connect, model):
+    client = await connect(models={"m": {"citations": "none"}})
+    model.will(search("q"), Say("High tide is at six [2]. Zorblax 7.3 is out."))
+    answer = await client.ask()
+    assert (answer.text, answer.cited) == ("High tide is at six. Zorblax 7.3 is out.", [])
+    assert not any(words in model.requests[1].raw.lower() for words in (b"cite", b"number of its source"))
+
+
+@pytest.mark.parametrize("citations", ["links", "none"])
+async def test_a_constrained_answer_is_never_changed(start, model, citations):
+    written = json.dumps("High tide is at six. Zorblax 7.3 is out [2].")
+    model.will(search("q"), Say(f"[{written}]"))
+    sidecar = await start(web_search={"citations": citations})
+    completion = await complete(sidecar, False, response_format={"type": "json_object"}, web_search_options={})
+    assert completion.text == f"[{written}]"
