@@ -128,6 +128,11 @@ class Metrics:
         if span.tool == "web_fetch":
             self.page_reads.labels(span.audit_status).inc()
             self.page_read_duration.labels(span.audit_status).observe(span.seconds)
+        else:
+            for page in span.pages:
+                self.result_pages.labels(page.status).inc()
+                if page.status not in ("given", "busy"):
+                    self.result_page_duration.observe(page.seconds)
         if span.status == "success" and span.evidence_limit:
             self.evidence.observe(span.evidence_chars)
 

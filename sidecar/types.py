@@ -10,7 +10,8 @@ TimeRange = Literal["day", "week", "month", "year"]
 # Why a search or a page could not be had.
 FailureKind = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed", "not_given", "off", "bad_call"]
 # How the read of a result's page ended. "given": the provider gave its text. "wall": it asks for consent or the like.
-PageStatus = Literal["read", "given", "late", "refused", "unreachable", "wall", "failed"]
+# "unneeded": the other pages answered the query first. "busy": the sidecar had no room for it.
+PageStatus = Literal["read", "given", "unneeded", "late", "busy", "refused", "unreachable", "wall", "failed"]
 # Why a request got less than the whole tool loop.
 Fallback = Literal["no_note", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
 StrategyName = Literal["tools", "prompted", "first"]
@@ -72,6 +73,9 @@ class PageRead(Struct, frozen=True):
     url: str
     status: PageStatus
     seconds: float
+    reason: str = ""  # in our own few words, such as "HTTP 403" or "from the cache"
+    final_url: str = ""  # after redirects, where the page was read
+    is_private: bool = False  # it, or a redirect on the way to it, is on `private_hosts`
 
 
 class ProviderCall(Struct, frozen=True):

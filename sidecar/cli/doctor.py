@@ -21,7 +21,7 @@ from sidecar.cli.terminal import say
 from sidecar.cli.toolcheck import check_model
 from sidecar.config import Provider, Settings, StoreSettings
 from sidecar.config.loader import ConfigError
-from sidecar.retrieval.pages.reader import OUT_OF_REACH
+from sidecar.retrieval.pages.reach import OUT_OF_REACH
 from sidecar.services import SERVICES, Services
 from sidecar.store import StoreError
 from sidecar.types import Findings, LookupFailed

@@ -177,4 +177,4 @@ def _is_private(read: PageRead | None) -> bool | None:
     """A result that was refused may be at a private address too."""
     if read and read.status == "refused":
         return True
-    return None
+    return read.is_private if read and read.final_url else None

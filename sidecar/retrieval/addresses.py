@@ -5,6 +5,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
+_FAKE_ADDRESSES = ip_network("198.18.0.0/15")
 _NAT64 = ip_network("64:ff9b::/96")
 # Public by `is_global` in some or all Python versions, yet cloud hosts serve their metadata there.
 _CLOUD_INTERNAL = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
@@ -30,6 +31,23 @@ def is_listed(host: str, private_hosts: tuple[str, ...]) -> bool:
     except ValueError:
         return host.lower().rstrip(".") in private_hosts
     return any(address in network for network in _networks(private_hosts))
+
+
+def lists_networks(private_hosts: tuple[str, ...]) -> bool:
+    return bool(_networks(private_hosts))
+
+
+def is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def is_fake_address(host: str) -> bool:
+    """Proxies such as Clash give every name an address in this network, and carry the connections to it."""
+    return ip_address(host) in _FAKE_ADDRESSES
 
 
 @lru_cache(maxsize=4)

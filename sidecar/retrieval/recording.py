@@ -6,7 +6,7 @@ from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.privacy.redact import redact_for_audit
 from sidecar.store import AuditEvent
 from sidecar.tracing import LookupSpan
-from sidecar.types import Caller, Findings, LookupFailed
+from sidecar.types import Caller, Findings, LookupFailed, PageRead
 
 PAGE_PROVIDER = "web_fetch"
 CLIENT_LEFT = "The client left before the lookup ended"
@@ -19,7 +19,7 @@ def note_ending(span: LookupSpan, subject: str, outcome: Findings | LookupFailed
     span.subject = redact_for_audit(subject, patterns)
     if isinstance(outcome, Findings):
         span.status, span.provider, span.results = "success", outcome.provider, len(outcome.results)
-        span.pages = tuple(replace(page, url=redact_for_audit(page.url, patterns)) for page in outcome.pages)
+        span.pages = tuple(_redacted(page, patterns) for page in outcome.pages)
     elif outcome:
         span.status = "blocked" if outcome.kind in _BLOCKED else "error"
         span.provider = outcome.provider if isinstance(outcome, SearchFailed) else ""
@@ -28,6 +28,11 @@ def note_ending(span: LookupSpan, subject: str, outcome: Findings | LookupFailed
         span.status, span.reason = "cancelled", CLIENT_LEFT
     if span.tool == "web_fetch":
         span.provider = PAGE_PROVIDER
+
+
+def _redacted(page: PageRead, patterns: list[str]) -> PageRead:
+    """A redirect's target is left out, because it may hold a token that nobody in the conversation has seen."""
+    return replace(page, url=redact_for_audit(page.url, patterns), final_url="")
 
 
 def audit_event(span: LookupSpan, caller: Caller, time: float) -> AuditEvent:

@@ -8,6 +8,7 @@ from sidecar.evidence.page import Page, index_document
 from sidecar.evidence.parts import PART_FACTOR
 from sidecar.evidence.passages import Passage
 from sidecar.evidence.ranking import Ranking
+from sidecar.evidence.sufficiency import is_answered
 from sidecar.retrieval.steps import run_in_slices
 from sidecar.types import Findings, PageQuery, PageRead, Result
 from sidecar.url_scan import find_urls
@@ -30,6 +31,9 @@ class Research:
         self._results[at] = replace(result, published_date=result.published_date or page.date)
         await run_in_slices(self.ranking.add(at, page))
 
+    def is_answered(self) -> bool:
+        return is_answered(self.ranking)
+
     async def findings(self, size: int, pages: tuple[PageRead, ...]) -> RankedFindings:
         passages = await run_in_slices(self.ranking.best(size))
         findings = replace(self._findings, results=tuple(self._results), pages=pages)
@@ -50,7 +54,7 @@ async def open_page(provider: str, query: PageQuery, page: Page, read: PageRead,
         pages=(read,),
         passages=passages,
         page=page,
-        final_url=query.url,
+        final_url=read.final_url,
         part=query.part,
         anchor=query.anchor,
     )

@@ -16,7 +16,8 @@ from sidecar.evidence.text import clip, one_line
 from sidecar.metrics import Metrics
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import user_limit
-from sidecar.retrieval.pages.reader import OUT_OF_REACH, PageReader
+from sidecar.retrieval.pages.reach import OUT_OF_REACH
+from sidecar.retrieval.pages.reader import PageReader
 from sidecar.retrieval.privacy.redact import redact, secret_patterns
 from sidecar.retrieval.recording import PAGE_PROVIDER, audit_event, note_ending
 from sidecar.retrieval.research import Research, open_page
@@ -54,7 +55,7 @@ class Retriever:
         self, store: Store, metrics: Metrics, reader: PageReader | None = None, live: LiveSettings | None = None
     ) -> None:
         self.searcher = Searcher(store, metrics, live)  # for the providers' states
-        self._reader = reader or PageReader(metrics)
+        self._reader = reader or PageReader(self._holds_secret)
         self._live = live
         self._store = store
         self._metrics = metrics
@@ -125,8 +126,11 @@ class Retriever:
         """The query as it will leave, except that a user's own provider keys are taken out later."""
         return redact(_tidy(text), secret_patterns(settings, caller_key, self._store.admin_token))
 
+    def _holds_secret(self, url: str, caller: Caller, settings: Settings) -> bool:
+        return redact(url, secret_patterns(settings, caller.key, self._store.admin_token)) != one_line(url)
+
     def problem(self, settings: Settings) -> str:
-        return OUT_OF_REACH if settings.web_search.read_pages and self._reader.out_of_reach else ""
+        return OUT_OF_REACH if settings.web_search.read_pages and self._reader.reach.web_is_out_of_reach else ""
 
     @asynccontextmanager
     async def _attempt(
@@ -181,13 +185,9 @@ class Retriever:
         """Reads the results' pages in the time that is left, and ranks their passages with the snippets."""
         research = Research(findings)
         await research.add_snippets()
-        pages: tuple[PageRead, ...] = ()
         attempt.span.pages_start = time.perf_counter() - attempt.began
-        if settings.web_search.read_pages and query.read_pages:
-            wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
-            pages = await self._reader.read_results(
-                findings.results, query, caller, settings, wait_s, research.add_page
-            )
+        wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
+        pages = await self._reader.read_results(findings.results, query, caller, settings, wait_s, research)
         return await research.findings(budget, pages)
 
     async def _open(
@@ -195,10 +195,8 @@ class Retriever:
     ) -> Findings:
         if not settings.web_search.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
-        started = time.perf_counter()
         async with asyncio.timeout_at(attempt.deadline), user_limit(self._store, caller, settings, "pages"):
-            page = await self._reader.read(query.url, query.scope, settings)
-        read = PageRead(query.url, "read", round(time.perf_counter() - started, 3))
+            page, read = await self._reader.read(query.url, query.scope, caller, settings)
         return await open_page(PAGE_PROVIDER, replace(query, question=_tidy(query.question)), page, read, budget)
 
     def _record(

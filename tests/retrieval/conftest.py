@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -60,9 +61,14 @@ async def rig(tmp_path, clock):
 
 @pytest.fixture(scope="package")
 def shared_parser():
-    executor = workers._new_executor()
-    yield executor
-    executor.shutdown(kill_workers=True)
+    worker, lock = workers.Worker(workers.WORKER_MEMORY), threading.Lock()
+
+    def parse(download):
+        with lock:
+            return worker.parse(download)
+
+    yield Mock(parse=parse)
+    worker.kill()
 
 
 @pytest.fixture
@@ -70,5 +76,5 @@ def pages(pages, request, monkeypatch):
     """Tests share one parser process, which is slow to start, unless they ask for a `worker` to kill."""
     if "worker" not in request.fixturenames:
         parser = request.getfixturevalue("shared_parser")
-        monkeypatch.setattr(workers, "_new_executor", lambda: Mock(submit=parser.submit))
+        monkeypatch.setattr(workers, "Worker", lambda memory_bytes: parser)
     return pages

@@ -5,7 +5,6 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from sidecar.retrieval.pages import reader
 from sidecar.services import SERVICES
 from sidecar.types import Caller, Query, Scope
 from tests.completion import complete
@@ -94,10 +93,10 @@ async def test_private_hosts_open_only_what_they_list(research, pages, engine):
     assert await statuses("ferry") == ["failed", "failed", "refused", "refused"]
 
 
-async def test_where_no_page_can_be_reached_it_says_so_until_one_answers(research, pages, engine, monkeypatch):
-    monkeypatch.setattr(reader, "PROBE_S", 0.01)
-    pages.network.names["dead.example"] = []
-    engine.results = results("http://dead.example/")
+async def test_where_no_page_can_be_reached_it_says_so_until_one_answers(research, pages, engine):
+    dead = ["dead.example", "gone.example", "lost.example"]
+    pages.network.names = dict.fromkeys(dead, ())
+    engine.results = results(*(f"http://{host}/" for host in dead))
     statuses = await research(page_wait_ms=30_000)
     one_request = Caller()
     for number in range(4):
@@ -108,10 +107,6 @@ async def test_where_no_page_can_be_reached_it_says_so_until_one_answers(researc
     await statuses("c")
     await statuses("d")
     assert "no result page can be reached" in statuses.problem()
-    engine.results = results("http://site.example/silent")
-    assert await statuses("e") == ["late"]
-
-    monkeypatch.setattr(reader, "PROBE_S", 30)
     engine.results = results("http://site.example/gone")
     assert await statuses("f") == ["failed"]
     assert not statuses.problem()

@@ -1,76 +1,73 @@
-"""Reads pages through a cache, and decides how long a search waits for them."""
+"""Reads pages through a cache: one that the model opens, or all of a search's at once."""
 
 import asyncio
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol, Self
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
 
 from sidecar.config import Settings
 from sidecar.evidence.page import Page
-from sidecar.metrics import Metrics
 from sidecar.retrieval.cache import Cache
-from sidecar.retrieval.pages.download import Downloader, Resolver, Rules, Unreachable, new_socket
-from sidecar.retrieval.pages.extract import Download
-from sidecar.retrieval.pages.formats import Refresh, Unreadable
-from sidecar.retrieval.pages.workers import Workers
-from sidecar.types import Caller, LookupFailed, PageRead, PageStatus, Query, Result, Scope
+from sidecar.retrieval.pages.address import origin_of, without_anchor
+from sidecar.retrieval.pages.errors import PageFailed
+from sidecar.retrieval.pages.fetch import Fetched, Fetcher, SecretCheck
+from sidecar.retrieval.pages.load import Load
+from sidecar.retrieval.pages.reach import Reach
+from sidecar.retrieval.pages.routes import Resolver, Rules, new_socket
+from sidecar.types import Caller, PageRead, PageStatus, Query, Result, Scope
 
 CACHE_BYTES = 32 << 20
-PAGE_TEXT = 1500  # a provider that gives this many characters has read the page
-SILENT_REQUESTS = 3  # after this many in a row reached no page, the web counts as out of reach
-RECENT_S = 60  # unless a page answered this lately
-PROBE_S = 0.25  # how long a search then waits for any page to answer
-
-OUT_OF_REACH = (
-    "no result page can be reached, so searches hand over snippets only: let the sidecar reach the web "
-    "(it obeys HTTPS_PROXY), or set web_search.read_pages to false"
-)
+MAX_LATE_READS = 32  # reads that no search waits for any more, and that finish into the cache
+PAGE_TEXT = 1500  # a provider whose snippet has this many characters has read the page
+SHORTEST_WAIT_S = 0.6  # no page counts as slow before this
+SILENT_WAIT_S = 0.25  # for a page of an origin that has stopped answering
 
 
-class Wall(LookupFailed):
-    """The site answered, but not with its page."""
+class Collector(Protocol):
+    """Takes a search's pages as they arrive."""
+
+    async def add_page(self, at: int, page: Page) -> None: ...
+
+    def is_answered(self) -> bool:
+        """Whether the pages so far answer the query so clearly that the others are not needed."""
 
 
 class PageReader:
     def __init__(
         self,
-        metrics: Metrics,
+        holds_secret: SecretCheck,
         resolver: AbstractResolver | None = None,
         socket_factory: aiohttp.SocketFactoryType = new_socket,
     ) -> None:
-        self._metrics = metrics
-        self._downloader = Downloader(resolver or Resolver(), socket_factory, self._note_reply)
-        self._workers = Workers()
-        self._cache: Cache[tuple[str, Rules], Page] = Cache(CACHE_BYTES, _size)
-        self._silent: list[Caller] = []  # one for each request in a row that reached no page
-        self._last_reply = float("-inf")
-        self._probes: set[asyncio.Task[None]] = set()
+        """`holds_secret` tells which addresses must not go to the scraper."""
+        self.reach = Reach()
+        self._fetcher = Fetcher(resolver or Resolver(), socket_factory, self.reach.note_reply, holds_secret)
+        self._cache: Cache[tuple[str, Rules], Fetched] = Cache(CACHE_BYTES, _size, MAX_LATE_READS)
+        self._load = Load()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for probe in self._probes:
-            probe.cancel()
-        await asyncio.gather(*self._probes, return_exceptions=True)
-        await self._downloader.close()
-        await self._workers.close()
+        await self._cache.close()
+        await self._fetcher.close()
 
-    @property
-    def out_of_reach(self) -> bool:
-        return len(self._silent) >= SILENT_REQUESTS
-
-    async def read(self, url: str, scope: Scope, settings: Settings) -> Page:
-        options = settings.web_search
-        rules = Rules((Scope(options.allowed_domains, options.blocked_domains), scope), options.private_hosts)
+    async def read(self, url: str, scope: Scope, caller: Caller, settings: Settings) -> tuple[Page, PageRead]:
+        """Raises PageFailed, or TimeoutError after `timeout_ms`."""
+        started = time.perf_counter()
+        address, rules = without_anchor(url), Rules(settings.web_search, scope)
+        fetch = partial(self._fetcher.fetch, address, rules, caller, settings)
         # The rules are part of the key, so a page is shared only among reads that could have fetched it.
-        ttl_s = settings.integrations.search.cache_ttl_s
-        page, _ = await self._cache.get((url, rules), ttl_s, lambda: self._fetch(url, rules))
-        return page
+        fetched, shared = await self._cache.get((address, rules), settings.integrations.search.cache_ttl_s, fetch)
+        if shared and not fetched.may_share:
+            fetched, shared = await fetch(), False
+        reason = "from the cache" if shared else "by the scraper" if fetched.by_scraper else ""
+        return fetched.page, PageRead(url, "read", _since(started), reason, fetched.final_url, fetched.is_private)
 
     async def read_results(
         self,
@@ -79,93 +76,101 @@ class PageReader:
         caller: Caller,
         settings: Settings,
         wait_s: float,
-        on_page: Callable[[int, Page], Awaitable[None]] | None = None,
+        collector: Collector | None = None,
     ) -> tuple[PageRead, ...]:
-        """Reads all at once, and hands each page to `on_page` as it comes. Tells how each result's read ended."""
-        started = time.monotonic()
-        reads = {
-            at: PageRead(r.url, "given", 0.0)
-            for at, r in enumerate(results)
-            if len(r.snippet) >= PAGE_TEXT and not r.text
-        }
+        """Reads all at once, and tells how each read ended. Where pages are off, it takes only providers' texts."""
+        started = time.perf_counter()
+        downloads = settings.web_search.read_pages and query.read_pages
+        is_overloaded = self._load.is_too_high(self._fetcher.backlog)
+        reads: dict[int, PageRead] = {}
+        arrived: set[int] = set()
 
-        async def read(at: int, result: Result) -> None:
-            status: PageStatus
+        def end(at: int, status: PageStatus, reason: str = "") -> None:
+            reads[at] = PageRead(results[at].url, status, _since(started), reason)
+
+        async def read(at: int) -> None:
             try:
-                async with asyncio.timeout(wait_s):
-                    if result.text:
-                        page = await self._parse(
-                            Download(result.text.encode(errors="replace"), "text/markdown", "utf-8", result.url)
-                        )
-                    else:
-                        page = await self.read(result.url, query.scope, settings)
-                status = "given" if result.text else "read"
-                if on_page:
-                    await on_page(at, page)
-            except Wall:
-                status = "wall"
+                page, page_read = await self._read_result(results[at], query.scope, caller, settings, wait_s)
             except TimeoutError:
-                status = "late"
-            except Unreachable:
-                status = "unreachable"
-            except LookupFailed as error:
-                status = "refused" if error.kind == "not_allowed" else "failed"
-            reads[at] = PageRead(result.url, status, round(time.monotonic() - started, 3))
+                end(at, "late")
+            except PageFailed as error:
+                end(at, error.status, error.reason)
+            else:
+                arrived.add(at)
+                if collector:
+                    await collector.add_page(at, page)
+                reads[at] = page_read
 
-        tasks = [asyncio.create_task(read(at, result)) for at, result in enumerate(results) if at not in reads]
-        if tasks:
-            await self._wait(tasks)
-        waited = round(time.monotonic() - started, 3)
-        ended = tuple(reads.get(at) or PageRead(result.url, "late", waited) for at, result in enumerate(results))
-        for page_read in ended:
-            self._metrics.result_pages.labels(page_read.status).inc()
-            if page_read.status != "given":
-                self._metrics.result_page_duration.observe(page_read.seconds)
-        if not (query.domains or query.scope.allowed):  # sites of the caller's choosing say nothing about the web
-            self._note_silence({read.status for read in ended}, caller)
-        return ended
+        tasks: dict[int, asyncio.Task[None]] = {}
+        for at, result in enumerate(results):
+            if not (downloads or result.text):
+                continue
+            if len(result.snippet) >= PAGE_TEXT and not result.text:
+                end(at, "given")
+            elif is_overloaded:
+                end(at, "busy", "the sidecar is overloaded")
+            else:
+                tasks[at] = asyncio.create_task(read(at))
 
-    async def _wait(self, tasks: list[asyncio.Task[None]]) -> None:
+        def needs_more(waiting: list[int]) -> bool:
+            # A page that has arrived is not slow: it only has to be parsed and ranked.
+            if any(at in arrived or self._fetcher.has_arrived(without_anchor(results[at].url)) for at in waiting):
+                return True
+            return not (collector and collector.is_answered())
+
+        with self._load.reading(len(tasks)):
+            await _wait(tasks, needs_more)
+        for at in tasks.keys() - reads.keys():
+            end(at, "unneeded", "the other pages answered the query")
+
+        # Sites of the caller's choosing say nothing about the web.
+        if not (query.domains or query.scope.allowed):
+            unreached = {origin_of(each.url) for each in reads.values() if each.status in ("late", "unreachable")}
+            self.reach.note_unreached(unreached, caller)
+        return tuple(reads[at] for at in sorted(reads))
+
+    async def _read_result(
+        self, result: Result, scope: Scope, caller: Caller, settings: Settings, wait_s: float
+    ) -> tuple[Page, PageRead]:
+        if result.text:
+            started = time.perf_counter()
+            async with asyncio.timeout(wait_s):
+                given = await self._fetcher.parse_given(result.url, result.text, Rules(settings.web_search, scope))
+            return given.page, PageRead(result.url, "given", _since(started), "", result.url, given.is_private)
+        origin = origin_of(result.url)
         try:
-            if self.out_of_reach:
-                _, pending = await asyncio.wait(tasks, timeout=PROBE_S)
-                if self.out_of_reach:
-                    # The reads go on alone, so that even a slow reply shows that the web is back.
-                    self._probes |= pending
-                    for task in pending:
-                        task.add_done_callback(self._probes.discard)
-                    return
-            await asyncio.gather(*tasks)
-        except BaseException:
-            for task in tasks:
-                task.cancel()
+            async with asyncio.timeout(min(wait_s, SILENT_WAIT_S) if self.reach.is_silent(origin) else wait_s):
+                return await self.read(result.url, scope, caller, settings)
+        except TimeoutError:
+            self.reach.note_late(origin)
             raise
 
-    async def _fetch(self, url: str, rules: Rules) -> Page:
-        async with self._downloader.get(url, rules) as document:
-            return await self._parse(document)
 
-    async def _parse(self, download: Download) -> Page:
-        try:
-            return await self._workers.extract(download)
-        except Unreadable as error:
-            raise (Wall if error.reason in ("wall", "shell") else LookupFailed)("failed", str(error)) from None
-        except Refresh:
-            raise LookupFailed("failed", "The page has no readable text") from None
-
-    def _note_reply(self) -> None:
-        self._last_reply = time.monotonic()
-        self._silent.clear()
-        self._workers.warm()
-
-    def _note_silence(self, statuses: set[PageStatus], caller: Caller) -> None:
-        silent = statuses & {"late", "unreachable"} and time.monotonic() - self._last_reply > RECENT_S
-        # A request's searches share one Caller object, and count once.
-        if silent and not self.out_of_reach and all(caller is not other for other in self._silent):
-            self._silent.append(caller)
+async def _wait(tasks: dict[int, asyncio.Task[None]], needs_more: Callable[[list[int]], bool]) -> None:
+    """Waits for the tasks while more pages are needed, and cancels the rest."""
+    if not tasks:
+        return
+    try:
+        await asyncio.wait(tasks.values(), timeout=SHORTEST_WAIT_S)
+        while waiting := [at for at, task in tasks.items() if not task.done()]:
+            if not needs_more(waiting):
+                break
+            await asyncio.wait([tasks[at] for at in waiting], return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks.values():
+            if task.done():
+                task.result()  # this raises a fault of ours
+    finally:
+        for task in tasks.values():
+            task.cancel()
 
 
-def _size(key: tuple[str, Rules], page: Page) -> int:
-    url, rules = key
-    _, scope = rules.scopes
-    return sum(map(sys.getsizeof, (url, *scope.allowed, *scope.blocked))) + page.memory_size() + 1000
+def _since(started: float) -> float:
+    return round(time.perf_counter() - started, 3)
+
+
+def _size(key: tuple[str, Rules], fetched: Fetched) -> int:
+    if not fetched.may_share:
+        return 0
+    address, rules = key
+    texts = (address, fetched.final_url, *rules.scope.allowed, *rules.scope.blocked)
+    return sum(map(sys.getsizeof, texts)) + fetched.page.memory_size() + 1000

@@ -1,110 +1,187 @@
 """The warm processes that parse pages.
 
-Unlike a thread, a process can be killed when a hostile file makes its parser hang, and it shares neither memory
-nor the interpreter lock with the streams being served. Each worker is an executor of its own, so that killing one
-costs no other page. They are loky's because multiprocessing would run the program's main script again in each.
+Unlike a thread, a process can be killed when a hostile file makes its parser hang, its memory can be limited, and it
+does not share the interpreter lock with the streams being served. Each is a plain child process, which starts in a
+tenth of a second. A process pool would add helper processes, and would lose every page in it when one is killed.
 """
 
 import asyncio
 import os
+import pickle
+import subprocess
+import sys
 import time
-from collections.abc import Coroutine
-from concurrent.futures import BrokenExecutor
+from collections.abc import Coroutine, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 import structlog
 
 from sidecar.evidence.page import Page
-from sidecar.retrieval.pages.extract import Download, extract, prepare_worker
-from sidecar.retrieval.pages.formats import Refresh, Unreadable, format_of
-from sidecar.types import LookupFailed
+from sidecar.retrieval.pages.extract import Download
+from sidecar.retrieval.pages.formats import Unreadable, format_of
+from sidecar.retrieval.pages.shares import MB, Semaphores
 
 log = structlog.get_logger()
 
 USUAL_WORKERS = 2
-MAX_WORKERS = 8
+MAX_WORKERS = 4
+WORKER_MEMORY = 64 * MB
+LARGE_WORKER_MEMORY = 256 * MB  # for one page at a time that did not fit
+MAX_MEMORY = MAX_WORKERS * WORKER_MEMORY + LARGE_WORKER_MEMORY  # the manifests in deploy/ allow for this
+
 PATIENCE_S = 0.25  # another worker starts when none has finished a page for this long
-MAX_PARSE_S = 3.0
+MAX_PARSE_S = 3.0  # a PDF or an Office file may take as long as its read
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
-SPARE_S = 60.0  # one worker retires each time this passes, down to the usual
+
 _ENVIRONMENT = {
-    "PYTHONSAFEPATH": "1",  # keeps the working folder off the import path
+    "MALLOC_ARENA_MAX": "1",
     # Or glibc would hand each page's memory back to the kernel, which costs a third as much as parsing it.
-    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(4 * MB),
+    "MALLOC_TRIM_THRESHOLD_": str(16 * MB),
 }
+
+
+class WorkerDied(Exception):
+    pass
+
+
+class Worker:
+    """One process. Each method blocks, so it is called on a thread."""
+
+    def __init__(self, memory_bytes: int) -> None:
+        import_path = os.pathsep.join(filter(None, sys.path))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "sidecar.retrieval.pages.worker", str(memory_bytes)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # a parser's warnings quote the page
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": import_path},
+            start_new_session=True,  # Ctrl-C is for the sidecar, which then ends its workers
+        )
+        try:
+            self.parse(None)
+        except WorkerDied:
+            self.kill()
+            raise
+
+    def parse(self, download: Download | None) -> Any:
+        """Gives the page or its error. With None, it only waits for the process to be ready."""
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        try:
+            if download is not None:
+                pickle.dump(download, requests)
+                requests.flush()
+            return pickle.load(replies)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            raise WorkerDied from None
+
+    def kill(self) -> None:
+        with suppress(OSError), self._process:  # the block's end closes the pipes, and waits
+            self._process.kill()
 
 
 class Workers:
     def __init__(self) -> None:
-        self._idle: asyncio.LifoQueue[Any] = asyncio.LifoQueue()
-        self._pdfs = asyncio.Semaphore(MAX_WORKERS // 2)
-        self._executors: set[Any] = set()
-        self._last_freed = 0.0
+        self._threads = ThreadPoolExecutor(2 * (MAX_WORKERS + 1), "page-parser")  # to talk to each, and to kill it
+        self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
         self._count = 0  # includes one that is starting
-        self._starting: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._retiring: asyncio.TimerHandle | None = None
+        self._last_freed = 0.0
+        self._cannot_start = False
+        self._starting: asyncio.Task[Any] | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+        # Neither slow files nor one site's pages can hold every worker.
+        self._slow_files = asyncio.Semaphore(MAX_WORKERS // 2)
+        self._by_origin = Semaphores(MAX_WORKERS // 2)
+        self._large_worker = asyncio.Lock()
 
     def warm(self) -> None:
         if not self._count:
             self._grow()
 
-    async def extract(self, document: Download) -> Page:
-        """Only a PDF may take long, and PDFs get half of the workers, so that slow files leave some for others."""
-        if format_of(document.body, document.content_type, document.url) == "pdf":
-            async with self._pdfs:
-                return await self._extract(document, None)
-        return await self._extract(document, MAX_PARSE_S)
-
-    async def _extract(self, document: Download, seconds: float | None, tries: int = 2) -> Page:
-        executor = await self._acquire()
-        try:
-            parsing: asyncio.Future[Page] = asyncio.wrap_future(executor.submit(extract, document))
-        except BrokenExecutor:  # it died while idle, which is no fault of this page
-            await asyncio.shield(self._spawn(self._kill(executor)))
-            return await self._extract(document, seconds, tries)
-        try:
-            return await asyncio.wait_for(asyncio.shield(parsing), seconds)
-        except (Unreadable, Refresh):
-            raise
-        except Exception as error:
-            if tries == 1 or not isinstance(error, BrokenExecutor):  # loky takes a moment to notice a death
-                raise LookupFailed("failed", "The page could not be read") from error
-        finally:
-            self._spawn(self._release(executor, parsing))
-        return await self._extract(document, seconds, tries - 1)
+    async def extract(self, download: Download, origin: Hashable) -> Page:
+        """Raises Unreadable or Refresh."""
+        is_slow = format_of(download.body, download.content_type, download.url) in ("pdf", "office")
+        async with self._by_origin[origin]:
+            if is_slow:
+                async with self._slow_files:
+                    return await self._extract(download, None)
+            return await self._extract(download, MAX_PARSE_S)
 
     async def close(self) -> None:
-        if self._retiring:
-            self._retiring.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        await asyncio.gather(*map(self._kill, list(self._executors)))
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        while not self._idle.empty():
+            await self._kill(self._idle.get_nowait())
+        self._threads.shutdown(wait=False)
 
-    async def _acquire(self) -> Any:
+    async def _extract(self, download: Download, seconds: float | None) -> Page:
+        try:
+            reply = None
+            with suppress(WorkerDied):
+                reply = await self._parse(download, seconds)
+            # A parser that runs out of memory may crash, or may take the file for damaged.
+            if reply is None or (isinstance(reply, Unreadable) and reply.reason == "broken"):
+                reply = await self._parse_with_more_room(download, seconds)
+        except WorkerDied:
+            raise Unreadable("broken", "it needs too much memory, or it crashed the parser") from None
+        except TimeoutError:
+            raise Unreadable("broken", "it takes too long to parse") from None
+        if isinstance(reply, Page):
+            return reply
+        raise reply
+
+    async def _parse(self, download: Download, seconds: float | None) -> Any:
+        worker = await self._acquire()
+        parsing = asyncio.wrap_future(self._threads.submit(worker.parse, download))
+        try:
+            return await asyncio.wait_for(asyncio.shield(parsing), seconds)
+        finally:
+            self._spawn(self._release(worker, parsing))
+
+    async def _parse_with_more_room(self, download: Download, seconds: float | None) -> Any:
+        """The large worker lives for one page, so that its memory goes back at once."""
+        await self._large_worker.acquire()
+        starting = asyncio.wrap_future(self._threads.submit(Worker, LARGE_WORKER_MEMORY))
+        try:
+            worker = await asyncio.shield(starting)
+            return await asyncio.wait_for(asyncio.wrap_future(self._threads.submit(worker.parse, download)), seconds)
+        finally:
+            self._spawn(self._end_large_worker(starting))
+
+    async def _end_large_worker(self, starting: asyncio.Future[Worker]) -> None:
+        try:
+            with suppress(WorkerDied, OSError):
+                await self._kill(await starting)
+        finally:
+            self._large_worker.release()
+
+    async def _acquire(self) -> Worker:
         if self._idle.empty() and self._count < USUAL_WORKERS:
             self._grow()
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE_S):
                     return await self._idle.get()
-            if not self._count:
-                raise LookupFailed("failed", "The page could not be read: no parser can be started")
-            if time.monotonic() - self._last_freed > PATIENCE_S:
+            if self._cannot_start and not self._count:
+                raise Unreadable("broken", "no parser can be started")
+            if self._count < USUAL_WORKERS or time.monotonic() - self._last_freed > PATIENCE_S:
                 self._grow()
 
-    def _free(self, executor: Any) -> None:
-        self._last_freed = time.monotonic()
-        self._idle.put_nowait(executor)
-
-    async def _release(self, executor: Any, parsing: asyncio.Future[Page]) -> None:
+    async def _release(self, worker: Worker, parsing: asyncio.Future[Any]) -> None:
         if not parsing.done():
             await asyncio.wait([parsing], timeout=GRACE_S)
-        if parsing.cancel() or isinstance(parsing.exception(), BrokenExecutor):
-            await self._kill(executor)
+        if parsing.cancel() or parsing.exception():
+            await self._kill(worker)
+            self._count -= 1
         else:
-            self._free(executor)
+            self._free(worker)
+
+    def _free(self, worker: Worker) -> None:
+        self._last_freed = time.monotonic()
+        self._idle.put_nowait(worker)
 
     def _grow(self) -> None:
         if self._count < MAX_WORKERS and (not self._starting or self._starting.done()):
@@ -113,42 +190,18 @@ class Workers:
 
     async def _start(self) -> None:
         try:
-            executor = await asyncio.to_thread(_new_executor)
-        except Exception as error:
+            self._free(await asyncio.wrap_future(self._threads.submit(Worker, WORKER_MEMORY)))
+            self._cannot_start = False
+        except (WorkerDied, OSError) as error:
             log.error("page_parser_not_started", error=repr(error))
+            self._cannot_start = True
             self._count -= 1
-            return
-        self._executors.add(executor)
-        self._free(executor)
-        self._retire_later()
 
-    def _retire_later(self) -> None:
-        def retire() -> None:
-            if self._idle.qsize() > USUAL_WORKERS:
-                self._spawn(self._kill(self._idle.get_nowait()))
-            self._retire_later()
-
-        if self._retiring:
-            self._retiring.cancel()
-        if self._count > USUAL_WORKERS:
-            self._retiring = asyncio.get_running_loop().call_later(SPARE_S, retire)
-
-    async def _kill(self, executor: Any) -> None:
-        self._executors.discard(executor)
-        self._count -= 1
-        await asyncio.to_thread(executor.shutdown, kill_workers=True)
+    async def _kill(self, worker: Worker) -> None:
+        await asyncio.wrap_future(self._threads.submit(worker.kill))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
-
-
-def _new_executor() -> Any:
-    """One process, ready to parse."""
-    from loky import ProcessPoolExecutor
-
-    executor = ProcessPoolExecutor(1, initializer=prepare_worker, initargs=(os.getpid(),), env=_ENVIRONMENT)
-    executor.submit(int).result()
-    return executor

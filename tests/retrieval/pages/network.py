@@ -64,8 +64,8 @@ class Pages:
         plain, secure = await aiohttp_server(app), await aiohttp_server(app, ssl=_tls())
         self.network = Network(plain.port, secure.port)
 
-    def reader(self, metrics):
-        return PageReader(metrics, self.network, self.network.socket)
+    def reader(self, holds_secret):
+        return PageReader(holds_secret, self.network, self.network.socket)
 
     @property
     def opened(self):

@@ -1,0 +1,42 @@
+"""How the read of a page fails."""
+
+from sidecar.types import LookupFailed, PageStatus
+
+
+class PageFailed(LookupFailed):
+    """The model is told the message. The operator sees the status and the short reason."""
+
+    status: PageStatus = "failed"
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__("not_allowed" if self.status == "refused" else "failed", message)
+        self.reason = reason
+
+
+class Refused(PageFailed):
+    """The guard or a domain list forbids the page."""
+
+    status = "refused"
+
+
+class Busy(PageFailed):
+    """The sidecar has no room for the page just now."""
+
+    status = "busy"
+
+
+class NeedsBrowser(PageFailed):
+    """We got no text from the page, but a browser might."""
+
+
+class Unreachable(NeedsBrowser):
+    status = "unreachable"
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("The page could not be reached", reason)
+
+
+class Wall(NeedsBrowser):
+    """The site sent a bot check, a login form, a consent form, or a page that only its scripts fill."""
+
+    status = "wall"

@@ -1,0 +1,34 @@
+"""Tells when there are more pages than the process can read without holding up its streams."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+ALWAYS_READ = 50  # so many pages under way are no overload, whatever else keeps the process busy
+MAX_BACKLOG = 20  # pages that wait for a worker
+MAX_BUSY_SHARE = 0.5  # of the event loop's time
+WINDOW_S = 0.1
+
+
+class Load:
+    def __init__(self) -> None:
+        self._reading = 0
+        self._busy_share = 0.0
+        self._sampled_at = time.perf_counter()
+        self._cpu_s = time.thread_time()
+
+    @contextmanager
+    def reading(self, pages: int) -> Iterator[None]:
+        self._reading += pages
+        try:
+            yield
+        finally:
+            self._reading -= pages
+
+    def is_too_high(self, backlog: int) -> bool:
+        """Many reads alone are no overload, since most of them only wait for the network."""
+        now, cpu_s = time.perf_counter(), time.thread_time()
+        if now - self._sampled_at >= WINDOW_S:
+            self._busy_share = (cpu_s - self._cpu_s) / (now - self._sampled_at)
+            self._sampled_at, self._cpu_s = now, cpu_s
+        return self._reading >= ALWAYS_READ and (backlog > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE)
