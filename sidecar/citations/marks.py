@@ -47,7 +47,8 @@ _UNFINISHED = re.compile(
 _RANGE = re.compile(rf"({_NUMBER})(?:{_DASH}({_NUMBER}))?")
 
 # Plain numbers in square brackets are also how JSON, code and maths write lists, subscripts and intervals.
-_PLAIN = re.compile(r"[\[\]0-9, ^-]+")
+_PLAIN = re.compile(r"[\[\]0-9,; #^_-]+")
+_SLICE = re.compile(r"\[ ?[:,;]|: ?[\d:]")  # `[:3]`, `[, 1]` or `[1::2]`
 _BEFORE_VALUE = re.compile(
     r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? | (?<=\S\ )(?:->|[*<>])[ ] | \]
           | \b(?:[a-z]\ in|return|yield)[ ]
@@ -62,9 +63,9 @@ _TOKEN_BEFORE = re.compile(r"(?<![A-Za-z0-9_.^$/\\@-])[A-Za-z0-9_.^$/\\@-]*[A-Za
 # One letter, a name with an underscore or in camelCase, a path of attributes, or a part of a pattern.
 _IDENTIFIER = re.compile(r"[A-Za-z]\d?|.*(?:[_^\\@]|\$\D).*|[a-z]\w*\.[a-z]{2}.*|[a-z]{2,}[A-Z][a-z]+\w*")
 _CALL_BEFORE = re.compile(r"[A-Za-z0-9_]\([^()]*\)\Z")
-_STATEMENT = re.compile(r"[\w\])] ?(?:[-+*/:=!]?=|<-) ?\S|^\s*(?:\$|>>>) ")
+_STATEMENT = re.compile(r"[\w\])] ?(?:[-+*/:=!]?=|<-) ?\S|^\s*(?:\$|>>>|return) ")
 _AFTER_VALUE = re.compile(r"[$=+{}\]\\/^]|\.[A-Za-z_]| [=+]")
-_CLAUSE_END = re.compile(r"[.,;:!?)*|\"\u201d]|[^\x00-\x7f]")
+_CLAUSE_END = re.compile(r"[.,!?*|\"\u201d]|[^\x00-\x7f]")
 _LINE_START = re.compile(r"[\s>]*(?:(?:[-*+\u2022]|\d{1,3}[.)])\s+)?\**")
 _BLANK = re.compile(r"\s*")
 
@@ -136,12 +137,15 @@ def _standing(run: str, after: str, context: MarkdownContext) -> Standing | None
         return None if is_part_of_url else "mark"
     if not context.opening and _PLAIN.fullmatch(run) and (context.in_json(run) or not after.strip()):
         return None  # the whole answer is a JSON list
+    if _SLICE.search(run) and not _SOURCE_KEY.search(run):
+        return None
+    token = _TOKEN_BEFORE.search(before)
     if not _PLAIN.fullmatch(run):
-        return "mark"
+        is_subscript = run[0] == "[" and token and _STATEMENT.search(before)  # as in `x = data[result_1]`
+        return None if is_subscript else "mark"
     if run.startswith("[^"):  # a footnote, or else a part of a regular expression
         return None if "-" in run or _AFTER_VALUE.match(after[:1]) else "mark"
 
-    token = _TOKEN_BEFORE.search(before)
     after = after[: 2 if token or after.startswith(" ") else 1]  # no more has been waited for
     if _AFTER_VALUE.match(after) or _BEFORE_VALUE.search(before) or _CALL_BEFORE.search(before):
         return None

@@ -163,6 +163,8 @@ def test_a_long_sentence_is_cut_around_the_words_that_match():
             "Set Replicas: [1, 2].",
         ],
         *["Choose:\n[1] Install\n[2] Remove the package\n[3] Quit.", "- [1] Install", "[1] 3.14"],
+        *["Take name[:3].", "if s [:1]:", "So rows[::2]", "So m[, 1].", "x = data[result_1]"],
+        *["if attrs[1]:", "return items[1], 2", "delete items[1];"],
         *["^v[1-3]$", "Match it with ^v[1-3]$ here.", "Match [1-3]+ or [^1-3] or ^[12]", "ls file[1-3].txt"],
     ],
 )
