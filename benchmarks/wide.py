@@ -10,7 +10,7 @@ from benchmarks.cases import OURS, SIDECARS, Case, open_streams
 from benchmarks.client import Exchange, WrongAnswer
 from benchmarks.measures import conversation, cpu_per_token, watched_stream
 from benchmarks.process import SIDECAR
-from benchmarks.report import Figure
+from benchmarks.report import Figure, Target
 from benchmarks.script import Script
 from benchmarks.servers import NO_PAGES
 
@@ -81,11 +81,11 @@ async def large_upload(proxy, size):
     return await beside_a_stream(proxy, upload())
 
 
-def large_case(name, label, measure, size):
+def large_case(name, label, measure, size, stall_targets=()):
     figures = [
         Figure(f"{label}: time", "ms"),
         Figure(f"{label}: added memory", "MB"),
-        Figure(f"{label}: stall of another stream", "ms"),
+        Figure(f"{label}: stall of another stream", "ms", stall_targets),
     ]
     return Case(f"large-{name}", lambda proxy: measure(proxy, size), figures, OURS, NO_PAGES, once=True)
 
@@ -126,7 +126,7 @@ WIDE = [
     large_case("answer", "100,000-token answer", long_answer, 100_000),
     large_case("answer-more", "1,000,000-token answer", long_answer, 1_000_000),
     large_case("conversation", "5 MB conversation", long_conversation, 5 * MB),
-    large_case("conversation-more", "50 MB conversation", long_conversation, 50 * MB),
+    large_case("conversation-more", "50 MB conversation", long_conversation, 50 * MB, (Target(0.05),)),
     large_case("image", "20 MB image", large_image, 20 * MB),
     large_case("image-more", "95 MB image", large_image, 95 * MB),  # max_body_mb is 100
     large_case("upload", "1 GB upload", large_upload, 1000 * MB),

@@ -5,6 +5,7 @@ clients and model servers do send, so those rare documents take the standard lib
 """
 
 import gc
+import io
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,8 @@ SCAN_BYTES = 2**18  # a piece of this size is scanned in about a millisecond
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def loads(data: bytes | str) -> Any:
@@ -30,6 +33,20 @@ def loads(data: bytes | str) -> Any:
             return json.loads(data, parse_float=msgspec.Raw, parse_constant=msgspec.Raw)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+def loads_in_steps(data: bytes) -> Any:
+    """The same as `loads`. An object's lists are parsed an item at a time, so that other threads can run in between."""
+    try:
+        return {key: _load_field(value) for key, value in _split_object(data).items()}
+    except (ValueError, RecursionError):
+        return loads(data)
+
+
+def _load_field(value: msgspec.Raw) -> Any:
+    if memoryview(value)[0] == ord("["):
+        return [loads(bytes(item)) for item in _split_list(value)]
+    return loads(bytes(value))
 
 
 def check_depth(value: Any) -> None:
@@ -97,6 +114,23 @@ def dumps(value: Any) -> bytes:
         return _encode(value)
     except UnicodeError:
         return json.dumps(value, separators=(",", ":"), default=_as_builtins).encode()
+
+
+def dumps_in_steps(document: Json) -> bytes:
+    """The same as `dumps`. Lists are encoded an item at a time, so that other threads can run in between."""
+    text = io.BytesIO()
+    text.write(b"{")
+    for number, (key, value) in enumerate(document.items()):
+        text.write(b"%s%s:" % (b"," if number else b"", dumps(key)))
+        if isinstance(value, list):
+            text.write(b"[")
+            for place, item in enumerate(value):
+                text.write(b"," + dumps(item) if place else dumps(item))
+            text.write(b"]")
+        else:
+            text.write(dumps(value))
+    text.write(b"}")
+    return text.getvalue()
 
 
 def _as_builtins(value: Any) -> Any:

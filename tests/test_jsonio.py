@@ -29,9 +29,24 @@ def test_bytes_are_read_as_the_standard_library_reads_them_or_refused(data):
         assert loads(data) == expected
 
 
-def test_endless_nesting_is_a_value_error():
+@given(st.dictionaries(st.text(), JSON | st.lists(JSON)), RARE, st.booleans(), st.sampled_from([None, 1]))
+def test_a_round_trip_in_steps_keeps_every_value(document, rare, ascii, indent):
+    text = json.dumps({**document, "rare": "RARE"}, ensure_ascii=ascii, indent=indent)
+    text = text.replace('"RARE"', f"[{', '.join(rare)}]")
+    parsed = jsonio.loads_in_steps(text.encode())
+    assert repr(json.loads(jsonio.dumps_in_steps(parsed))) == repr(json.loads(text))
+
+
+@pytest.mark.parametrize("data", [b'{"a": [1,]}', b'{"a": ["\xff"]}', b'{"a": [] } x', b""])
+def test_what_is_not_json_is_refused_in_steps_too(data):
+    with pytest.raises(ValueError):
+        jsonio.loads_in_steps(data)
+
+
+@pytest.mark.parametrize("load", [loads, jsonio.loads_in_steps])
+def test_endless_nesting_is_a_value_error(load):
     with pytest.raises(ValueError, match="nested too deeply"):
-        loads(b"[" * 100_000)
+        load(b'{"a":' + b"[" * 100_000)
 
 
 def _count(value):

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import gc
 import platform
+import sys
 import time
 from collections.abc import Callable
 
@@ -18,6 +19,8 @@ def tune() -> None:
     _shrink()
     gc.freeze()  # what start-up made lives for good, and walking it would stall every stream at each full collection
     gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
+    # A token takes Python's lock several times, and would wait 5 ms for it each time that a thread is at work.
+    sys.setswitchinterval(0.001)
     if _glibc:
         # Large buffers go back to the kernel at once, or the holes that they leave would outgrow `max_buffered_mb`.
         _glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)

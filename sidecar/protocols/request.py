@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps
+from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, dumps_in_steps
 from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.token_limits import dependent_limits
@@ -261,7 +261,9 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
     body = api.with_options(body, plan)
     if body == request.sent:
         return request.raw
-    return request.blobs.restore(dumps(body)) if request.blobs else dumps(body)
+    if request.blobs:  # the request is large
+        return request.blobs.restore(dumps_in_steps(body))
+    return dumps(body)
 
 
 def _history(request: ClientRequest, plan: RoundPlan) -> list[Any]:

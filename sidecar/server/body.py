@@ -116,7 +116,10 @@ class RequestBody:
         if self.raw is not self.sent:
             cost += len(self.sent)
         await self._reserve(cost)
-        parsed = jsonio.loads(self.blobs.slim if self.blobs else self.raw)
+        if self.blobs:
+            parsed = await asyncio.to_thread(jsonio.loads_in_steps, self.blobs.slim)
+        else:
+            parsed = jsonio.loads(self.raw)
         jsonio.check_depth(parsed)
         if not isinstance(parsed, dict):
             raise ValueError("not an object")

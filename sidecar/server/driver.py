@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Self
 
@@ -47,6 +48,7 @@ from sidecar.protocols.results import (
 )
 from sidecar.protocols.streaming.framing import FrameTooLong
 from sidecar.protocols.streaming.transcoder import Transcoder
+from sidecar.server.threads import in_thread_if_large
 from sidecar.services import Services
 from sidecar.tracing import CitationCounts, RoundEnding, Trace
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scope
@@ -230,12 +232,9 @@ class Driver:
         return KeyChecked(verdict == "accepted")
 
     async def _call_model(self, command: CallModel) -> list[Command]:
-        context = self._context
         with self._trace.round(command.hidden, command.fallback) as span:
             try:
-                response = self._response = await self._services.upstream.send(
-                    "POST", context.path, context.headers, build_request(command.request, command.plan), decompress=True
-                )
+                response = self._response = await self._send(command)
                 span.status = response.status
                 if relay := self._tell(ResponseBegan(response.status, self._output.has_begun)):
                     span.ending = "relayed"
@@ -248,6 +247,11 @@ class Driver:
         span.ending = _ROUND_ENDINGS[type(result)]
         span.prompt_tokens, span.completion_tokens = result.output.prompt_tokens, result.output.completion_tokens
         return self._tell(result)
+
+    async def _send(self, command: CallModel) -> aiohttp.ClientResponse:
+        context = self._context
+        body = await in_thread_if_large(command.request.raw, partial(build_request, command.request, command.plan))
+        return await self._services.upstream.send("POST", context.path, context.headers, body, decompress=True)
 
     async def _read_round(self, command: CallModel, response: aiohttp.ClientResponse) -> RoundResult:
         request = command.request

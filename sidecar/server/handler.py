@@ -17,6 +17,7 @@ from sidecar.server.driver import CallContext, Driver, Relayed
 from sidecar.server.identity import cache_scope, claimed_caller, client_key, credentials, identify
 from sidecar.server.relay import BODY_HEADERS, error_response, relay_reply, upstream_headers
 from sidecar.server.stream import ClientStream
+from sidecar.server.threads import in_thread_if_large
 from sidecar.services import Services
 from sidecar.store import StoreError
 from sidecar.toolcalls.definitions import SEARCH
@@ -63,7 +64,8 @@ class RequestHandler:
             await body.read()
             if body.json is None:  # whether it is wrong is for the model server to say
                 return await self._relay(body.sent)
-            request = self._api.format.parse(body.raw, body.json, body.blobs)
+            parse = partial(self._api.format.parse, body.raw, body.json, body.blobs)
+            request = await in_thread_if_large(body.raw, parse)
             trace.model = request.model[:200].encode(errors="replace").decode()
             if stored_id := request.api.stored_id(request):
                 kept = self._services.conversations.of_response(cache_scope(self._http, self._settings), request)
@@ -77,7 +79,8 @@ class RequestHandler:
             trace.not_offered = offer
             if request.untouched:
                 return await self._relay(body.sent)
-            return await self._relay(build_request(request, plain_plan(request)), BODY_HEADERS)
+            build = partial(build_request, request, plain_plan(request))
+            return await self._relay(await in_thread_if_large(request.raw, build), BODY_HEADERS)
         except BadBody as error:
             return error_response(self._api, error.status, str(error))
         except UpstreamError as error:
