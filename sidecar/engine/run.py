@@ -5,6 +5,7 @@ may be one that the driver waits for. `states.py` names the states, and docs/arc
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, FallbackPolicy
 from sidecar.engine.learning import Learning
 from sidecar.engine.lookups import LookupPolicy
 from sidecar.engine.planner import Planner
+from sidecar.engine.quotes import is_quoted
 from sidecar.engine.states import Asking, CheckingKey, Done, LookingUp, NotStarted, State, WritingQuery
 from sidecar.engine.strategies import queries
 from sidecar.engine.usage import TokenUsage
@@ -183,17 +185,17 @@ class Run:
     def _write_query(self, key_was_checked: bool = False) -> list[Command]:
         self._state = WritingQuery(key_was_checked)
         request, reason = queries.query_request(self._request, self._profile), self._fallback.take_reason()
-        return [CallModel(request, RoundPlan(), (), self._lookups.is_quoted, hidden=True, fallback=reason)]
+        return [CallModel(request, RoundPlan(), (), lambda call: True, hidden=True, fallback=reason)]
 
     def _ask(self, discard_last: bool = False) -> list[Command]:
         plan = self._planner.plan(self._strategy, self._usage)
-        expects_calls = self._strategy.expects_calls([*self._earlier, *self._lookups.exchanges])
+        exchanges = [*self._earlier, *self._lookups.exchanges]
         self._state = Asking(plan, lookups_before=len(self._lookups.admitted))
         call = CallModel(
             self._request,
             plan,
-            self._lookups.names if expects_calls else (),
-            self._lookups.is_quoted,
+            self._lookups.names if self._strategy.expects_calls(exchanges) else (),
+            partial(is_quoted, self._request, exchanges, self._fallback.offers_tools),
             offers_search=self._fallback.offers_search,
             discard_last=discard_last,
             fallback=self._fallback.take_reason(),

@@ -20,7 +20,8 @@ class TokenUsage:
         self.rounds += 1
         self.prompt_tokens += output.prompt_tokens
         self.completion_tokens += output.completion_tokens
-        self.tokens_spent += (output.completion_tokens or output.deltas) * against_limit
+        if against_limit:
+            self.tokens_spent += round((output.completion_tokens or output.deltas) * (1 - output.dropped_share))
 
     @property
     def tokens_left(self) -> int | None:

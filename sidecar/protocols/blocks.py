@@ -1,7 +1,7 @@
 """What Responses and Messages share: an answer is a list of blocks, which are opened, filled and closed."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 
 from msgspec import Struct, field
 
@@ -12,6 +12,7 @@ from sidecar.protocols.encoder import PLACEHOLDER, AnswerStyle, Encoder, Templat
 from sidecar.protocols.events import BlockEnd, BlockStart, CallDelta, Delta, Event, Other, ReasoningDelta, TextDelta
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.text import Text
+from sidecar.toolcalls.text_calls import IsQuoted
 
 REASONING_TYPES = ("reasoning", "thinking", "redacted_thinking")
 _TEXT = "text"  # the key of the text block in hand
@@ -20,7 +21,7 @@ _TEXT = "text"  # the key of the text block in hand
 class BlockDecoder(Decoder):
     """Keeps the server's blocks that are neither text nor function calls."""
 
-    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: IsQuoted) -> None:
         super().__init__(request, tools, is_quoted)
         self._blocks: dict[Hashable, Json] = {}
         self._open: set[Hashable] = set()

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, ClassVar
 
-from sidecar.jsonio import Json, as_dict, as_str, loads
+from sidecar.jsonio import Json, as_dict, as_int, as_str, loads
 from sidecar.protocols.call_reader import CallReader, PartialToolCall
 from sidecar.protocols.events import CallDelta, Delta, Ended, Event, ReasoningDelta, TextDelta
 from sidecar.protocols.request import ClientRequest
@@ -17,12 +17,14 @@ from sidecar.protocols.results import (
     ModelOutput,
     Rejected,
     RoundResult,
+    ServerTiming,
     WantsLookups,
 )
 from sidecar.protocols.streaming.filters import TextFilter
 from sidecar.protocols.streaming.framing import read_event
 from sidecar.protocols.text import Text
 from sidecar.toolcalls import text_calls
+from sidecar.toolcalls.text_calls import IsQuoted
 
 MAX_CALLS = 256
 CUT_SHORT = "The model server's reply ended before it was complete."
@@ -33,7 +35,7 @@ class Decoder(ABC):
     length_reason: ClassVar[str]  # the API's words for why the model stopped
     filter_reason: ClassVar[str] = "content_filter"
 
-    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: IsQuoted) -> None:
         """`tools` are the names of ours that the model may call, also by writing the call as text."""
         self.done = False  # nothing more is to come
         self.answered = False
@@ -54,6 +56,7 @@ class Decoder(ABC):
         self._deltas = 0
         self._native_call = False
         self._usage: Json = {}
+        self._timings: Json = {}
         self._reason = ""
         self._ending: Json = {}  # the JSON that held the reason
         self._error: tuple[str, bool] | None = None  # with whether it is the server's own
@@ -107,7 +110,7 @@ class Decoder(ABC):
             calls = text_calls.calls_at_end(thought, self._tools, self._is_quoted)
         for number, (name, arguments) in enumerate(calls):
             self._calls.add(("text", number), "", name, arguments, {})
-        out_of_tokens = self._reason == self.length_reason
+        out_of_tokens = self._out_of_tokens
         self._calls.close(out_of_tokens, found.cut_off or (out_of_tokens and bool(found.wrapper)))
         if not self._error:
             # A server's parser may leave a call's opening tag in the text.
@@ -119,7 +122,7 @@ class Decoder(ABC):
         return self._take_events()
 
     def result(self) -> RoundResult:
-        out_of_tokens, calls = self._reason == self.length_reason, tuple(self._calls.ours)
+        out_of_tokens, calls = self._out_of_tokens, tuple(self._calls.ours)
         reply = ModelOutput(
             self._text,
             self._usage,
@@ -129,6 +132,8 @@ class Decoder(ABC):
             self.reasoned,
             out_of_tokens,
             self._native_call,
+            self._dropped_share(),
+            self._server_timing(),
         )
         # Whole calls are worth running after an error too, unless the client has seen a broken text.
         if self._error and not (calls and not (self._request.stream and (self.answered or self.reasoned))):
@@ -142,6 +147,24 @@ class Decoder(ABC):
         if self.answered or self._reason == self.filter_reason or (self.reasoned and out_of_tokens):
             return Answered(reply)
         return Empty(reply, lost_call=self._reason in ("tool_calls", "tool_use"))
+
+    @property
+    def _out_of_tokens(self) -> bool:
+        return self._reason == self.length_reason and not self._detector.ended
+
+    def _dropped_share(self) -> float:
+        if not (dropped := self._detector.dropped):
+            return 0.0
+        kept = sum(len(str(text)) for text in (self._text, *self._reasoning.values()))
+        return dropped / (dropped + kept + len(str(self._detector.found.calls)))
+
+    def _server_timing(self) -> ServerTiming | None:
+        """llama.cpp sends `timings` with the end of a reply, and Ollama's own API a duration in nanoseconds."""
+        tokens, milliseconds = as_int(self._timings.get("prompt_n")), self._timings.get("prompt_ms")
+        if tokens and isinstance(milliseconds, int | float) and milliseconds > 0:
+            return ServerTiming(milliseconds / 1e3, tokens)
+        nanoseconds = as_int(self._usage.get("prompt_eval_duration")) or 0
+        return ServerTiming(nanoseconds / 1e9) if nanoseconds > 0 else None
 
     # What an API says.
 
@@ -168,6 +191,7 @@ class Decoder(ABC):
     def _on_text(self, text: str, raw: Json, text_key: str = "") -> None:
         self._deltas += bool(text)
         released = self._detector.feed(text)
+        self.done |= self._detector.ended
         self._write(released, raw, text_key if released == text else "")
 
     def _on_reasoning(self, text: str, raw: Json, block: Hashable, part: Hashable = None, text_key: str = "") -> None:
@@ -214,6 +238,7 @@ class Decoder(ABC):
             elif name == b"error" or event.get("error") or "error" in (event.get("object"), event.get("type")):
                 self.fail(event.get("error") or event, by_server=True)
             else:
+                self._timings = as_dict(event.get("timings")) or self._timings
                 self._read(event)
 
     def _write(self, text: str, raw: Json, text_key: str = "") -> None:

@@ -11,6 +11,13 @@ from sidecar.protocols.text import Text
 StopReason = Literal["stop", "length", "tool_calls"]
 
 
+class ServerTiming(Struct, frozen=True):
+    """How long the server says that it read the prompt for. No time in a queue is part of it."""
+
+    seconds: float
+    tokens: int | None = None  # those that it had not cached, where it tells
+
+
 class ModelOutput(Struct, frozen=True):
     """What the model wrote in one round."""
 
@@ -23,6 +30,8 @@ class ModelOutput(Struct, frozen=True):
     reasoned: bool = False
     out_of_tokens: bool = False
     native_call: bool = False  # the server parsed a call, so its template shows the tools
+    dropped_share: float = 0.0  # of all that it wrote, what came after a call that it acted out
+    timing: ServerTiming | None = None
 
 
 class Answered(Struct, frozen=True):

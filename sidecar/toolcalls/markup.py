@@ -13,7 +13,7 @@ from typing import Any
 
 from sidecar.jsonio import Json
 from sidecar.toolcalls.arguments import ENVELOPE_KEYS, SUBJECT_KEYS, objects_in
-from sidecar.toolcalls.definitions import FETCH
+from sidecar.toolcalls.definitions import FETCH, SEARCH
 
 MAX_WRAPPER = 400  # markup that has not named a tool of ours by then is the client's business
 MAX_MARKUP = 16_000
@@ -56,6 +56,7 @@ _STRING = re.compile(
 )
 _ODD_STRING = re.compile(rf"[{_QUOTES}]++(?P<text>.*?)[{_QUOTES}]+{_BEFORE_DELIMITER}\s*")
 _BARE_VALUE = re.compile(r"[^\n,(){}<]*")
+_LINE_START = re.compile(r"\n[ \t]*\Z")
 _LIST = re.compile(r"\[[^\[\]]*+(?:]|\Z)")
 
 
@@ -64,6 +65,15 @@ class NotACall(Exception):
 
     def __init__(self, end: int) -> None:
         self.end = end
+
+
+class ProseFollows(NotACall):
+    """Whole calls, and then other text on a line of its own. Often that is results which the model has made up."""
+
+    def __init__(self, end: int, markup: str, calls: list[tuple[str, Json]]) -> None:
+        super().__init__(end)
+        self.markup = markup
+        self.calls = calls
 
 
 class _Unfinished(Exception):
@@ -86,12 +96,31 @@ class MarkupReader:
         self._key = ""  # from `<arg_key>`
         self._arguments: Json = {}
         self._calls: list[tuple[str, Json]] = []
+        self._in_fence = False
+        # The calls that stand even if prose follows, where their markup ends, and how many calls had been read by then.
+        self._whole_calls: list[tuple[str, Json]] = []
+        self._whole_end = self._calls_noted = 0
 
     def read(self) -> tuple[list[tuple[str, Json]], bool]:
         """The calls of ours, and whether the text ends inside another. Raises NotACall where prose begins."""
         try:
+            cut_off = self._read_tokens()
+        except NotACall as prose:
+            if self._whole_calls:
+                raise ProseFollows(prose.end, self._whole[: self._whole_end], self._whole_calls) from None
+            raise
+        if cut_off and self._final and self._whole_calls and len(self._calls) == self._calls_noted:
+            raise ProseFollows(len(self._whole), self._whole[: self._whole_end], self._whole_calls)
+        calls = self._ours(self._calls[:-1] if cut_off else self._calls)
+        return calls, cut_off and bool(self._calls) and (self.wrapped or self._depth > 0)
+
+    def _read_tokens(self) -> bool:
+        """Gives whether the text is cut off."""
+        try:
             while token := _TOKEN.match(self._text, self._position):
                 self._start, self._position = token.span()
+                if not token["filler"]:
+                    self._note_whole_calls()
                 self._read_token(token)
             cut_off = not self._previous.endswith((">", "]", "}", ")", "`")) and (
                 self._depth > 0 or (self.wrapped and not self._arguments)
@@ -100,12 +129,24 @@ class MarkupReader:
             cut_off = True
         if len(self._text) < len(self._whole):
             raise NotACall(len(self._text))
-        calls = self._calls[:-1] if cut_off else self._calls
+        return cut_off
+
+    def _note_whole_calls(self) -> None:
+        """The calls so far are whole where nothing is open, and a line or a closing tag has ended."""
+        if len(self._calls) == self._calls_noted or not self._arguments or self._in_fence:
+            return
+        starts_line = self._depth <= 0 and _LINE_START.search(self._text, max(self._start - 20, 0), self._start)
+        follows_closing_tag = self._previous.startswith(("</", "[/")) and self._text[self._start] not in "<]"
+        if starts_line or follows_closing_tag:
+            self._whole_calls = [(name, dict(arguments)) for name, arguments in self._ours(self._calls)]
+            self._whole_end, self._calls_noted = self._start, len(self._calls)
+
+    def _ours(self, calls: list[tuple[str, Json]]) -> list[tuple[str, Json]]:
         return [
             (name, arguments)
             for name, arguments in calls
             if name in self._tools and (self.wrapped or self._asks_something(arguments))
-        ], cut_off and bool(self._calls) and (self.wrapped or self._depth > 0)
+        ]
 
     def _asks_something(self, arguments: Json) -> bool:
         """Without a wrapper, this tells a call from a mention of the tool, and from its definition."""
@@ -141,8 +182,11 @@ class MarkupReader:
         if not (word := token["text"]):
             return False
         first = word.partition(".")[0].partition(":")[0]
-        known = (*self._tools, *_WRAPPER_WORDS, *(_ARGUMENT_KEYS if self._depth > 1 else ()))
-        return not any(name.startswith(first) for name in known)
+        name = first.lower()  # at a sentence's start, a tool's name may get a capital
+        if name in self._tools or (token[0][-1] != " " and any(tool.startswith(name) for tool in self._tools)):
+            return False
+        known = (*_WRAPPER_WORDS, *(_ARGUMENT_KEYS if self._depth > 1 else ()), *(["browser"] if self.wrapped else ()))
+        return not any(other.startswith(first) for other in known)
 
     def _is_positional(self, token: re.Match[str]) -> bool:
         """As in `web_search("tides")`, `web_search(tides)` and `web_fetch("https://…", "when?")`."""
@@ -151,9 +195,9 @@ class MarkupReader:
         quoted = token[0][0] in _QUOTES
         if self._previous == "(":
             is_word = bool(token["word"]) and not (token["assigns"] and token["text"] in _ARGUMENT_KEYS)
-            return (
-                quoted or token[0] == "[" or (is_word and self._text.endswith(f"{self._calls[-1][0]}(", 0, self._start))
-            )
+            opening = f"{self._calls[-1][0]}("
+            follows_name = self._text[max(self._start - len(opening), 0) : self._start].lower() == opening
+            return quoted or token[0] == "[" or (is_word and follows_name)
         if self._depth:
             return quoted and self._previous == "," and bool(self._arguments) and not token["assigns"]
         return token[0][0] == '"' and not self._arguments and self._text[self._start - 1] == " "
@@ -162,7 +206,8 @@ class MarkupReader:
         self._depth += (mark in "([{") - (mark in ")]}")
         stands_apart = self._at_start or self.wrapped
         if mark.startswith("```"):
-            fits = stands_apart
+            fits = stands_apart or self._start == 0 or self._in_fence
+            self._in_fence = not self._in_fence
         elif mark[0] == "`":  # right after the name, it closes a mention
             fits = bool(self._arguments) or not self._calls
         elif self._depth < 0:  # the model's slip, or else it closes something that began before the markup
@@ -262,8 +307,10 @@ class MarkupReader:
         return re.sub(r"""\\(["'\\])""", r"\1", value["text"])
 
     def _tool(self, word: str) -> str:
-        """The tool of ours that `web_search` or `functions.web_search:0` names."""
-        name = word.rpartition(".")[2].partition(":")[0]
+        """The tool of ours that `Web_search`, `functions.web_search:0` or gpt-oss's `browser.search` names."""
+        name = (
+            SEARCH if word == "browser.search" and self.wrapped else word.rpartition(".")[2].partition(":")[0].lower()
+        )
         return name if name in self._tools else ""
 
     def _begin_call(self, name: str) -> None:

@@ -1,7 +1,8 @@
 """Finds the tool calls that a model server left in the text, and holds back only what could be one.
 
-Markup is a call where it names a tool on offer and the round ends with it. In a code block after prose, in an
-answer that is JSON, or quoted from the conversation, it is text.
+Markup is a call where it names a tool on offer and the round ends with it. It is also one where a model acts a
+search out: it writes the call on a line or in a code block of its own, and goes on with results that it makes up. The
+text then ends at the call. Among other code, in an answer that is JSON, or quoted from the conversation, it is text.
 """
 
 import re
@@ -11,19 +12,26 @@ from msgspec import Struct, field
 
 from sidecar.jsonio import Json
 from sidecar.markdown import MarkdownContext
-from sidecar.toolcalls.markup import MAX_MARKUP, MarkupReader, NotACall
+from sidecar.toolcalls.markup import MAX_MARKUP, MarkupReader, NotACall, ProseFollows
 
-_TRIGGER = r"[]<[{`]|web_|w$|we$|web$"
+_TRIGGER = r"[]<[{`]|[Ww][Ee][Bb]_|[Ww]$|[Ww][Ee]$|[Ww][Ee][Bb]$"
 
-_START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?:web_|w(?:eb?)?\Z)")
-_PROSE = re.compile(r"\s*[^\Wa-z_]")  # an opening that no call has
+_START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?i:web_|w(?:eb?)?\Z)")
+_PROSE = re.compile(r"\s*[^\Wa-z_W]")  # an opening that no call has
 _MID_SENTENCE = re.compile(r"[A-Za-z0-9,=(][ *`]*\Z")  # there, a call with no wrapper is being talked about
+_ANNOUNCED = re.compile(r"\b(?:I(?: will|'ll|'m going to| am going to)|Let me|Let's)\b[^.!?\n]*\Z")  # unless so
+_EXAMPLE = re.compile(r"\b(?:like (?:this|so)|for (?:example|instance)|an example|e\.g\.)[^.\n]*:\s*\Z", re.IGNORECASE)
 _DECORATION = re.compile(r"\A[\s*]*(?:```\w*|`)?\s*")
 _has_trigger = re.compile(_TRIGGER).search
 _SHORT = 200  # longer markup is read again only when it has grown by an eighth, which keeps the total linear
 
 
-IsQuoted = Callable[[str], bool]  # whether markup stands in a message of the user, a tool or a page
+class WrittenCall(Struct, frozen=True):
+    markup: str
+    amid_prose: bool = False  # it stands where an answer about such calls would have one too
+
+
+IsQuoted = Callable[[WrittenCall], bool]  # whether the conversation shows that the model only quotes or explains it
 
 
 class TextCalls(Struct, frozen=True):
@@ -41,11 +49,13 @@ class _Nameless(NotACall):
 
 
 class TextToolCallDetector:
-    """A text filter for one round. `is_quoted` says whether markup stands in the words of a user, a tool or a page."""
+    """A text filter for one round."""
 
-    def __init__(self, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+    def __init__(self, tools: Collection[str], is_quoted: IsQuoted) -> None:
         self.trigger = _TRIGGER if tools else ""
-        self.found = _NOTHING  # how the text ended, once it is closed
+        self.found = _NOTHING  # how the text ended, once it has
+        self.ended = False  # a call has ended the text, although the model wrote on
+        self.dropped = 0  # the characters that it wrote after that call
         self._tools = tools
         self._is_quoted = is_quoted
         self._context = MarkdownContext()
@@ -59,6 +69,9 @@ class TextToolCallDetector:
         """The text that may go on now."""
         if not self._tools or not text:
             return text
+        if self.ended:
+            self.dropped += len(text)
+            return ""
         if (self.idle or (not self._last and not self._held and _PROSE.match(text))) and not _has_trigger(text):
             self._context.add(text)
             self._last, self.idle = text[-1], True
@@ -85,6 +98,11 @@ class TextToolCallDetector:
             try:
                 calls, cut_off = self._read(text[start : start + MAX_MARKUP + 1], final)
                 break
+            except ProseFollows as acted_out:
+                self.ended, self.idle, self._held = True, False, ""
+                self.found = TextCalls(calls=acted_out.calls)
+                self.dropped = len(text) - start - len(acted_out.markup)
+                return TextCalls(text[first:start], acted_out.calls)
             except NotACall as ordinary:
                 position = start + max(ordinary.end, 1)
                 wrapper = text[start:] if isinstance(ordinary, _Nameless) else wrapper
@@ -102,23 +120,42 @@ class TextToolCallDetector:
             context.in_code_block
             or (markup[0] == "`" and context.in_inline_code)
             or (markup[0] != "<" and context.in_json())
-            or (markup[0] in "w`{" and _MID_SENTENCE.search(context.before))
         ):
             raise NotACall(0)
+        mid_sentence = bool(context.opening and markup[0] in "Ww`{" and _MID_SENTENCE.search(context.before))
+        if mid_sentence and not _ANNOUNCED.search(context.before):
+            raise NotACall(0)
         reader = MarkupReader(markup, self._tools, not context.opening, final)
-        calls, cut_off = reader.read()
-        if final and reader.wrapped and not (calls or cut_off):
-            raise _Nameless(len(markup))
-        if final and (not (calls or cut_off) or self._is_quoted(_undecorated(markup))):
+        try:
+            calls, cut_off = reader.read()
+        except ProseFollows as prose:
+            if self._is_only_shown(prose.markup):
+                raise NotACall(prose.end) from None
+            raise
+        if not final:
+            return calls, cut_off
+        if not (calls or cut_off):
+            raise _Nameless(len(markup)) if reader.wrapped else NotACall(len(markup))
+        if mid_sentence or (context.opening and markup.startswith("```")):
+            is_text = not calls or self._is_only_shown(markup)
+        else:
+            is_text = self._is_quoted(WrittenCall(_undecorated(markup)))
+        if is_text:
             raise NotACall(len(markup))
         return calls, cut_off
 
+    def _is_only_shown(self, markup: str) -> bool:
+        """Whether a call amid prose is one that the model weighs in its thinking, or shows to the user."""
+        if self._context.opening.startswith(("<think", "[THINK]")) or _EXAMPLE.search(self._context.before):
+            return True
+        return self._is_quoted(WrittenCall(_undecorated(markup), amid_prose=True))
 
-def calls_at_end(text: str, tools: Collection[str], is_quoted: Callable[[str], bool]) -> list[tuple[str, Json]]:
+
+def calls_at_end(text: str, tools: Collection[str], is_quoted: IsQuoted) -> list[tuple[str, Json]]:
     """The calls with which a finished text ends, such as a round's reasoning."""
-    if not any(name in text[-MAX_MARKUP:] for name in tools):
+    if not any(name in text[-MAX_MARKUP:].lower() for name in tools):
         return []
-    detector = TextToolCallDetector(tools, is_quoted)
+    detector = TextToolCallDetector(tools, lambda call: call.amid_prose or is_quoted(call))
     detector.feed(text)
     detector.close()
     return detector.found.calls

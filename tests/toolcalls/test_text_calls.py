@@ -16,9 +16,9 @@ ANYWHERE = VLLM | HABITS
 SAMPLES = ANYWHERE | AT_THE_START
 
 
-def detect(pieces, tools=NAMES, conversation=""):
+def detect(pieces, tools=NAMES, conversation="", talks=False):
     """What went on while the round streamed, and the verdict at its end. A string is fed letter by letter."""
-    detector = TextToolCallDetector(tools, lambda markup: markup in conversation)
+    detector = TextToolCallDetector(tools, lambda call: call.markup in conversation or (call.amid_prose and talks))
     passed = "".join(map(detector.feed, pieces))
     assert detector.close() == detector.found.rest
     return passed, detector.found
@@ -46,15 +46,64 @@ def test_a_call_may_follow_prose_or_thinking(markup):
 
 
 @pytest.mark.parametrize("markup", SAMPLES.values(), ids=SAMPLES)
-def test_markup_is_text_before_prose_in_a_code_block_quoted_or_for_another_tool(markup):
-    for text in [
-        f"{markup}\nThat is how you would call it, and",
-        f"Like this:\n````\n{markup}",
-        markup.replace("web_search", "weather"),
-    ]:
+def test_markup_is_text_in_an_example_in_talk_of_calls_quoted_or_for_another_tool(markup):
+    for text in [f"Like this:\n````\n{markup}", markup.replace("web_search", "weather")]:
         assert outcome([text]) == (text, [], False)
+    text = f"{markup}\nThat is how you would call it, and"
+    assert outcome([text], talks=True) == (text, [], False)
     assert outcome([markup], conversation=f"What is {markup}?") == (markup, [], False)
     assert outcome([markup], tools=["web_fetch"]) == (markup, [], False)
+
+
+ANNOUNCEMENT = "I will perform a web search.\n\n"
+ACTED_OUT = {
+    **ANYWHERE,
+    "a capital": 'Web_search(query: "tides")',
+    "capitals": 'WEB_SEARCH("tides")',
+    "fenced": f"```json\n{CALL}\n```",
+    "fenced, over several lines": f"```\n{json.dumps(json.loads(CALL), indent=2)}\n```",
+    "fenced Python": '```python\nweb_search(query="tides")\n```',
+}
+del ACTED_OUT["quotes that do not pair"]  # nothing says where this one ends
+
+
+@pytest.mark.parametrize("markup", ACTED_OUT.values(), ids=ACTED_OUT)
+def test_the_text_ends_at_a_call_that_is_acted_out(markup):
+    for invented in [
+        "The top result is https://a.example/.",
+        "**Results:**\n1. High tide",
+        '{"results": [{"url": "https://a.example/", "title": "High t',
+        "```\nHigh tide is at six.\n```\nSo at six.",
+        "[1] 潮汐",
+    ]:
+        text = f"{ANNOUNCEMENT}{markup}\n\n{invented}"
+        assert outcome([text]) == outcome(text) == (ANNOUNCEMENT, TIDES, False), invented
+
+
+@pytest.mark.parametrize(
+    ("before", "rest"),
+    [
+        ("I will run ", '`web_search("tides")`.\nIt says six.'),
+        ("Action: ", 'web_search("tides")\nObservation: six'),
+        ("", f"{XML} It says six."),
+        ("Searching.\n", f"```json\n{CALL}\n```"),
+    ],
+)
+def test_a_call_may_be_announced_in_other_ways(before, rest):
+    assert outcome(before + rest) == (before, TIDES, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Save this:\n```python\nweb_search("tides")\nanswer = summarise()\n```\nThen run it.',
+        'For example:\nweb_search("tides")\nThat is all.',
+        '<think>I could write\nweb_search("tides")\nbut I know.</think>At six.',
+        'You could run web_search("tides").\nOr ask.',
+    ],
+)
+def test_a_call_that_is_only_shown_is_text(text):
+    assert outcome([text]) == outcome(text) == (text, [], False)
 
 
 def test_a_code_block_after_thinking_alone_is_a_call():
@@ -71,7 +120,7 @@ def test_a_quotation_may_be_decorated():
     [
         *[
             "The",
-            "We",
+            "We ",
             "A",
             "[1",
             "{b",
@@ -88,7 +137,7 @@ def test_a_quotation_may_be_decorated():
         *['{"name": "Al', '{"city', '{"type": "object', '[{"id": 7, "size', "See [the docs", "x = {1: 2}", "- [ ] do"],
         *['<a href="x">link', "<user_id>42", '<tool_call>{"name": "weather', "<function=weather>\n", "**Bold"],
         *['web_search("cats") is how', "The web_search tool finds pages", "web_search's job", "my_web_search(1)"],
-        *["web_search (a tool", 'web_search("cats")\nNote: this', "```python\ndef web_search(query):", "Do:\n```\n{"],
+        *["web_search (a tool", "```python\ndef web_search(query):", "Do:\n```\n{b"],
     ],
 )
 def test_ordinary_text_is_not_held(text):

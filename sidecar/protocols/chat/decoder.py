@@ -1,11 +1,12 @@
 """Reads one chat completion."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from sidecar.protocols.decoder import Decoder
 from sidecar.protocols.events import Other, Started
 from sidecar.protocols.request import ClientRequest
+from sidecar.toolcalls.text_calls import IsQuoted
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
@@ -15,7 +16,7 @@ _NOT_TEXT = ("role", "tool_calls", "function_call")
 class ChatDecoder(Decoder):
     length_reason = "length"
 
-    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: IsQuoted) -> None:
         super().__init__(request, tools, is_quoted)
         self._started = False
         self._details: list[Json] = []  # OpenRouter's signed reasoning, which must go back merged

@@ -4,7 +4,7 @@ Messages and function calls are written anew, which also mends llama.cpp's spars
 reasoning, passes with its events.
 """
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from sidecar.protocols.blocks import BlockDecoder
 from sidecar.protocols.events import Event, Other, Started
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.responses.items import assistant_message
+from sidecar.toolcalls.text_calls import IsQuoted
 
 TEXT_DELTA = "response.output_text.delta"
 ARGUMENTS_DELTA = "response.function_call_arguments.delta"
@@ -43,7 +44,7 @@ _REASONING = {
 class ResponsesDecoder(BlockDecoder):
     length_reason = "max_output_tokens"
 
-    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: Callable[[str], bool]) -> None:
+    def __init__(self, request: ClientRequest, tools: Collection[str], is_quoted: IsQuoted) -> None:
         super().__init__(request, tools, is_quoted)
         self._item_count = 0
         self._numbers: dict[object, int] = {}  # each name that the server has for an item

@@ -1,5 +1,6 @@
 """The strategies where the wire form matters, with each API's own client library."""
 
+import asyncio
 import json
 
 import pytest
@@ -8,7 +9,7 @@ from aiohttp import web
 from tests.completion import complete
 from tests.engine.servers import HI, is_prompted
 from tests.protocols.clients import QUESTION, Failed, Messages, user
-from tests.protocols.common import FOUND, streamed, tool_names, whole
+from tests.protocols.common import FOUND, interrupted, streamed, tool_names, whole
 from tests.standin import Say, search
 
 HOW_TO_CITE = "Answer directly from the results, in full sentences. End each with the number of its source, like [1]."
@@ -93,3 +94,11 @@ async def test_the_requests_location_reaches_the_provider(connect, model, engine
     flat, nested = ({"user_location": {"type": "approximate", **place}} for place in (NL, {"approximate": NL}))
     await client.ask(**({"search": flat} if client.hosted else {"web_search_options": nested}))
     assert "en-NL" in seen[0]
+
+
+@streamed
+async def test_the_round_ends_at_a_search_that_the_model_acts_out(client, model, engine):
+    acted_out = Say('Searching.\nWeb_search("tides")\nThe top result is ZZZZZZZZ, which is made up.')
+    model.will(interrupted(acted_out, client, b"ZZZZ", asyncio.Event()), Say("At six."))
+    assert ((await client.ask()).text, engine.queries) == ("Searching.\n\nAt six.", ["tides"])
+    await model.cancelled.wait()
