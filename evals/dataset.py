@@ -3,17 +3,30 @@
 import gzip
 import re
 import unicodedata
+from html import escape
 
 import msgspec
 
 UNSPACED = ("ja", "th", "zh")  # languages with no spaces between words
 ARTICLE = re.compile("^(?:a|an|the) ")
+MENU = "".join(f'<li><a href="/{name}">{name}</a></li>' for name in ("Home", "World", "Business", "Sport", "Sign in"))
+TEMPLATE = """<!doctype html>
+<html><head><meta charset="utf-8"><title>{title}</title><script>window.dataLayer = [];</script></head>
+<body><header><nav><ul>{menu}</ul></nav></header>
+<main><article>{paragraphs}</article></main>
+<footer><ul>{menu}</ul><p>All rights reserved.</p></footer></body></html>"""
 
 
 class Page(msgspec.Struct, frozen=True):
     title: str
     snippet: str
     text: str
+
+    content_type = "text/html"
+
+    def body(self):
+        paragraphs = "\n".join(f"<p>{escape(line)}</p>" for line in self.text.splitlines() if line.strip())
+        return TEMPLATE.format(title=escape(self.title), menu=MENU, paragraphs=paragraphs).encode()
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -22,6 +35,14 @@ class Question(msgspec.Struct, frozen=True):
     question: str
     answers: list[str]
     pages: list[Page]  # in the engine's order
+
+    @property
+    def query(self):
+        return self.question
+
+    @property
+    def group(self):
+        return self.lang
 
     def is_answered_in(self, text):
         """As whole words, less case, punctuation and a leading article; anywhere, in scripts without spaces."""

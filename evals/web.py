@@ -1,18 +1,10 @@
-"""The web on loopback: the questions' pages as HTML, and an engine that gives the results it is told to."""
+"""The web on loopback: the questions' pages, and an engine that gives the results it is told to."""
 
 import asyncio
 from contextlib import asynccontextmanager
-from html import escape
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-
-MENU = "".join(f'<li><a href="/{name}">{name}</a></li>' for name in ("Home", "World", "Business", "Sport", "Sign in"))
-TEMPLATE = """<!doctype html>
-<html><head><meta charset="utf-8"><title>{title}</title><script>window.dataLayer = [];</script></head>
-<body><header><nav><ul>{menu}</ul></nav></header>
-<main><article>{paragraphs}</article></main>
-<footer><ul>{menu}</ul><p>All rights reserved.</p></footer></body></html>"""
 
 
 class Web:
@@ -41,9 +33,7 @@ class Web:
     async def page(self, request):
         self.reads += 1
         page = self.pages[int(request.match_info["number"])]
-        paragraphs = "\n".join(f"<p>{escape(line)}</p>" for line in page.text.splitlines() if line.strip())
-        html = TEMPLATE.format(title=escape(page.title), menu=MENU, paragraphs=paragraphs)
-        return web.Response(text=html, content_type="text/html")
+        return web.Response(body=page.body(), content_type=page.content_type)
 
     @asynccontextmanager
     async def serving(self):
