@@ -21,6 +21,14 @@ def main() -> None:
 
 main.command_class = options.StrictCommand
 
+_evidence_chars = click.option(
+    "--evidence-chars",
+    "size",
+    type=click.IntRange(200, 200_000),
+    metavar="N",
+    help="The size of a search's evidence. A part of a page is four times that.",
+)
+
 
 @main.command()
 @options.setup
@@ -53,11 +61,31 @@ def ask_command(question: tuple[str, ...], url: str, model: str | None, api_key:
 @click.argument("query", nargs=-1, required=True)
 @options.setup
 @click.option("--json", "as_json", is_flag=True, help="Print the result structure.")
-def search_command(query: tuple[str, ...], setup: Setup, as_json: bool) -> None:
+@click.option("--evidence", is_flag=True, help="Read the pages too, and print what a model would be handed.")
+@_evidence_chars
+def search_command(query: tuple[str, ...], setup: Setup, as_json: bool, evidence: bool, size: int | None) -> None:
     """Run one search through the configured providers."""
     from sidecar.cli import runtime, search
 
-    runtime.run(search.search(" ".join(query), setup, as_json))
+    if as_json and (evidence or size):
+        raise click.UsageError("--json prints the results, and does not go with --evidence or --evidence-chars.")
+    if evidence or size:
+        runtime.run(search.show_evidence(" ".join(query), setup, size))
+    else:
+        runtime.run(search.search(" ".join(query), setup, as_json))
+
+
+@main.command()
+@click.argument("url")
+@options.setup
+@click.option("--question", default="", metavar="TEXT", help="Of a long page, print the passages that match this.")
+@click.option("--part", default=1, type=click.IntRange(1), metavar="N", help="Of a long page, print this part.")
+@_evidence_chars
+def fetch_command(url: str, setup: Setup, question: str, part: int, size: int | None) -> None:
+    """Print one page as a model would read it."""
+    from sidecar.cli import fetch, runtime
+
+    runtime.run(fetch.fetch(url, setup, question, part, size))
 
 
 @main.command()

@@ -15,6 +15,7 @@ from sidecar.cli.terminal import Failure, one_line, say
 from sidecar.config import Settings
 from sidecar.diagnostics import settings_problems
 from sidecar.metrics import Metrics
+from sidecar.retrieval.evidence import gather_evidence
 from sidecar.retrieval.retriever import Retriever
 from sidecar.retrieval.search import results
 from sidecar.store import LiveSettings, Store, StoreError
@@ -24,22 +25,46 @@ OPERATOR = Caller(project="command line")
 
 
 async def search(text: str, setup: Setup, as_json: bool) -> None:
-    if not text.strip():
-        raise Failure("the query is empty")
-    configured = runtime.load(replace(setup, upstream="http://unused.invalid"))  # a search needs no model
-    try:
-        async with open_retriever(configured, setup.data_dir) as (retriever, _, settings):
-            if not settings.can_search:
-                raise Failure("\n".join(problem.line for problem in settings_problems(settings)))
-            findings = await retriever.retrieve(Query(text), OPERATOR, settings, 0)
-    except StoreError as error:
-        raise Failure(str(error)) from None
-    except LookupFailed as error:
-        raise Failure(f"{error}.\n`sidecar doctor` tests each provider and names the fix.") from None
+    async with _searching(text, setup) as (retriever, settings):
+        findings = await retriever.retrieve(Query(text), OPERATOR, settings, 0)
     if as_json:
         say(jsonio.dumps(results.as_json(findings)).decode())
     else:
         _show(findings)
+
+
+async def show_evidence(text: str, setup: Setup, size: int | None = None) -> None:
+    """Also reads the results' pages, and prints what a model would be handed."""
+    async with _searching(text, setup) as (retriever, settings):
+        evidence = await gather_evidence(retriever, Query(text), OPERATOR, settings, search_size(size, settings))
+    say(evidence.text())
+
+
+def search_size(chosen: int | None, settings: Settings) -> int:
+    return chosen or settings.web_search.evidence_chars
+
+
+@asynccontextmanager
+async def _searching(text: str, setup: Setup) -> AsyncIterator[tuple[Retriever, Settings]]:
+    if not text.strip():
+        raise Failure("the query is empty")
+    async with open_without_model(setup) as (retriever, settings):
+        if not settings.can_search:
+            raise Failure("\n".join(problem.line for problem in settings_problems(settings)))
+        try:
+            yield retriever, settings
+        except LookupFailed as error:
+            raise Failure(f"{error}.\n`sidecar doctor` tests each provider and names the fix.") from None
+
+
+@asynccontextmanager
+async def open_without_model(setup: Setup) -> AsyncIterator[tuple[Retriever, Settings]]:
+    configured = runtime.load(replace(setup, upstream="http://unused.invalid"))
+    try:
+        async with open_retriever(configured, setup.data_dir) as (retriever, _, settings):
+            yield retriever, settings
+    except StoreError as error:
+        raise Failure(str(error)) from None
 
 
 @asynccontextmanager
