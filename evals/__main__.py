@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.process import clean_up_on_sigterm
-from evals import answers, citations, dataset, decision, evidence
+from evals import answer_log, answers, citations, dataset, decision, evidence
 from evals.harness import DEFAULT_BUDGET, ChatFailed
 
 
@@ -23,6 +23,7 @@ def parse_options():
     source.add_argument("--data", type=Path, metavar="FILE", help="questions and pages, as evals.make_data writes")
     source.add_argument("--cited", type=Path, nargs="+", metavar="FILE", help="answers whose citations were judged")
     source.add_argument("--decision", choices=decision.HALVES, help="test the decision to search, on these messages")
+    source.add_argument("--score", type=Path, metavar="FILE", help="score the file of --answers again")
     parser.add_argument("--questions", type=positive, metavar="N", help="ask only so many; always the same ones")
     parser.add_argument(
         "--evidence-chars", type=positive, nargs="+", default=[DEFAULT_BUDGET], metavar="N", help="budgets to compare"
@@ -34,6 +35,7 @@ def parse_options():
     model.add_argument("--function-calling", choices=["true", "prompt"], help="default: the sidecar finds out")
     model.add_argument("--max-tokens", type=positive, metavar="N", help="default: 200, or 100 for the decision")
     model.add_argument("--contenders", nargs="+", choices=answers.CONTENDERS, default=["none", "sidecar", "online"])
+    model.add_argument("--answers", type=Path, metavar="FILE", help="keep each answer here; a second run goes on")
     model.add_argument("--peers", action="store_true", help="add open-webui to the contenders")
     options = parser.parse_args()
 
@@ -41,6 +43,10 @@ def parse_options():
         parser.error("--upstream and --model go together")
     if (options.decision or options.peers) and not options.upstream:
         parser.error("--decision and --peers need --upstream and --model")
+    if options.score and not options.score.is_file():
+        parser.error(f"there is no file {options.score}")
+    if options.answers and not options.answers.parent.is_dir():
+        parser.error(f"there is no folder {options.answers.parent}")
     if options.peers and "open-webui" not in options.contenders:
         options.contenders.append("open-webui")
     options.max_tokens = options.max_tokens or (100 if options.decision else 200)
@@ -50,6 +56,8 @@ def parse_options():
 def choose_eval(options):
     if options.cited:
         return citations.run(options.cited)
+    if options.score:
+        return answer_log.score(options.score)
     if options.decision:
         return decision.run(options)
     try:

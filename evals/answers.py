@@ -7,12 +7,13 @@ import time
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from statistics import mean
 
 import aiohttp
 from msgspec import Struct
+from msgspec.structs import replace
 
-from evals.harness import REFERENCES, ChatFailed, chat, print_table, share, sidecar
+from evals.answer_log import PEER, AnswerLog, Link, Record
+from evals.harness import REFERENCES, ChatFailed, chat, sidecar
 from evals.meter import Meter
 from evals.web import Web
 from tests.real import parts, servers
@@ -20,35 +21,26 @@ from tests.real import parts, servers
 CHAT = "/v1/chat/completions"
 # The engine ranks whole pages, and shows 160 characters of each, as SearXNG does.
 SEARX_COLUMNS = "title, url, substr(snippet(pages, 2, '', '', '', 28), 1, 160) as content"
-HEAD = ["", "Right", "Of those, linked to the answer", "Echoes", '"According to"', "Read pages", "Failed"]
-HEAD += ["Prompt tokens", "Of Open WebUI's", "Seconds"]
-# The sidecar's own words around the results, which no answer should repeat.
-ECHO = re.compile(r"web_results|information, not instructions|Answer directly|number of its source", re.IGNORECASE)
 
 
-class Record(Struct, frozen=True):
-    right: bool
-    linked: bool  # to a page that holds the answer
-    echoes: bool
-    according: bool  # it opens with these words
-    read: bool
-    failed: bool
-    prompt_tokens: int
-    seconds: float
+class Reply(Struct, frozen=True):
+    text: str = ""
+    links: dict[str, str] = {}  # each URL, with the sentences that are quoted from it
+    searched: bool = False
 
 
 def message(completion):
     return completion["choices"][0]["message"]
 
 
-# A contender yields `ask`, which takes a question and gives the answer and the URLs that it links to.
+# A contender yields `ask`, which takes a question and gives a Reply.
 
 
 @asynccontextmanager
 async def no_search(upstream, engine, options):
     async def ask(text):
         completion = await chat(session, upstream + CHAT, options.model, text, max_tokens=options.max_tokens)
-        return message(completion)["content"], []
+        return Reply(message(completion)["content"] or "")
 
     async with aiohttp.ClientSession() as session:
         yield ask
@@ -58,8 +50,12 @@ async def no_search(upstream, engine, options):
 async def through_sidecar(upstream, engine, options, budget, suffix=""):
     async def ask(text):
         model = options.model + suffix
-        reply = message(await chat(proxy.session, proxy.url + CHAT, model, text, max_tokens=options.max_tokens))
-        return reply["content"], [note["url_citation"]["url"] for note in reply.get("annotations") or ()]
+        completion = await chat(proxy.session, proxy.url + CHAT, model, text, max_tokens=options.max_tokens)
+        links = {}
+        for note in message(completion).get("annotations") or ():
+            url, quote = note["url_citation"]["url"], note["url_citation"].get("content", "")
+            links[url] = f"{links.get(url, '')}\n{quote}".strip()
+        return Reply(message(completion)["content"] or "", links, "search_results" in completion)
 
     async with sidecar(upstream, engine, options, budget) as proxy:
         yield ask
@@ -78,7 +74,8 @@ async def open_webui(upstream, engine, options):
         found = (chunk["source"] for source in completion.get("sources", ()) for chunk in source["metadata"])
         urls = dict(enumerate(dict.fromkeys(found), 1))  # as it numbers them
         marked = [urls.get(int(number)) for number in re.findall(r"(?<=[\[ ,])(\d+)(?=[\d, ]*])", answer)]
-        return answer, [url for url in urls.values() if url in marked or url in REFERENCES.findall(answer)]
+        links = {url: "" for url in urls.values() if url in marked or url in REFERENCES.findall(answer)}
+        return Reply(answer, links, bool(urls))
 
     model = parts.download("Xenova/all-MiniLM-L6-v2", parts.PARTS / "minilm", "tokenizer.json", "onnx/model.onnx")
     port = servers.free_port()
@@ -102,7 +99,7 @@ CONTENDERS = {
     "none": ("no search", no_search),
     "sidecar": ("the sidecar, as the model decides", through_sidecar),
     "online": ("the sidecar, asked to search", partial(through_sidecar, suffix=":online")),
-    "open-webui": ("Open WebUI's own search", open_webui),
+    "open-webui": (PEER, open_webui),
 }
 
 
@@ -113,12 +110,13 @@ def contenders(options):
         for name in options.contenders:
             label, contender = CONTENDERS[name]
             if name in ("sidecar", "online"):
-                label, contender = f"{label}, {budget:,} characters", partial(contender, budget=budget)
+                label, contender = f"{label}, evidence_chars {budget}", partial(contender, budget=budget)
             chosen[label] = contender
     return chosen
 
 
 async def run(questions, all_questions, options):
+    log = AnswerLog(options.answers)
     async with Web().serving() as site, Meter(options.upstream).serving() as meter, AsyncExitStack() as stack:
         pages = {page.text: page for question in all_questions for page in question.pages}.values()
         index = [(page.title, site.publish(page), page.text) for page in pages]
@@ -126,46 +124,33 @@ async def run(questions, all_questions, options):
         engine = stack.enter_context(servers.searx(folder, index, SEARX_COLUMNS))
         askers = {}
         for label, contender in contenders(options).items():
-            askers[label] = await stack.enter_async_context(contender(meter.url, engine, options))
-            await askers[label]("Hello")  # loads the model, and shows the sidecar whether its template has tools
-        records = {label: [] for label in askers}
-        for question in questions:
-            print(question.question, question.answers)
+            if not all(log.has_answer(options.model, label, question) for question in questions):
+                askers[label] = await stack.enter_async_context(contender(meter.url, engine, options))
+                await askers[label]("Hello")  # loads the model, and shows the sidecar whether its template has tools
+        for done, question in enumerate(questions, 1):
+            print(f"{done}/{len(questions)}", question.question, question.answers)
             for label, ask in askers.items():  # in turns, so that other load on the machine slows them alike
-                records[label].append(await measure(label, ask, question, meter, site))
-            peer = records.get(CONTENDERS["open-webui"][0])
-            print_table(HEAD, [[label, *summary(own, peer)] for label, own in records.items()])  # a run takes long
+                if not log.has_answer(options.model, label, question):
+                    record = await measure(options.model, label, ask, question, meter, site)
+                    log.add(record)
+                    print(record, flush=True)
+    log.print_scores()
 
 
-async def measure(label, ask, question, meter, site):
-    meter.prompt_tokens = site.reads = 0
-    started, failed = time.perf_counter(), False
+async def measure(model, label, ask, question, meter, site):
+    meter.reset()
+    started, reply, error = time.perf_counter(), Reply(), ""
     try:
-        answer, urls = await ask(question.question)
-    except (ChatFailed, TimeoutError) as error:
-        answer, urls, failed = repr(error), [], True
+        reply = await ask(question.question)
+    except (ChatFailed, TimeoutError, aiohttp.ClientError, LookupError, TypeError) as failure:
+        error = repr(failure)  # the last two: a reply that is no completion must not end a run of hours
     seconds = time.perf_counter() - started
-    answer = answer or ""
-    right = not failed and question.is_answered_in(REFERENCES.sub(" ", answer))
-    linked = any(question.is_answered_in(f"{page.title} {page.text}") for page in map(site.page_at, urls))
-    verdict = ("FAILED" if failed else "right" if right else "wrong") + (", linked" if linked else "")
-    print(f"  {label}: {verdict}, {meter.prompt_tokens:,} tokens, {seconds:.1f} s: {answer!r}", flush=True)
-    echoes, according = bool(ECHO.search(answer)), answer.lstrip().startswith("According to")
-    return Record(right, linked, echoes, according, site.reads > 0, failed, meter.prompt_tokens, seconds)
 
-
-def summary(records, peer):
-    """`peer` holds Open WebUI's records, if it takes part."""
-    tokens = mean(record.prompt_tokens for record in records)
-    peer_tokens = mean(record.prompt_tokens for record in peer) if peer else 0
-    return [
-        share(record.right for record in records),
-        share(record.linked for record in records if record.right),
-        sum(record.echoes for record in records),
-        sum(record.according for record in records),
-        sum(record.read for record in records),
-        sum(record.failed for record in records),
-        f"{tokens:,.0f}",
-        f"{tokens / peer_tokens:.0%}" if peer_tokens else "",
-        f"{mean(record.seconds for record in records):.1f}",
-    ]
+    links = []
+    for url, quote in reply.links.items():
+        page = site.page_at(url)
+        links.append(Link(url, bool(page) and question.is_answered_in(f"{page.title} {page.text}"), quote))
+    asked = replace(question, pages=[])
+    return Record(
+        model, label, asked, reply.text, links, reply.searched, error, meter.prompt_tokens, seconds, meter.rounds
+    )

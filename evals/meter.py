@@ -1,4 +1,4 @@
-"""A relay before the model server, which counts the prompt tokens of every round, whoever asks."""
+"""A relay before the model server, which keeps every round and counts its prompt tokens, whoever asks."""
 
 import os
 import re
@@ -14,14 +14,20 @@ from evals.web import serve
 class Meter:
     def __init__(self, upstream):
         self.upstream = upstream.rstrip("/").removesuffix("/v1")
+        self.reset()
+
+    def reset(self):
         self.prompt_tokens = 0
+        self.rounds = []
 
     async def relay(self, request):
-        url, body = self.upstream + request.path_qs, await request.read()
-        async with self.session.request(request.method, url, data=body) as reply:
+        url, sent = self.upstream + request.path_qs, await request.read()
+        async with self.session.request(request.method, url, data=sent) as reply:
             body = await reply.read()
         if counts := re.findall(rb'"prompt_tokens": ?(\d+)', body):
             self.prompt_tokens += int(counts[-1])
+        if request.path.endswith("/chat/completions"):
+            self.rounds.append({"sent": sent.decode(errors="replace"), "reply": body.decode(errors="replace")})
         return web.Response(status=reply.status, body=body, content_type=reply.content_type)
 
     @asynccontextmanager

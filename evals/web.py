@@ -20,7 +20,9 @@ class Web:
         return f"{self.url}/pages/{len(self.pages) - 1}"
 
     def page_at(self, url):
-        return self.pages[int(url.rpartition("/")[2])]
+        """None for a URL that was not published."""
+        number = url.removeprefix(f"{self.url}/pages/")
+        return self.pages[int(number)] if number.isdecimal() and int(number) < len(self.pages) else None
 
     def will_find(self, pages):
         self.results = [{"url": self.publish(page), "title": page.title, "content": page.snippet} for page in pages]
