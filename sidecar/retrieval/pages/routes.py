@@ -11,9 +11,9 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from msgspec import Struct
 from yarl import URL
 
+from sidecar.addresses import is_address, is_fake_address, is_listed, is_public, lists_networks
 from sidecar.config import WebSearch
 from sidecar.domains import permits
-from sidecar.retrieval.addresses import is_address, is_fake_address, is_listed, is_public, lists_networks
 from sidecar.retrieval.pages.errors import Refused, Unreachable
 from sidecar.retrieval.pages.shares import MAX_CONNECTIONS
 from sidecar.retrieval.proxies import Proxies

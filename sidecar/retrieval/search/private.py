@@ -4,9 +4,9 @@ from ipaddress import ip_address
 
 from yarl import URL
 
+from sidecar.addresses import is_listed, is_public
 from sidecar.config import Provider, WebSearch
 from sidecar.domains import DomainFilter
-from sidecar.retrieval.addresses import is_listed, is_public
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.search.health import ProviderHealth
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sidecar.retrieval.addresses import is_public
+from sidecar.addresses import is_public
 
 
 @pytest.mark.parametrize(
