@@ -1,4 +1,4 @@
-"""What outlives a process and is shared by replicas: settings edits, keys, limits and the audit log."""
+"""What outlives a process and is shared by replicas: settings edits, keys, limits, the audit log and traces."""
 
 from sidecar.config.patch import InvalidEdit
 from sidecar.store.audit import AuditedUser, AuditEvent

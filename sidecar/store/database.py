@@ -11,17 +11,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Table
+from sqlalchemy import Column, ColumnElement, Connection, Executable, Table, select
 from sqlalchemy.dialects.sqlite import Insert
 from sqlalchemy.exc import DBAPIError
 
 from sidecar.store import migrations
 from sidecar.store.engines import Postgres, Sqlite, Work, open_engine
 from sidecar.store.errors import StoreDown, StoreError
+from sidecar.store.filters import distinct_values
 
 TIMEOUT_S = 3.0
 REPORT_TIMEOUT_S = 30.0
 MIGRATION_TIMEOUT_S = 3600.0
+DELETE_BATCH = 500
 
 T = TypeVar("T")
 Values = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
@@ -105,6 +107,18 @@ class Database:
         """A durable write waits for the disk, and so survives a power cut."""
         return await self._writer.execute(statement, values, TIMEOUT_S, durable)
 
+    async def values_of(self, column: Column[str]) -> list[str]:
+        """The distinct values of a column that leads an index."""
+        return [row.value for row in await self.report(distinct_values(column))]
+
+    async def delete(self, key: Column[Any], condition: ColumnElement[bool]) -> None:
+        """In batches, so that limit checks get their turn."""
+        # The condition stands twice, since another process may renew a row between the two steps.
+        batch = select(key).where(condition).limit(DELETE_BATCH)
+        delete = key.table.delete().where(key.in_(batch), condition)
+        while len(await self.write(delete.returning(key))) >= DELETE_BATCH:
+            pass
+
     async def put(self, table: Table, row: dict[str, Any], durable: bool) -> None:
         """Insert the row, or replace the one with its primary key."""
         insert = self.upsert(table).values(row)
@@ -125,7 +139,12 @@ class Database:
             self._writer.problem = ""
 
     async def close(self) -> None:
-        await asyncio.gather(self._reader.close(), self._writer.close())
+        if self.dialect == "postgresql":
+            await asyncio.gather(self._reader.close(), self._writer.close())
+            return
+        # SQLite's last connection moves the write-ahead log into the file. Of two that close at once, neither does.
+        await self._reader.close()
+        await self._writer.close()
 
 
 def _reason(error: Exception) -> str:

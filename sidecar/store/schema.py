@@ -19,6 +19,8 @@ from sqlalchemy import (
 from sidecar.config import PERIODS
 
 AUDIT_FILTERS = ("conversation", "user", "project", "status", "provider")  # the narrowest first
+TRACE_FILTERS = ("conversation", "user", "project", "status", "model", "kind")
+ANY_PROVIDER = ""
 
 
 class Clipped(TypeDecorator[str]):
@@ -92,6 +94,32 @@ audit_events = Table(
     Column("model", Clipped, nullable=False, server_default=""),
     Column("reason", Clipped(1000), nullable=False, server_default=""),
     Column("pages", Integer, nullable=False, server_default="0"),
+    Column("request_id", Text, nullable=False, server_default=""),
     Index("ix_audit_events_time", "time", "id"),
     *(Index(f"ix_audit_events_{name}", name, "time", "id") for name in AUDIT_FILTERS),
+)
+
+# `detail` is the Trace as JSON. A field that Trace gains needs a default, and one that changes needs a migration.
+traces = Table(
+    "traces",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("seconds", Double, nullable=False),
+    *(Column(name, Clipped, nullable=False) for name in TRACE_FILTERS),
+    Column("detail", LargeBinary, nullable=False),
+    Index("ix_traces_time", "time", "seconds"),
+    *(Index(f"ix_traces_{name}", name, "time") for name in TRACE_FILTERS),
+)
+
+# Finds traces by a provider or by a query's words, without reading their detail.
+# A trace with lookups has a row for each provider that it tried, and one for ANY_PROVIDER.
+trace_lookups = Table(
+    "trace_lookups",
+    metadata,
+    Column("provider", Clipped, primary_key=True),
+    Column("time", Double, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("queries", Clipped(20_000), nullable=False),
+    sqlite_with_rowid=False,
 )

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import structlog
 from msgspec import Struct
-from sqlalchemy import Column, ColumnElement, Connection, Table, Text, bindparam, select, type_coerce
+from sqlalchemy import ColumnElement, Connection, Table, Text, bindparam, select, type_coerce
 
 from sidecar.clock import SYSTEM_CLOCK, Clock
 from sidecar.config import Provider, Rate, Settings, StoreSettings
@@ -16,17 +16,19 @@ from sidecar.config.edits import Edit, destination
 from sidecar.metrics import Metrics
 from sidecar.store.audit import AuditedUser, AuditEvent, AuditLog
 from sidecar.store.background import running
+from sidecar.store.batches import BatchWriter
 from sidecar.store.counters import Counters, LimitUsage, Spend
 from sidecar.store.database import Database
 from sidecar.store.errors import StoreDown, StoreError
+from sidecar.store.filters import Wanted
 from sidecar.store.keyring import Keyring
 from sidecar.store.memos import MEMO_DAYS, Memos
-from sidecar.store.schema import audit_events, counters, memos, settings_edits, user_keys
+from sidecar.store.schema import audit_events, counters, memos, settings_edits, traces, user_keys
 from sidecar.store.tokens import Tokens
+from sidecar.store.traces import TraceLog
 
 CHECK_EVERY_S = 1.0
 SWEEP_EVERY_S = 600.0
-SWEEP_BATCH = 2000
 DAY_S = 86400
 COUNTER_DAYS = 31  # longer than any window
 
@@ -60,6 +62,8 @@ class Store:
         self._counters = Counters(self._database, clock)
         self._memos = Memos(self._database, clock)
         self._audit = AuditLog(self._database, clock)
+        self.traces = TraceLog(self._database)
+        self._writers: list[BatchWriter[Any]] = [self._audit.writer, *self.traces.writers]
         self._settings = settings
         self._providers: dict[str, Provider] = {}
         self._rotation_due = self._keyring.rotating
@@ -77,10 +81,9 @@ class Store:
             with suppress(StoreDown):
                 await self._check()
             self._log_problem()
-            stack.push_async_callback(self._write_last_events)
-            await stack.enter_async_context(
-                running(self._keep_checking(), self._keep_sweeping(), self._audit.keep_writing())
-            )
+            stack.push_async_callback(self._write_last_records)
+            upkeep = (self._keep_checking(), self._keep_sweeping(), self.traces.keep_trimming())
+            await stack.enter_async_context(running(*upkeep, *(writer.keep_writing() for writer in self._writers)))
             self._stack = stack.pop_all()
         return self
 
@@ -111,7 +114,7 @@ class Store:
             await self._counters.rename(f"provider:{name}", quota_counter(name, provider))
 
     def record(self, event: AuditEvent) -> None:
-        self._audit.record(event)
+        self._audit.writer.add(event)
 
     async def audit(
         self,
@@ -120,13 +123,14 @@ class Store:
         before: str | None = None,
         since: float | None = None,
         until: float | None = None,
-        **matching: str | None,
+        query: str = "",
+        **wanted: Wanted,
     ) -> tuple[list[AuditEvent], str | None]:
         """Newest first, with the `before` of the next page. Raises ValueError for a made-up `before`.
 
-        `matching` takes user, project, conversation, provider and status. An empty one matches all.
+        `wanted` takes user, project, conversation, provider, model and status. `query` is words that it must hold.
         """
-        return await self._audit.page(limit, before, since, until, matching)
+        return await self._audit.page(limit, before, since, until, query, wanted)
 
     async def searches_by_hour(self) -> list[tuple[float, str, int]]:
         """The hour's start, a status and its count, for this hour and the 23 before."""
@@ -135,6 +139,14 @@ class Store:
     async def users(self, limit: int = 200) -> list[AuditedUser]:
         """Who is in the audit log, the latest first. `retrieval.limits.user_usage` gives what each has left."""
         return await self._audit.users(limit)
+
+    async def user_names(self) -> set[str]:
+        """Everyone who is in the audit log or in a trace."""
+        for writer in self._writers:
+            await writer.flush()
+        searchers = await self._database.values_of(audit_events.c.user)
+        askers = await self._database.values_of(traces.c.user)
+        return {*searchers, *askers} - {""}
 
     async def user_keys(self, user: str, settings: Settings | None = None) -> dict[str, UserKey]:
         """Only keys that were saved for where their provider points now, or in a request's `settings`."""
@@ -178,9 +190,15 @@ class Store:
 
     async def sweep(self) -> None:
         """Delete what has expired."""
-        await self._expire(audit_events.c.id, audit_events.c.time, await self._audit_days())
-        await self._expire(memos.c.name, memos.c.time, MEMO_DAYS)
-        await self._expire(counters.c.name, counters.c.second_started, COUNTER_DAYS)
+        oldest_event = self._days_ago(await self._audit_days())
+        await self._database.delete(audit_events.c.id, audit_events.c.time < oldest_event)
+        await self._database.delete(memos.c.name, memos.c.time < self._days_ago(MEMO_DAYS))
+        await self._database.delete(counters.c.name, counters.c.second_started < self._days_ago(COUNTER_DAYS))
+        await self.traces.expire(oldest_event)
+        await self.traces.trim()
+
+    def _days_ago(self, days: int) -> int:
+        return max(0, int(self.clock.time()) - days * DAY_S)
 
     async def _audit_days(self) -> int:
         """A process that was not given `audit_days` must not expire what another is told to keep."""
@@ -204,13 +222,6 @@ class Store:
         update = table.update().where(table.c.encrypted == old, *row)
         update = update.values(encrypted=self._keyring.encrypt(value))
         return bool(await self._database.write(update.returning(table.c.encrypted), durable=True))
-
-    async def _expire(self, key: Column[Any], moment: Column[float], days: int) -> None:
-        """In batches, so that limit checks get their turn."""
-        expired = moment < max(0, int(self.clock.time()) - days * DAY_S)
-        delete = key.table.delete().where(expired, key.in_(select(key).where(expired).limit(SWEEP_BATCH)))
-        while len(await self._database.write(delete.returning(key))) == SWEEP_BATCH:
-            pass
 
     async def _check(self) -> None:
         await self._database.check(self._verify_key, self._prove_writable)
@@ -251,11 +262,12 @@ class Store:
                 await self.sweep()
             await asyncio.sleep(SWEEP_EVERY_S)
 
-    async def _write_last_events(self) -> None:
-        if self.problem and self._audit.waiting:
+    async def _write_last_records(self) -> None:
+        if self.problem and any(writer.waiting for writer in self._writers):
             with suppress(StoreError):
                 await self._check()
-        await self._audit.close()
+        for writer in self._writers:
+            await writer.close()
 
     def _log_problem(self) -> None:
         if self.problem == self._logged_problem:

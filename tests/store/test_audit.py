@@ -69,7 +69,7 @@ async def test_events_are_written_unasked_and_on_exit(place, quick):
 
 
 async def test_what_is_old_expires(place, monkeypatch):
-    monkeypatch.setattr("sidecar.store.store.SWEEP_BATCH", 2)
+    monkeypatch.setattr("sidecar.store.database.DELETE_BATCH", 2)
     async with place.store(audit_days=2) as store:
         for days in [1, 3, 3, 4, 5, 6]:
             store.record(replace(EVENT, time=NOW - days * 86400))

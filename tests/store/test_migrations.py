@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from msgspec.structs import replace
+from sidecar.tracing import LookupSpan, Trace
 
 from sidecar.config import Rate
 from sidecar.retrieval.limits import user_usage
@@ -14,8 +16,11 @@ from sidecar.store.engines import open_engine
 from tests.config.test_edits import BRAVE, brave, configure
 from tests.store.conftest import until
 
-FORMAT_1 = Path(__file__).with_name("format_1")
 FORMAT_1_LINK = "gAAAAABrSdIAGQ4fow966H5YN5g1el0c4orKnmReRFOyV6gjAUitoGxq-qhXfJXoI2OpOtnFyIKP6CRHVzqGQ0kSa5vj2d4QWQ"
+FORMAT_2_LINK = (
+    "gAAAAABrSdIAympWKiTgdSZCK1Chyvqyom0AWqhCXQiHqkxsTyaQ2t-INKmji-"
+    "Ahz_XaFCG37cCI5juNwX3wFDNvxu3Tn1eavzcnnroh2IgYH3M3s_1tZHw"
+)
 NEXT_MIGRATION = """
 from alembic import op
 revision, down_revision = "9000", "{}"
@@ -93,9 +98,11 @@ async def test_a_newer_store_is_named_and_left_alone(place, enter, quick):
     assert await place.sql("SELECT * FROM alembic_version") == [("9999",)]
 
 
-async def test_a_store_written_by_the_first_release_opens_whole(place, clock):
+@pytest.mark.parametrize(("folder", "link"), [("format_1", FORMAT_1_LINK), ("format_2", FORMAT_2_LINK)], ids=["1", "2"])
+async def test_a_store_in_an_earlier_format_opens_whole(place, clock, folder, link):
     clock.set(1_800_000_060.0)
-    await place.restore((FORMAT_1 / ("postgresql.sql" if place.url else "sqlite.sql")).read_text())
+    dump = Path(__file__).with_name(folder) / ("postgresql.sql" if place.url else "sqlite.sql")
+    await place.restore(dump.read_text())
 
     async with place.store() as store, LiveSettings(BRAVE, store) as live:
         settings = live.current
@@ -106,7 +113,7 @@ async def test_a_store_written_by_the_first_release_opens_whole(place, clock):
         assert settings.grant("qwen2.5").web_search == "on_request"
         assert await store.user_keys("Jörg") == {"brave": UserKey("personal", "refused")}
         assert await store.recall("resp_1") == "resp_2"
-        assert await store.tokens.verify(FORMAT_1_LINK, 3600) == "link:Jörg"
+        assert await store.tokens.verify(link, 3600) == "link:Jörg"
 
         usage = await user_usage(store, "Jörg", settings)
         assert {limit: each.used for limit, each in usage.items()} == {"user": 2, "own-key": 3, "pages": 4}
@@ -115,8 +122,15 @@ async def test_a_store_written_by_the_first_release_opens_whole(place, clock):
         assert (await store.spend(quota_counter("brave", provider), provider.rate)).remaining == 94
 
         old = AuditEvent(1_800_000_000.0, "weather", "success", "brave", 5, 120, "Jörg", "docs", "chat-1")
-        new = AuditEvent(1_800_000_060.0, "tides", "error", model="qwen2.5", reason="its key was refused", pages=2)
+        if folder == "format_2":
+            old = replace(old, model="qwen2.5", pages=3)
+            assert (settings.web_search.evidence_chars, settings.grant("qwen2.5").evidence_chars) == (6000, 3000)
+            assert settings.web_search.citations == "marks"
+        trace = Trace(1_800_000_060.0, "chat", began=0, lookups=[LookupSpan("web_search", 0, "tides")])
+        new = AuditEvent(trace.time, "tides", "error", model="qwen2.5", reason="refused", pages=2, request_id=trace.id)
         store.record(new)
+        store.traces.record(trace)
+        assert await store.traces.page(limit=9, query="tides") == ([trace], None)
         assert await store.audit(limit=9) == ([new, old], None)
 
         await live.reconfigure(configure(web_search={"read_pages": False}))

@@ -9,6 +9,7 @@ from structlog.testing import capture_logs
 from sidecar.config import Rate
 from sidecar.metrics import Metrics
 from sidecar.store import AuditEvent, LiveSettings, StoreDown, StoreError
+from sidecar.store.engines import Sqlite
 from tests.config.test_edits import configure
 from tests.store.conftest import Place, until
 from tests.store.test_live import NINE
@@ -92,3 +93,20 @@ def test_a_bad_url_is_named_without_its_password(tmp_path, url):
     with pytest.raises(StoreError, match=r"store\.url") as refusal:
         Place(tmp_path, url).store()
     assert "hush" not in str(refusal.value)
+
+
+async def test_after_a_stop_the_sqlite_file_alone_holds_everything(sqlite, monkeypatch):
+    """A write-ahead log that stays behind holds edits that a copy of the file would lack."""
+    closing_now, overlaps = set(), []
+    close = Sqlite.close
+
+    async def watched(engine):
+        overlaps.extend(closing_now)
+        closing_now.add(engine)
+        await close(engine)
+        closing_now.remove(engine)
+
+    monkeypatch.setattr(Sqlite, "close", watched)  # connections that close at once leave it only now and then
+    async with sqlite.store() as store:
+        await store.remember("name", "value")
+    assert ([path.name for path in sqlite.data_dir.iterdir()], overlaps) == (["sidecar.db"], [])

@@ -1,6 +1,6 @@
 """Brings a database to today's format.
 
-To change the format, edit schema.py and add an Alembic revision, as versions/0003_what_it_does.py. `pytest tests/store`
+To change the format, edit schema.py and add an Alembic revision, as versions/0004_what_it_does.py. `pytest tests/store`
 checks that the two agree and that old stores open. To test PostgreSQL too, first run
 `export SIDECAR_TEST_POSTGRES_URL=$(.ci/postgres start)`.
 """
