@@ -99,8 +99,12 @@ def settings_problems(settings: Settings) -> Iterator[Problem]:
         flags = "pass --search with a SearXNG's URL, or --search tavily (needs no key)"
         yield Problem("search", cause, "add one, or switch one on", "/providers", flags)
     elif search.tool and not settings.providers[search.tool].enabled:
-        cause = f"web_search.tool pins the provider {search.tool}, which is switched off"
+        cause = f"all searches go to the provider {search.tool} (web_search.tool), which is switched off"
         yield Problem("search", cause, "switch it on, or choose another search tool", "/providers")
+    if "*" in settings.models and not any(grant.web_search for grant in settings.models.values()):
+        cause = "the rule * turns web search off for every model, and no other rule turns it on"
+        fix = "switch web search on in that rule, or add a rule for each model that may search"
+        yield Problem("models", cause, fix, "/models")
     for name, provider in settings.providers.items():
         # Where users bring their own keys, a provider needs no shared one.
         if provider.enabled and search.may_use(name) and not provider.in_rotation and not users.bring_keys:

@@ -12,6 +12,7 @@ from sidecar.config import Domain, Provider
 from sidecar.config.loader import ConfigError
 from sidecar.diagnostics import diagnose
 from sidecar.retrieval.search import results
+from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.services import SERVICES, Services
 from sidecar.store import InvalidEdit
 from sidecar.types import ADMIN, Findings, Query, Scope, TimeRange, Topic
@@ -105,8 +106,8 @@ async def get_users(request: web.Request) -> web.Response:
 
 @routes.delete("/api/v1/users/{user}/link")
 async def delete_link(request: web.Request) -> web.Response:
-    await end_links(request, request.match_info["user"])
-    return json_reply({"ended": True})
+    warning = await end_links(request, request.match_info["user"])
+    return json_reply({"ended": True} | ({"warning": warning} if warning else {}))
 
 
 @routes.post("/api/v1/users/{user}/link")
@@ -130,8 +131,10 @@ async def discard_edit(services: Services, edit_id: str) -> None:
     await services.live.discard(edit_id)
 
 
-async def try_provider(services: Services, name: str, unsaved: Provider | None = None) -> Findings:
+async def try_provider(
+    services: Services, name: str, unsaved: Provider | None = None, on_reply: OnReply | None = None
+) -> Findings:
     settings = services.live.current
     if name not in settings.providers:
         raise AdminError(404, f"There is no provider named {name}.")
-    return await services.retriever.test(name, ADMIN, settings, unsaved)
+    return await services.retriever.test(name, ADMIN, settings, unsaved, on_reply)

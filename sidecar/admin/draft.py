@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 from sidecar import jsonio
 from sidecar.admin.replies import read_form
 from sidecar.admin.session import Ticket
-from sidecar.config.edits import MASK
+from sidecar.config.masks import MASK
 
 MAX_TOKEN_CHARS = 6000  # aiohttp and nginx refuse a request line of 8 KiB
 SEALED_FIELD = Ticket("field", 30 * 86400)
@@ -68,6 +68,6 @@ def _typed(request: web.Request, fields: dict[str, str]) -> dict[str, str]:
             was = fields.get(f"was{name}")
             if text != (MASK if was and is_key(name) else was):
                 typed |= {name: text} if was is None else {name: text, f"was{name}": was}
-        elif text and "/" not in name and name not in ("csrf", "keptkey"):
+        elif text and "/" not in name and name not in ("csrf", "keptkey", "browser_key"):
             typed[name] = text
     return typed

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
+from sidecar.admin.words import in_page_words
 from sidecar.citations.links import short_citations
 from sidecar.diagnostics import sentence, with_cause
 from sidecar.retrieval.limits import clock_time
@@ -40,7 +41,8 @@ def _templates() -> "jinja2.Environment":
     )
     templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
     templates.filters["clock"] = lambda moment: clock_time(moment, time.time())
-    templates.filters["sentence"] = sentence
+    templates.filters["sentence"] = lambda message: sentence(in_page_words(message))
+    templates.filters["page_words"] = in_page_words
     templates.filters["short_citations"] = short_citations
     templates.filters["with_cause"] = with_cause
     templates.filters["pairs"] = lambda names: [(name, name) for name in names]
@@ -68,6 +70,7 @@ def fragment(request: web.Request, template: str, **values: Any) -> bytes:
     source = _templates().get_template(f"{template}.html")
     html = source.render(
         path=request.path,
+        posted=request.method == "POST",
         csrf=request.get(CSRF, ""),
         static=request.app.router["static"].canonical,
         **values,

@@ -1,16 +1,15 @@
 """The settings as they may be shown: in the file's shape, with a mask in the place of each secret."""
 
 from sidecar.config import Settings
-from sidecar.config.edits import MASK, mask_url
-from sidecar.jsonio import Json, as_dict, as_str
-
-RETYPE = "the stars only stand for the saved secret. Clear them, and enter it in full"
+from sidecar.config.masks import MASK, mask_params, mask_url
+from sidecar.jsonio import Json, as_dict
 
 
 def shown(settings: Settings) -> Json:
     view = settings.model_dump(mode="json")
     for provider in view["integrations"]["search"]["providers"].values():
         provider["url"] = mask_url(provider["url"])
+        provider["params"] = mask_params(provider["params"])
     return view
 
 
@@ -24,5 +23,5 @@ def without_masks(patch: Json, view: Json) -> Json:
     return {
         key: without_masks(value, as_dict(view[key])) if isinstance(value, dict) and key in view else value
         for key, value in patch.items()
-        if not (MASK in as_str(value) and value == view.get(key))
+        if not (isinstance(value, str | list) and MASK in str(value) and value == view.get(key))
     }

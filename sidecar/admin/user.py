@@ -10,10 +10,10 @@ from sidecar.admin.draft import Draft
 from sidecar.admin.render import page
 from sidecar.admin.replies import AdminError, json_reply, read_form, read_object
 from sidecar.admin.session import guard_forms, refuse_other_sites
-from sidecar.admin.settings_view import RETYPE, holds_mask
+from sidecar.admin.settings_view import holds_mask
 from sidecar.admin.visitor import LINK, PAGE, PREFIX, SESSION, key_holder, visitor
 from sidecar.config import Settings
-from sidecar.config.edits import MASK
+from sidecar.config.masks import MASK, RETYPE
 from sidecar.retrieval.limits import user_usage
 from sidecar.services import SERVICES, Services
 from sidecar.store import UserKey
@@ -114,7 +114,7 @@ async def _page(request: web.Request, user: str, status: int = 200, message: str
     settings = services.live.current
     keys, open_providers = await services.store.all_user_keys(user), _open_providers(settings)
     # A stored key stays listed, so that its owner can always remove it.
-    names = sorted({*filter(settings.web_search.may_use, open_providers), *keys})
+    names = sorted({*(name for name in open_providers if _is_asked(settings, name)), *keys})
     rows = [
         KeyRow(name, bool(key), name in open_providers, _why_unused(settings, name, key), key.failure if key else "")
         for name in names
@@ -139,7 +139,11 @@ def _open_providers(settings: Settings) -> list[str]:
     """Those for which a user may bring a key."""
     if not settings.users.allow_user_keys:
         return []
-    return [name for name, provider in settings.providers.items() if provider.enabled and provider.hosted]
+    return [name for name, provider in settings.providers.items() if provider.enabled and provider.takes_key]
+
+
+def _is_asked(settings: Settings, name: str) -> bool:
+    return settings.providers[name].merge or settings.web_search.may_use(name)
 
 
 def _why_unused(settings: Settings, name: str, key: UserKey | None) -> str:
@@ -151,7 +155,7 @@ def _why_unused(settings: Settings, name: str, key: UserKey | None) -> str:
         return "this provider is switched off."
     if key and key.stale:
         return "the provider's address has changed since you saved the key. Enter it again to send it there."
-    if not settings.web_search.may_use(name):
+    if not _is_asked(settings, name):
         return f"all searches go to {settings.web_search.tool}."
     return ""
 

@@ -1,6 +1,7 @@
 """Who is at the user's page. A name alone is never enough: the upstream must have accepted its owner."""
 
 import asyncio
+import difflib
 from collections.abc import Awaitable
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from sidecar.admin.session import Session, Ticket
 from sidecar.diagnostics import UPSTREAM_WAIT_S
 from sidecar.server.identity import client_key, identify, user_for_key
 from sidecar.services import SERVICES, Services
+from sidecar.store import StoreDown
 from sidecar.upstream import UpstreamError
 
 PREFIX = "/_sidecar"
@@ -56,11 +58,28 @@ async def make_link(request: web.Request, user: str) -> tuple[str, str]:
     return str(URL(PAGE).with_query(link=LINK.issue(request, user))), warning
 
 
-async def end_links(request: web.Request, user: str) -> None:
-    """Ends the user's links, and the sign-ins that they have begun."""
+async def end_links(request: web.Request, user: str) -> str:
+    """Ends the user's links, and the sign-ins that they have begun. Gives a warning if the name may be mistyped."""
     _require_name(user)
     for ticket in (LINK, SESSION):
         await ticket.end_all(request, user)
+    return await unknown_user(request.app[SERVICES], user)
+
+
+async def unknown_user(services: Services, user: str) -> str:
+    """A warning, with the likely name, if no request of this user's is on record."""
+    try:
+        known = await services.store.user_names()
+    except StoreDown:
+        return ""
+    if user in known:
+        return ""
+    by_spelling = {name.casefold(): name for name in sorted(known)}
+    typed = user.casefold()
+    alike = [spelling for spelling in by_spelling if typed in spelling]
+    alike = alike or await asyncio.to_thread(difflib.get_close_matches, typed, list(by_spelling))
+    hint = f"Did you mean “{by_spelling[alike[0]]}”?" if alike else "Check the name."
+    return f"No request by “{user}” is on record. {hint}"
 
 
 async def _has_searched(services: Services, user: str) -> bool:

@@ -6,7 +6,6 @@ A secret belongs to the place it was given for, so a provider's type, URL, key a
 So do the scraper's URL and key.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -17,6 +16,7 @@ from msgspec import Struct
 from pydantic import SecretStr, ValidationError
 
 from sidecar import jsonio
+from sidecar.config.masks import MASK, mask_params, mask_url
 from sidecar.config.providers import PROVIDERS, Provider
 from sidecar.config.settings import Settings
 from sidecar.config.web_search import SCRAPER
@@ -25,7 +25,6 @@ from sidecar.jsonio import Json, as_dict
 KeyPath = tuple[str, ...]  # never a dotted string: names hold dots
 
 MODELS = ("models",)
-MASK = str(SecretStr("how a secret reads back"))
 _CONNECTION = ("type", "url", "key", "headers")
 # A file that spells out an earlier release's default has not changed, and its edits still apply.
 _FORMER_DEFAULTS: dict[KeyPath, Any] = {("web_search", "read_pages"): False}
@@ -69,10 +68,6 @@ def lookup(document: Any, path: KeyPath) -> Any:
     for key in path:
         document = as_dict(document).get(key)
     return document
-
-
-def mask_url(url: str) -> str:
-    return re.sub(r"(?i)^(https?://)[^/]*@", rf"\g<1>{MASK}@", url)
 
 
 def as_document(settings: Settings, *, exclude_defaults: bool = False) -> Json:
@@ -191,6 +186,8 @@ class Baseline:
         elif value and (path[-1] in ("key", "upstream_api_key") or (_is_connection(path) and "headers" in path)):
             shown = MASK
         else:
+            if path[: len(PROVIDERS)] == PROVIDERS:
+                value = mask_params(value, path[-1])
             shown = mask_url(value) if isinstance(value, str) else jsonio.dumps(value).decode()
         return SetAside(edit.id, ".".join(path), shown, reason)
 

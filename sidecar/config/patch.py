@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from pydantic import SecretStr, ValidationError
 
-from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
+from sidecar.config.edits import MODELS, Baseline, KeyPath, as_document, destination, is_entry, lookup
 from sidecar.config.loader import PLAIN_WORDING
+from sidecar.config.masks import MASK, RETYPE, mask_params
 from sidecar.config.providers import PROVIDERS
 from sidecar.config.settings import Settings
 from sidecar.config.web_search import SCRAPER
@@ -20,6 +21,10 @@ class InvalidEdit(Exception):
     def __init__(self, problems: dict[str, str]) -> None:
         super().__init__("; ".join(f"{key}: {message}" for key, message in problems.items()))
         self.problems = problems
+
+
+class MovedSecret(InvalidEdit):
+    """The edit would send a key or a header to a place that it was not given for."""
 
 
 def patched(current: Settings, patch: Json, baseline: Baseline) -> Settings:
@@ -40,9 +45,16 @@ def patched(current: Settings, patch: Json, baseline: Baseline) -> Settings:
         wanted = Settings.model_validate(document | {key: baseline.document[key] for key in FIXED})
     except ValidationError as error:
         raise InvalidEdit(problems | _problems(error)) from None
-    for path in _moved_secrets(wanted, patch, current, baseline.settings):
+    for name, provider in wanted.providers.items():
+        for field in ("url", "params"):
+            if MASK in str(getattr(provider, field)):
+                problems[".".join((*PROVIDERS, name, field))] = RETYPE
+    moved = list(_moved_secrets(wanted, patch, current, baseline.settings))
+    for path in moved:
         secret = "header" if path[-2] == "headers" else "key"
         problems[".".join(path)] = f"enter the {secret} again, as the URL or type has changed"
+    if moved:
+        raise MovedSecret(problems)
     if problems:
         raise InvalidEdit(problems)
     return wanted
@@ -78,9 +90,19 @@ def _secrets(settings: Settings) -> Iterator[tuple[KeyPath, SecretStr, str]]:
         yield (*PROVIDERS, name, "key"), provider.key, destination(provider)
         for header, value in provider.headers.items():
             yield (*PROVIDERS, name, "headers", header), value, destination(provider)
+        for path, text in _secret_params(provider.params, (*PROVIDERS, name, "params")):
+            yield path, SecretStr(text), destination(provider)
     scraper = settings.web_search.scraper
     if scraper.url:
         yield (*SCRAPER, "key"), scraper.key, scraper.url
+
+
+def _secret_params(params: Json, parent: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    for name, value in params.items():
+        if isinstance(value, dict):
+            yield from _secret_params(value, (*parent, name))
+        elif mask_params(value, name) != value:
+            yield (*parent, name), str(value)
 
 
 def _problems(error: ValidationError) -> dict[str, str]:

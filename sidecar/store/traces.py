@@ -81,7 +81,7 @@ class TraceLog:
         if searched is not None:
             wanted["kind"] = "lookup" if searched else _TRIMMED_KINDS
         # Requests without lookups are few, so their index is the best. Those with lookups may be nearly all.
-        ranking = ("kind", *TRACE_FILTERS) if searched is False else TRACE_FILTERS
+        ranking: tuple[str, ...] = ("kind", *TRACE_FILTERS) if searched is False else TRACE_FILTERS
         statement, ordered = select(traces), traces.c
         if provider or query:
             lookups = trace_lookups.c

@@ -3,6 +3,7 @@ import re
 
 from sidecar.admin import throttle
 from tests.admin.conftest import hidden_fields, providers
+from tests.admin.tab import Tab
 from tests.store.conftest import until
 
 OPEN = ("/healthz", "/readyz", "/metrics", "/sign-in", "/static")
@@ -23,7 +24,7 @@ async def test_every_other_route_needs_the_token(site):
     for route in routes:
         path = re.sub(r"{\w+}", "web", route.resource.canonical)
         bare = await site.browser.request(route.method, path, allow_redirects=False)
-        assert (bare.status, bare.headers.get("Location")) in [(401, None), (303, "/sign-in")], path
+        assert (bare.status, bare.headers.get("Location", "").partition("?")[0]) in [(401, ""), (303, "/sign-in")], path
         wrong = await site.browser.request(route.method, path, headers={"Authorization": "Bearer wröng"})
         assert wrong.status == 401, path
 
@@ -103,3 +104,30 @@ async def test_the_right_token_gets_its_turn_after_guesses(site, clock):
         assert (await site.browser.post("/sign-in", data={"token": f"guess-{n}"})).status == 401
         clock.advance(throttle.PAUSE_S - 0.01)
     assert (await site.sign_in()).url.path == "/"
+
+
+async def test_signing_in_leads_to_the_page_that_was_wanted_but_never_to_another_site(site):
+    tab = await Tab(site.browser).open("/audit?user=J%C3%B6rg+%26+co&status=error")
+    tab["token"] = site.services.store.admin_token
+    assert (await tab.press("Sign in"))["user"] == "Jörg & co"
+
+    for elsewhere in ("//site.example", "https://site.example", "/\\site.example", "/\t/site.example", "/a\r\nb: c"):
+        token = {"token": site.services.store.admin_token}
+        response = await site.browser.post("/sign-in", params={"next": elsewhere}, data=token, allow_redirects=False)
+        assert response.headers["Location"] == "/"
+
+
+async def test_the_cookie_that_another_port_sees_changes_nothing_without_the_browsers_key(site):
+    key = {"browser_key": "kept in the origin's storage"}
+    overview = await site.browser.post("/sign-in", data={"token": site.services.store.admin_token} | key)
+    fields = hidden_fields(await overview.text())
+    edit = fields | {"/web_search/max_results": "9"}
+
+    for guess in ({}, {"browser_key": "another"}):
+        assert (await site.browser.post("/web-search", data=edit | guess)).url.path == "/sign-in"
+    patch = {"web_search": {"max_results": 9}}
+    refused = await site.browser.patch("/api/v1/settings", json=patch, headers={"X-CSRF-Token": fields["csrf"]})
+    assert (refused.status, site.settings.web_search.max_results) == (401, 5)
+
+    await site.browser.post("/web-search", data=edit | key)
+    assert site.settings.web_search.max_results == 9

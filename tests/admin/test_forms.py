@@ -48,7 +48,8 @@ async def test_every_setting_that_can_be_edited_is_on_a_page_and_an_untouched_pa
     leaves = [path for path in keys if not any(other[: len(path)] == path != other for other in keys)]
     names = ["/".join(("", *path)).replace("providers/*", "providers/tavily").replace("*", "%2A") for path in leaves]
     missing = {name for name in names if f'name="was{name}"' not in html}
-    assert missing == {"/upstream", "/store/url", "/store/audit_days", f"{AT}/type", "/users/limits"}
+    http_only = {f"{AT}/method", f"{AT}/results"}
+    assert missing == {"/upstream", "/store/url", "/store/audit_days", f"{AT}/type", "/users/limits", *http_only}
 
 
 async def test_a_typed_key_outlasts_a_refusal_and_every_other_button(site):
@@ -130,8 +131,9 @@ async def test_every_edit_can_be_reset_with_the_configured_value_in_sight(site):
     await site.services.live.edit(providers(tavily=edited, searxng=None))
     await site.services.live.edit({"models": {"*-coder*": {"web_search": True, "evidence_chars": 900}}})
     tab = await site.tab("/providers")
-    for button in ("Quota to “9/day”", "API key to the configured key", "the switch of tavily to “on”", "Parameters"):
+    for button in ("Quota to “9/day”", "the switch of tavily to “on”", "Parameters", "API key to the configured key"):
         await tab.press(f"reset {button}")
+    await tab.press("Reset the address and key")
     await tab.press("Restore searxng")
     await (await tab.open("/models")).press("reset *-coder* to “function calling native, search off, 8192 tokens”")
     assert site.settings == configured
@@ -211,3 +213,12 @@ async def test_a_save_after_the_sign_in_has_ended_is_told_and_returned_to(site):
     site.browser.session.cookie_jar.clear()
     from_elsewhere = await site.browser.post("/providers", data={KEY: "theirs"}, allow_redirects=False)
     assert from_elsewhere.headers["Location"] == "/sign-in"
+
+
+async def test_an_http_provider_gets_its_method_and_results_on_the_page(open_site):
+    site = await open_site(**providers(wiki={"type": "http", "url": "http://127.0.0.1:1/"}))
+    tab, at = await site.tab("/providers"), "/integrations/search/providers/wiki"
+    tab[f"{at}/method"], tab[f"{at}/results"], tab[f"{at}/params"] = "GET", "hits[].{link: url}", "q: {query}"
+    await tab.press("Save")
+    wiki = site.settings.providers["wiki"]
+    assert (wiki.method, wiki.results, wiki.params) == ("GET", "hits[].{link: url}", {"q": "{query}"})

@@ -7,12 +7,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
-from sidecar.tracing import LookupSpan, Trace
 
 from sidecar.config import Rate
 from sidecar.retrieval.limits import user_usage
 from sidecar.store import AuditEvent, LiveSettings, StoreDown, StoreError, UserKey, migrations, quota_counter, schema
 from sidecar.store.engines import open_engine
+from sidecar.tracing import LookupSpan, Trace
 from tests.config.test_edits import BRAVE, brave, configure
 from tests.store.conftest import until
 
@@ -107,7 +107,8 @@ async def test_a_store_in_an_earlier_format_opens_whole(place, clock, folder, li
     async with place.store() as store, LiveSettings(BRAVE, store) as live:
         settings = live.current
         assert (store.problem, live.set_aside) == ("", [])
-        assert (list(settings.providers), brave(settings)) == (["brave", "exa"], ("", "edited"))
+        names = ["brave", "exa"] if folder == "format_1" else ["brave", "web", "exa"]
+        assert (list(settings.providers), brave(settings)) == (names, ("", "edited"))
         assert settings.providers["exa"].key.get_secret_value() == "added"
         assert (settings.web_search.max_results, settings.web_search.redact) == (9, (r"Project \w+",))
         assert settings.grant("qwen2.5").web_search == "on_request"

@@ -2,11 +2,12 @@
 
 - Only a field that differs from what the page showed is saved, and only while its setting still has that value.
 - Whichever button is pressed, what was typed and not saved comes back with the page.
-- A button named `reset` and a field's name undoes that setting's edit.
+- A button named `reset` and a field's name undoes that setting's edit, and no other. Where that would send a
+  secret to another address, the page asks first, with a button named `reset-together`.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from aiohttp import web
@@ -16,16 +17,21 @@ from sidecar.admin.draft import SEALED_FIELD, Draft, is_key
 from sidecar.admin.pages.values import View, field_name, field_path, from_text, lines, to_text
 from sidecar.admin.render import page
 from sidecar.admin.replies import STORE_DOWN, AdminError, read_form
-from sidecar.admin.settings_view import RETYPE, holds_mask
+from sidecar.admin.settings_view import holds_mask
+from sidecar.admin.words import in_page_words
 from sidecar.config import PROVIDERS, Settings
-from sidecar.config.edits import MASK, MODELS, Baseline, KeyPath, is_entry
-from sidecar.config.patch import InvalidEdit, patched
+from sidecar.config.edits import MODELS, Baseline, KeyPath, is_entry
+from sidecar.config.masks import MASK, RETYPE
+from sidecar.config.patch import InvalidEdit, MovedSecret, patched
+from sidecar.config.providers import is_secret_name
+from sidecar.config.web_search import SCRAPER
 from sidecar.jsonio import Json, as_dict
 from sidecar.services import SERVICES
 from sidecar.store import StoreDown
 
 _PROVIDER = ".".join((*PROVIDERS, ""))
-_CONNECTION = ("type", "url", "key", "headers")  # a secret goes only where it was given for: these reset together
+_CONNECTION = ("type", "url", "key", "headers")  # these may hold a secret, or say where one goes
+_RESET_TOGETHER = {"type": "type", "url": "address", "key": "key", "headers": "headers", "params": "parameters"}
 
 
 class Field(Struct, frozen=True):
@@ -39,12 +45,20 @@ class Field(Struct, frozen=True):
     reset_to: str | None = None  # None where there is no edit to undo
 
 
+class ResetQuestion(Struct, frozen=True):
+    name: str  # of the provider's or the scraper's fields, less their last step
+    owner: str
+    edited: list[str]  # what would be reset, in the page's words
+
+
 class Form:
     def __init__(self, request: web.Request, sent: dict[str, str], draft: Draft) -> None:
         self._request = request
         self.page = draft.page
         self._labels: dict[str, tuple[str, Field]] = {}
-        self._resets = [field_path(name) for name in sent if name.startswith("reset/")]
+        self._resets = [field_path(name) for name in sent if name.startswith(("reset/", "reset-together/"))]
+        self._together = any(name.startswith("reset-together/") for name in sent)
+        self.reset_question: ResetQuestion | None = None
         self.live = request.app[SERVICES].live
         self._current, self._configured = View(self.live.current), View(self.live.configured)
         self.sent = sent  # by the form whose button was pressed
@@ -90,7 +104,9 @@ class Form:
         """Each problem with its field's label, or else the name of its provider or rule."""
         labelled = [(label, field.problem) for label, field in self._labels.values() if field.problem]
         others = {key: text for key, text in self.problems.items() if not any(_within(key, at) for at in self._labels)}
-        return labelled + [(key.removeprefix(_PROVIDER).removeprefix("models."), text) for key, text in others.items()]
+        for key, text in others.items():
+            labelled.append((key.removeprefix(_PROVIDER).removeprefix("models."), in_page_words(text)))
+        return labelled
 
     def touches(self, *path: str) -> bool:
         """Whether anything under this path is typed or has a problem, and so should be in sight."""
@@ -104,10 +120,10 @@ class Form:
         """The merge patch for the reset button that was pressed, or else for what was typed."""
         patch: Json = {}
         for path in self._resets:
-            if is_entry(path):  # this also brings back one that was removed
+            if self._together:
+                put(patch, path, dict.fromkeys(self._edited_together(path)))
+            elif is_entry(path):  # this also brings back one that was removed
                 put(patch, path, dict.fromkeys(as_dict(self._configured.value(path))))
-            elif _is_connection(path):
-                put(patch, path[:-1], dict.fromkeys(_CONNECTION))
             else:
                 put(patch, path, None)
         for name in () if self._resets else self.sent:
@@ -129,7 +145,10 @@ class Form:
         try:
             yield
         except InvalidEdit as error:
-            self.problems, self.status = error.problems | self.problems, max(self.status, 400)
+            if isinstance(error, MovedSecret) and self._resets and not self._together:
+                self._ask_before_reset(self._resets[0])
+            else:
+                self.problems, self.status = error.problems | self.problems, max(self.status, 400)
         except AdminError as refusal:
             self.refuse(key, str(refusal), refusal.status)
         except StoreDown:
@@ -150,7 +169,7 @@ class Form:
             raise InvalidEdit({})
         return wanted.settings
 
-    async def save(self, patch: Json, message: str = "") -> None:
+    async def save(self, patch: Json, message: str = "", warning: str = "") -> None:
         """Redirects on success. Otherwise the caller renders the page, with the problems."""
         changed = False
 
@@ -161,8 +180,17 @@ class Form:
         with self.catching():
             await self.live.edit(patch, check)
             self._forget([field_name(path) for path, _ in _leaves(patch)])
+            caution = {"caution": warning} if warning else {}
             done = f"{message or ('Reset.' if self._resets else 'Saved.')} It applies from the next request."
-            self.finish(done if changed else "Nothing was changed: the settings already had these values.")
+            self.finish(done if changed else "Nothing was changed: the settings already had these values.", **caution)
+
+    def finish_if_added(self, path: KeyPath, value: Any, message: str) -> None:
+        """Redirects if an earlier press has added just this, as at a double click."""
+        with suppress(InvalidEdit):
+            current = self.live.current
+            unchanged = patched(current, put({}, path, value), Baseline(self.live.configured)) == current
+            if unchanged and self.live.source(*path) == "edited":
+                self.finish(message)
 
     def finish(self, message: str = "", anchor: str = "", **result: Any) -> None:
         """Redirects to the page with this outcome. If that is too long for an address, the caller renders it."""
@@ -170,6 +198,17 @@ class Form:
         self.message, self.result = message, result
         if url := Draft(self.page, self.typed, message, result).url(self._request):
             raise web.HTTPSeeOther(f"{url}#{anchor}" if anchor else url)
+
+    def _ask_before_reset(self, path: KeyPath) -> None:
+        owner = SCRAPER if path[:-1] == SCRAPER else path[: len(PROVIDERS) + 1]
+        edited = [_RESET_TOGETHER[name] for name in self._edited_together(owner)]
+        self.reset_question = ResetQuestion(field_name(owner), owner[-1], edited)
+
+    def _edited_together(self, owner: KeyPath) -> list[str]:
+        edited = [name for name in _RESET_TOGETHER if self.live.source(*owner, name) == "edited"]
+        params = (*owner, "params")
+        params_are_secret = MASK in self._current.text(params) + self._configured.text(params)
+        return [name for name in edited if name != "params" or params_are_secret]
 
     def _stale(self, patch: Json, now: View) -> dict[str, str]:
         """The settings in the patch, and the providers and rules above them, that have changed behind the page."""
@@ -194,7 +233,10 @@ class Form:
     def _parse(self, path: KeyPath, text: str) -> Any:
         current = self._current.value(path)
         value = from_text(text, current, secret=_is_connection(path))
-        items = [item for item in value.values() if item != MASK] if isinstance(value, dict) else [value]
+        items = [value]
+        if isinstance(value, dict):  # of the parameters, only some are secrets
+            named = [(at[-1], item) for at, item in _leaves(value) if item != MASK]
+            items = [item for name, item in named if path[-1] != "params" or is_secret_name(name)]
         masked = is_key(field_name(path)) or MASK in to_text(current)
         if masked and any(holds_mask(to_text(item)) for item in items):
             raise ValueError(RETYPE)
@@ -216,8 +258,9 @@ class Form:
         """It quotes what was typed, unless that may be a secret. Of a list or a mapping, it quotes the entry."""
         found = []
         if problem := self.problems.get(key):
-            secret = key.rpartition(".")[2] in (*_CONNECTION, "upstream_api_key")
+            secret = key.rpartition(".")[2] in (*_RESET_TOGETHER, "upstream_api_key")
             quotable = text and "\n" not in text and not secret and self.status == 400
+            problem = in_page_words(problem)
             found.append(f"“{text}”: {problem}" if quotable else problem)
         entries = {str(index): line for index, line in enumerate(lines(text))} if isinstance(value, list) else {}
         for at, problem in self.problems.items():

@@ -31,11 +31,13 @@ async def models(request: web.Request) -> web.Response:
 async def add(request: web.Request) -> web.Response:
     form = await Form.of(request)
     name = form.given("name")
+    chosen = {key: text for key in ("web_search", "function_calling") if (text := form.given(key))}
+    form.finish_if_added(("models", name), chosen, f"The rule for {name} is added.")
     if not name:
         form.refuse("name", "write a model's name, or a pattern such as qwen*")
-    elif name in form.live.current.models:
-        form.refuse("name", f"there is a rule for “{name}” already: change it above")
-    chosen = {key: text for key in ("web_search", "function_calling") if (text := form.given(key))}
+    elif same := _same_rule(form.live.current, name):
+        case = "" if same == name else ", and letter case does not count"
+        form.refuse("name", f"there is a rule for “{same}” already{case}: change it above")
     await form.save({"models": {name: _rule(form.live.current, name, chosen)}}, f"Added the rule for {name}.")
     return await _page(request.app[SERVICES], form)
 
@@ -46,6 +48,11 @@ async def remove(request: web.Request) -> web.Response:
     name = request.query.get("name") or form.given("name")
     await form.save({"models": {name: None}}, f"Removed the rule for {name}.")
     return await _page(request.app[SERVICES], form)
+
+
+def _same_rule(settings: Settings, name: str) -> str:
+    """The rule that would match before one of this name, if any."""
+    return next((rule for rule in settings.models if rule.casefold() == name.casefold()), "")
 
 
 def _rule(settings: Settings, model: str, edit: Json) -> Json:

@@ -6,11 +6,13 @@ from aiohttp import web
 
 from sidecar.admin.api import try_provider
 from sidecar.admin.pages.form import Form, put
-from sidecar.admin.settings_view import RETYPE, holds_mask
-from sidecar.config import HOSTED_QUOTA, PROVIDERS, ProviderType
+from sidecar.admin.settings_view import holds_mask
+from sidecar.config import HOSTED_QUOTA, PROVIDERS, Provider, ProviderType, Settings
+from sidecar.config.masks import RETYPE
 from sidecar.jsonio import Json
+from sidecar.retrieval.search.providers.base import RawReply
 from sidecar.services import SERVICES, Services
-from sidecar.types import LookupFailed
+from sidecar.types import Findings, LookupFailed
 
 routes = web.RouteTableDef()
 
@@ -29,6 +31,7 @@ async def add(request: web.Request) -> web.Response:
     form = await Form.of(request)
     entry = {key: text for key in ("type", "url", "key") if (text := form.given(key))}
     name = form.given("name") or form.given("type")
+    form.finish_if_added((*PROVIDERS, name), entry, f"The provider {name} is added. Press Test to try it.")
     if name in form.live.current.providers:
         form.refuse("name", f"“{name}” is taken: choose another")
     elif holds_mask(form.given("key")):
@@ -73,15 +76,40 @@ async def test(request: web.Request) -> web.Response:
         typed = form.changes(under=(*PROVIDERS, name))
         unsaved = form.check(typed, form.live.current).providers.get(name) if typed or form.problems else None
         outcome: Json
+        replies: list[RawReply] = []
         try:
-            findings = await try_provider(services, name, unsaved)
+            findings = await try_provider(services, name, unsaved, replies.append)
         except LookupFailed as error:
             outcome = {"failure": str(error)}
         else:
-            links = [(result.url, result.title[:100]) for result in findings.results[:3]]
-            outcome = {"count": len(findings.results), "ms": round(findings.response_time * 1000), "links": links}
+            outcome = _understood(findings)
+        tested = unsaved or form.live.current.providers[name]
+        if tested.type == "http" and replies:  # its reply has no known shape, so the admin needs to see it
+            outcome["reply"] = {"status": replies[-1].status, "text": replies[-1].text}
+        outcome["wait_ms"] = _merge_wait_ms(name, tested, form.live.current)
         form.finish(anchor=f"provider-{name}", tested=name, unsaved=bool(typed), **outcome)
     return await _page(services, form)
+
+
+def _understood(findings: Findings) -> Json:
+    results = [
+        {
+            "url": result.url,
+            "title": result.title[:100],
+            "snippet": result.snippet[:160],
+            "date": result.published_date,
+            "text_chars": len(result.text),
+        }
+        for result in findings.results[:3]
+    ]
+    return {"count": len(findings.results), "ms": round(findings.response_time * 1000), "results": results}
+
+
+def _merge_wait_ms(name: str, provider: Provider, settings: Settings) -> int:
+    """How long a search waits for this provider once the others have answered. 0 where it waits to the end."""
+    others = [other for other_name, other in settings.providers.items() if other_name != name]
+    beside_a_pool = provider.merge and any(other.in_rotation and not other.merge for other in others)
+    return settings.integrations.search.hedge_ms if beside_a_pool else 0
 
 
 async def _page(services: Services, form: Form) -> web.Response:

@@ -6,7 +6,7 @@ from yarl import URL
 from sidecar.admin.pages.form import Form
 from sidecar.admin.replies import AdminError
 from sidecar.admin.usage import MAX_USERS, list_users
-from sidecar.admin.visitor import LINK, end_links, make_link
+from sidecar.admin.visitor import LINK, end_links, make_link, unknown_user
 from sidecar.config.fields import http_url
 from sidecar.services import SERVICES, Services
 from sidecar.store import StoreDown
@@ -27,12 +27,14 @@ async def users(request: web.Request) -> web.Response:
 async def limit(request: web.Request) -> web.Response:
     form = await Form.of(request)
     user, rate = form.given("limited"), form.given("rate")
+    form.finish_if_added(("users", "limits", user), rate, f"The limit of {user} is {rate}.")
     if not user:
         form.refuse("limited", "name the user")
     elif user in form.live.current.users.limits:
         form.refuse("limited", f"“{user}” has a limit already: change it above")
     else:
-        await form.save({"users": {"limits": {user: rate}}}, f"The limit of {user} is now {rate}.")
+        warning = await unknown_user(request.app[SERVICES], user)
+        await form.save({"users": {"limits": {user: rate}}}, f"The limit of {user} is now {rate}.", warning)
     form.problems = {"rate" if key.startswith("users.") else key: text for key, text in form.problems.items()}
     return await _page(request.app[SERVICES], form)
 
@@ -53,8 +55,10 @@ async def end(request: web.Request) -> web.Response:
     form = await Form.of(request)
     with form.catching("user"):
         user = form.given("user")
-        await end_links(request, user)
-        form.finish(f"The links and sign-ins of {user} have ended. A new link will work.")
+        if warning := await end_links(request, user):
+            form.finish(caution=f"{warning} Only links for exactly that name have ended.")
+        else:
+            form.finish(f"The links and sign-ins of {user} have ended. A new link will work.")
     return await _page(request.app[SERVICES], form)
 
 

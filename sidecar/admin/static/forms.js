@@ -1,14 +1,31 @@
-// Comforts only: every form works without this file.
+// Every form works without this file.
 
 // A refused form is answered in place. This makes Reload and Back ask for the page, and not send the form again.
 if (document.body.dataset.page) history.replaceState(null, "", document.body.dataset.page);
 
+// Other ports of this host get our cookie, but cannot read this key. Each change must show it: see access.py.
+function browserKey() {
+  try {
+    localStorage.browserKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+    return localStorage.browserKey;
+  } catch {
+    return ""; // the browser allows no storage
+  }
+}
+addEventListener("formdata", ({ target, formData }) => {
+  if (target.method === "post" && !location.pathname.startsWith("/_sidecar/")) formData.set("browser_key", browserKey());
+}, true);
+
 // Each button takes the page's other forms along, and the server shows them again as typed.
 const forms = [...document.querySelectorAll(".shell main form[method=post]")];
 let leavingOnPurpose = false;
+let lastPress = -Infinity;
 addEventListener("submit", (event) => {
+  const isDoubleClick = event.submitter?.ariaBusy && performance.now() - lastPress < 1000;
+  if (isDoubleClick) return event.preventDefault();
   const question = event.submitter?.dataset.confirm;
   if (question && !confirm(question)) return event.preventDefault();
+  lastPress = performance.now();
   const form = event.target;
   if (form.method === "post") event.submitter?.setAttribute("aria-busy", "true");
   if (!forms.includes(form)) return;

@@ -7,7 +7,7 @@ from urllib.parse import quote_plus
 
 from sidecar import jsonio
 from sidecar.config import Provider
-from sidecar.config.edits import MASK
+from sidecar.config.masks import MASK
 from sidecar.retrieval.search.providers.base import RawReply
 
 MAX_CHARS = 6000
