@@ -49,6 +49,7 @@ class Services(Struct):
     def finish(self, trace: Trace) -> None:
         """Takes the trace of a request that has ended."""
         self.metrics.record(trace)
+        self.store.traces.record(trace)
         log.info(
             "request",
             id=trace.id,

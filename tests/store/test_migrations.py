@@ -134,5 +134,6 @@ async def test_a_store_in_an_earlier_format_opens_whole(place, clock, folder, li
         assert await store.traces.page(limit=9, query="tides") == ([trace], None)
         assert await store.audit(limit=9) == ([new, old], None)
 
-        await live.reconfigure(configure(web_search={"read_pages": False}))
-        assert live.current.web_search.read_pages
+        if folder == "format_1":  # its edit switched page reading on, which has since become the default
+            await live.reconfigure(configure(web_search={"read_pages": False}))
+            assert live.current.web_search.read_pages

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 from msgspec.structs import replace
-from sidecar.tracing import LookupSpan, RoundSpan, Trace
 
 from sidecar.store import AuditEvent
+from sidecar.tracing import LookupSpan, RoundSpan, Trace
 from sidecar.types import PageRead, ProviderCall
 
 
