@@ -15,6 +15,7 @@ from sidecar.engine.history.cache import ConversationCache
 from sidecar.metrics import Metrics
 from sidecar.retrieval.retriever import Retriever
 from sidecar.server.handler import add_request_id
+from sidecar.server.mcp.endpoint import MCP_PATH, McpEndpoint
 from sidecar.server.middleware import search_middleware
 from sidecar.server.relay import relay
 from sidecar.services import SERVICES, Services
@@ -79,11 +80,15 @@ def _install(
         standalone=standalone,
     )
 
+    mcp = McpEndpoint(services)
+
     async def running(_: web.Application) -> AsyncIterator[None]:
         async with services.store, services.live, services.retriever, services.upstream, services.profiles:
+            await mcp.load_sdk()
             yield
 
     app.cleanup_ctx.append(running)
     app.middlewares.append(search_middleware)
     app.on_response_prepare.append(add_request_id)
+    app.router.add_route("*", MCP_PATH, mcp.handle)
     admin.add_user_routes(app, services)

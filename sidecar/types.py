@@ -46,6 +46,7 @@ class Scope(Struct, frozen=True):
 
     allowed: tuple[str, ...] = ()  # empty allows all
     blocked: tuple[str, ...] = ()
+    public_only: bool = False  # no page on `private_hosts` may be opened, by a redirect either
 
 
 class Query(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -34,15 +35,17 @@ _evidence_chars = click.option(
 @options.setup
 @options.listening
 @options.serving
-def serve_command(setup: Setup, listening: Listening, grace_period: float, log_level: str) -> None:
+@option("--mcp", is_flag=True, help="Also serve web_search and web_fetch over MCP, at /_sidecar/mcp.")
+def serve_command(setup: Setup, listening: Listening, mcp: bool, grace_period: float, log_level: str) -> None:
     """Run the proxy in front of a model server.
 
     SIGHUP rereads the config file. SIGTERM lets running answers finish, then exits.
     """
     from sidecar.cli import runtime, serve
 
-    settings = runtime.load(setup)
-    runtime.run(serve.serve(settings, listening, setup.data_dir, grace_period, reread=setup.settings), log_level)
+    settings = runtime.load(setup, mcp)
+    reread = partial(setup.settings, mcp)
+    runtime.run(serve.serve(settings, listening, setup.data_dir, grace_period, reread=reread), log_level)
 
 
 @main.command()
@@ -86,6 +89,15 @@ def fetch_command(url: str, setup: Setup, question: str, part: int, size: int | 
     from sidecar.cli import fetch, runtime
 
     runtime.run(fetch.fetch(url, setup, question, part, size))
+
+
+@main.command()
+@options.setup
+def mcp_command(setup: Setup) -> None:
+    """Serve web_search and web_fetch over MCP, on stdin and stdout."""
+    from sidecar.cli import mcp, runtime
+
+    runtime.run(mcp.serve(setup), "warning")
 
 
 @main.command()

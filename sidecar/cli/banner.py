@@ -10,6 +10,7 @@ from sidecar.cli.terminal import say
 from sidecar.config import Provider
 from sidecar.config.loader import key_variable
 from sidecar.diagnostics import known_problems
+from sidecar.server.mcp.endpoint import MCP_PATH
 from sidecar.services import Services
 from sidecar.upstream import Upstream, UpstreamError, is_loopback
 
@@ -22,6 +23,8 @@ def show(services: Services, url: URL, admin_url: URL, grace_period: float) -> N
     token = "SIDECAR_ADMIN_TOKEN" if os.environ.get("SIDECAR_ADMIN_TOKEN") else services.data_dir / "admin_token"
     on = [describe(name, provider) for name, provider in settings.providers.items() if provider.in_rotation]
     _row("Clients", f"{url}/v1")
+    if settings.mcp:
+        _row("MCP", f"{url}{MCP_PATH}")
     _row("Admin", f"{admin_url}/ (the token is in {token})")
     _row("Upstream", settings.upstream)
     _row("Search", ", ".join(on) or "none")

@@ -40,12 +40,12 @@ class Setup(Struct, frozen=True):
     config: Path | None
     data_dir: Path | None
 
-    def settings(self) -> "Settings":
+    def settings(self, mcp: bool = False) -> "Settings":
         """Reads the file anew on each call. Raises ConfigError."""
         from sidecar.config.loader import load_settings
 
         search = [choice.strip() for listed in self.search for choice in _CHOICE.findall(listed) if choice.strip()]
-        return load_settings(self.config, upstream=self.upstream, search=search, environ=os.environ)
+        return load_settings(self.config, upstream=self.upstream, search=search, mcp=mcp, environ=os.environ)
 
 
 class Listening(Struct, frozen=True):

@@ -14,9 +14,9 @@ from sidecar.config.loader import ConfigError
 T = TypeVar("T")
 
 
-def load(setup: Setup) -> Settings:
+def load(setup: Setup, mcp: bool = False) -> Settings:
     try:
-        return setup.settings()
+        return setup.settings(mcp)
     except ConfigError as error:
         raise Failure("\n  ".join(["the settings have mistakes", *error.problems])) from None
 

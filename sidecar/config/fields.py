@@ -71,6 +71,16 @@ def no_password(url: str) -> str:
     return url
 
 
+def _origin(text: str) -> str:
+    """As a browser sends it: in lower case, with no path and no default port."""
+    origin = re.fullmatch(r"([a-z][a-z\d+.-]*://(?:[\w.-]+|\[[\da-f:.]+\]))(:\d+)?/?", text.lower())
+    if not origin:
+        raise ValueError("write one origin with no path, such as http://localhost:8080")
+    scheme_and_host, port = origin.groups("")
+    is_default = port == {"http": ":80", "https": ":443"}.get(scheme_and_host.partition(":")[0])
+    return scheme_and_host if is_default else scheme_and_host + port
+
+
 def _domain(text: str) -> str:
     domain = normalize_domain(text)
     if not is_domain(domain):
@@ -118,6 +128,7 @@ Key = Annotated[SecretStr, AfterValidator(_key)]
 Number = Annotated[int, BeforeValidator(_not_boolean)]
 RateText = Annotated[str, AfterValidator(rate_text)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]
+Origin = Annotated[str, AfterValidator(_origin)]
 Domain = Annotated[str, AfterValidator(_domain)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]

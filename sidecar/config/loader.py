@@ -43,14 +43,21 @@ class ConfigError(Exception):
 
 
 def load_settings(
-    path: Path | None, *, upstream: str | None = None, search: Sequence[str] = (), environ: Mapping[str, str]
+    path: Path | None,
+    *,
+    upstream: str | None = None,
+    search: Sequence[str] = (),
+    mcp: bool = False,
+    environ: Mapping[str, str],
 ) -> Settings:
-    """The file's settings, with `--upstream` and each `--search` laid over them."""
+    """The file's settings, with `--upstream`, `--mcp` and each `--search` laid over them."""
     document = _Document(path, environ)
     data = document.read()
     if upstream:
         data["upstream"] = upstream
         document.lines.pop(("upstream",), None)
+    if mcp:
+        data["mcp"] = True
     problems = document.problems + _add_providers(data, search, environ)
     try:
         settings = Settings.model_validate(data)

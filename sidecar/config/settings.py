@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails
 
-from sidecar.config.fields import HeaderName, HttpUrl, Key, Number, RateText, Section, no_password, one_error
+from sidecar.config.fields import HeaderName, HttpUrl, Key, Number, Origin, RateText, Section, no_password, one_error
 from sidecar.config.providers import PROVIDERS, Integrations, Provider
 from sidecar.config.web_search import WebSearch
 from sidecar.types import CitationMode
@@ -82,6 +82,8 @@ class Settings(Section):
     integrations: Integrations = Integrations()
     users: Users = Users()
     store: StoreSettings = StoreSettings()
+    mcp: bool = False
+    mcp_origins: tuple[Origin, ...] = ()
     max_body_mb: Number = Field(default=100, ge=1, le=100_000)
     max_buffered_mb: Number = Field(default=400, ge=1, le=1_000_000)
 

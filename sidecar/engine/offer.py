@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sidecar.config import Settings
 from sidecar.protocols.request import ClientRequest, text_of
 from sidecar.toolcalls.definitions import SEARCH
+from sidecar.toolcalls.mcp import holds_our_search, names_mcp_search
 from sidecar.tracing import NotOffered
 
 MAX_MODEL_CHARS = 1000
@@ -37,6 +38,8 @@ def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Se
     own_search = (SEARCH,) if options.declared else (SEARCH, *web_search.client_search_tools)
     if not request.client_tools.isdisjoint(own_search):
         return "client_has_search"
+    if options.search != "forced" and _has_mcp_search(request):
+        return "client_has_search"
     if _is_background_job(request, web_search.background_jobs):
         return "background_job"
     if SEARCH in boons and options.search in ("allowed", "offered"):
@@ -44,6 +47,13 @@ def with_search(request: ClientRequest, headers: Mapping[str, str], settings: Se
     if options.search == "allowed" and (grant == "on_request" or options.only_if_asked):
         return "not_asked"
     return request
+
+
+def _has_mcp_search(request: ClientRequest) -> bool:
+    """Our own MCP tool always counts. Another server's counts as any search that a client brings."""
+    if holds_our_search(request.body.get("tools")):
+        return True
+    return not request.options.declared and names_mcp_search(request.client_tools)
 
 
 def _is_background_job(request: ClientRequest, patterns: tuple[str, ...]) -> bool:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from sidecar.config import Settings
 from sidecar.evidence.sources import Evidence, Sources
 from sidecar.retrieval.retriever import Retriever
+from sidecar.tracing import Trace
 from sidecar.types import Caller, PageQuery, Query
 from sidecar.urls import anchor_of
 
@@ -16,9 +17,10 @@ async def gather_evidence(
     settings: Settings,
     search_chars: int,
     sources: Sources | None = None,
+    trace: Trace | None = None,
 ) -> Evidence:
     """Raises only LookupFailed. Calls that share `sources` share their numbers, and repeat nothing."""
     if isinstance(query, PageQuery) and not query.anchor:
         query = replace(query, anchor=anchor_of(query.url))
-    findings = await retriever.retrieve(query, caller, settings, search_chars)
+    findings = await retriever.retrieve(query, caller, settings, search_chars, trace)
     return (Sources() if sources is None else sources).add(findings, search_chars)

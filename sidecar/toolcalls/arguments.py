@@ -83,9 +83,8 @@ def read_queries(arguments: Json, scope: Scope) -> list[Query]:
 def read_page_query(arguments: Json, scope: Scope) -> PageQuery:
     for value, options in _subjects(arguments, URL_KEYS, {}):
         if url := value.strip().strip("<>"):
-            return PageQuery(
-                url, _line(options.get("question") or options.get("query") or options.get("prompt")), scope
-            )
+            question = _line(options.get("question") or options.get("query") or options.get("prompt"))
+            return PageQuery(url, question, scope, _part(options.get("part", 1)))
     raise LookupFailed("bad_call", f'The call had no url. Call {FETCH} again, with {{"url": "…"}}')
 
 
@@ -125,6 +124,14 @@ def _likeliest(fields: Json, keys: tuple[str, ...]) -> Any:
     nested = [value for value in others.values() if isinstance(value, dict)]
     texts = [value for value in others.values() if isinstance(value, str | list) and value not in NAMES]
     return nested or (texts if len(texts) == 1 else None)
+
+
+def _part(value: Any) -> int:
+    """Models write 2, 2.0 and "2"."""
+    number = re.fullmatch(r"([1-9]\d{0,5})(?:\.0)?", str(value).strip())
+    if not number:
+        raise LookupFailed("bad_call", f'"part" must be a whole number from 1. Call {FETCH} again')
+    return int(number[1])
 
 
 def _domains(listed: Any) -> tuple[str, ...]:

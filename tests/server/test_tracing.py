@@ -5,25 +5,12 @@ import asyncio
 import msgspec
 import pytest
 
-from sidecar.services import Services
 from sidecar.tracing import REQUEST_ID_HEADER
 from tests.completion import complete
 from tests.server.support import BOONS, CHAT, read_until, request_body, until, user
 from tests.standin import Say, error, search
 
 OWN_SEARCH = {"type": "function", "function": {"name": "web_search", "parameters": {}}}
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    ended, finish = [], Services.finish
-
-    def keep(services, trace):
-        ended.append(trace)
-        finish(services, trace)
-
-    monkeypatch.setattr(Services, "finish", keep)
-    return ended
 
 
 async def test_a_searched_request_has_its_rounds_and_its_lookup_in_order(sidecar, model, traces, stream):

@@ -27,6 +27,7 @@ NO_ADDRESS_FOR_PROXY = "its name has no address here, so the proxy was not asked
 FAKE_ADDRESS = "its address is in 198.18.0.0/15"
 PRIVATE_ADDRESS = "its address is private"
 _NOT_PUBLIC = "The page is not at a public address"
+_NOT_FROM_A_SEARCH = "A private page is opened only at a URL that web_search gave you"
 
 
 class Rules(Struct, frozen=True):
@@ -82,6 +83,12 @@ class Routes:
     async def to_page(self, url: URL, rules: Rules, dialled_by_us: bool = True) -> Route:
         """Raises Refused for a page that the rules forbid, and Unreachable where that cannot be told."""
         _check_url(url, rules)
+        route = await self._choose(url, rules, dialled_by_us)
+        if route.is_private and rules.scope.public_only:
+            raise Refused(_NOT_FROM_A_SEARCH, "private, and no search returned it")
+        return route
+
+    async def _choose(self, url: URL, rules: Rules, dialled_by_us: bool) -> Route:
         host, private_hosts = url.raw_host or "", rules.options.private_hosts
         proxy = self._proxies.for_url(url)
         if is_listed(host, private_hosts):
