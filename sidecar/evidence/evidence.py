@@ -50,16 +50,21 @@ class Evidence(Struct, frozen=True, dict=True):
             return self.results()
         return f"{self.results()}\n{wording.how_to_cite(self.sources[0].number)}"
 
-    def results(self) -> str:
-        return self._results
-
-    @cached_property
-    def _results(self) -> str:
-        query = sanitize(clip(self.query, QUERY_LIMIT))
+    def results(self, names_query: bool = True) -> str:
+        query = self._safe_query
         if not self.sources and not self.answer:
             return " ".join([*self.notes, wording.nothing_found(query, wording.NO_ROOM in self.notes)])
         lines = [*self.notes, wording.about_part(self.part) if self.part else ""]
-        lines += wording.introduction(query, self.is_page), wording.OPEN
+        lines += wording.introduction(query if names_query else "", self.is_page), self._wrapped
+        return "\n".join(filter(None, lines))
+
+    @cached_property
+    def _safe_query(self) -> str:
+        return sanitize(clip(self.query, QUERY_LIMIT))
+
+    @cached_property
+    def _wrapped(self) -> str:
+        lines = [wording.OPEN]
         if self.answer:
             lines.append(f"Summary: {_as_prose(self.answer)}")
         for source in self.sources:
