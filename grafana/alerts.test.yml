@@ -139,6 +139,8 @@ tests:
       - {series: 'sidecar_result_pages_total{job="a", status="read"}', values: 0+1x40}
       - {series: 'sidecar_result_pages_total{job="usual", status="failed"}', values: 0+2x40}
       - {series: 'sidecar_result_pages_total{job="usual", status="read"}', values: 0+2x40}
+      - {series: 'sidecar_result_pages_total{job="answered", status="unneeded"}', values: 0+9x40}
+      - {series: 'sidecar_result_pages_total{job="answered", status="read"}', values: 0+1x40}
       - {series: 'sidecar_result_pages_total{job="intranet", status="refused"}', values: 0+9x40}
       - {series: 'sidecar_result_pages_total{job="quiet", status="late"}', values: 0x15 5x25}
     alert_rule_test:

@@ -74,11 +74,11 @@ groups:
           summary: "{{ $value | humanizePercentage }} of requests fall back: {{ $labels.reason }}."
 
       - alert: SidecarPagesFailing
-        # Pages that the settings refuse, or whose text the provider gave, were never tried.
+        # Pages that the settings refuse, or whose text the provider gave, were never tried. An unneeded one is no failure.
         expr: |
-          sum by (job) (rate(sidecar_result_pages_total{status!~"read|given|refused"}[30m]))
-            / sum by (job) (rate(sidecar_result_pages_total{status!~"given|refused"}[30m])) > 0.8
-          and sum by (job) (increase(sidecar_result_pages_total{status!~"given|refused"}[30m])) >= 20
+          sum by (job) (rate(sidecar_result_pages_total{status!~"read|given|refused|unneeded"}[30m]))
+            / sum by (job) (rate(sidecar_result_pages_total{status!~"given|refused|unneeded"}[30m])) > 0.8
+          and sum by (job) (increase(sidecar_result_pages_total{status!~"given|refused|unneeded"}[30m])) >= 20
         for: 15m
         labels: {severity: warning}
         annotations:

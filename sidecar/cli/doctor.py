@@ -21,7 +21,8 @@ from sidecar.cli.terminal import say
 from sidecar.cli.toolcheck import check_model
 from sidecar.config import Provider, Settings, StoreSettings
 from sidecar.config.loader import ConfigError
-from sidecar.retrieval.pages.reach import OUT_OF_REACH
+from sidecar.retrieval.pages.address import origin_of
+from sidecar.retrieval.pages.advice import advise
 from sidecar.services import SERVICES, Services
 from sidecar.store import StoreError
 from sidecar.types import Findings, LookupFailed
@@ -122,12 +123,13 @@ class _Checkup:
         pages = await self._services.retriever.test_pages(self._found, OPERATOR, self._services.live.current)
         statuses = Counter(page.status for page in pages)
         counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
-        tried = statuses.keys() - {"given", "refused"}
-        if tried and tried <= {"late", "unreachable"}:
-            cause, _, fix = OUT_OF_REACH.partition(": ")
-            raise Caution(f"{cause} ({counts})", fix + "; on a slow line, raise page_wait_ms" * ("late" in tried))
+        if advice := advise(pages):
+            raise Caution(f"{advice.cause} ({counts})", advice.fix)
         if statuses.keys() == {"refused"}:
             counts += "\ntip: a private host is read only if web_search.private_hosts lists it"
+        for page in pages:
+            if page.status not in ("read", "given") and page.reason:
+                counts += f"\n{origin_of(page.url)}: {page.reason}"
         return f"of the results' pages: {counts}"
 
     async def _check_upstream(self) -> str:
@@ -155,6 +157,8 @@ def _describe_search(settings: Settings) -> str:
     }
     if search.read_pages:
         values |= {"page_wait_ms": search.page_wait_ms, "private_hosts": " ".join(search.private_hosts)}
+        values |= {key: getattr(search, key) for key in ("contact", "proxy_resolves_names")}
+        values |= {"scraper": search.scraper.url and URL(search.scraper.url).host}
     values |= {"background_jobs": len(search.background_jobs), "max_buffered_mb": settings.max_buffered_mb}
     listed = ", ".join(f"{key}: {value}" for key, value in values.items() if value)
     return f"is on, and {'reads the result' if search.read_pages else 'opens no'} pages\n{listed}"

@@ -1,6 +1,7 @@
 """Which proxy a call to a provider, a page or the scraper goes through."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -9,14 +10,19 @@ import aiohttp
 from yarl import URL
 
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")  # a proxy would look on its own machine
-_SOCKS = re.compile(r"socks(?:([45])[ah]?)?://(.*)", re.IGNORECASE)
+_SOCKS_VERSIONS = {"socks": "socks5", "socks5": "socks5", "socks5h": "socks5", "socks4": "socks4", "socks4a": "socks4"}
+_SOCKS_PORT = 1080
+
+
+class ProxyFailed(aiohttp.ClientConnectionError):
+    """The proxy's address cannot be used, or a SOCKS proxy did not connect us."""
 
 
 class Proxies:
     """aiohttp's `trust_env` would read the environment on a thread for every call, and add passwords from ~/.netrc."""
 
     def __init__(self) -> None:
-        self._socks: dict[str, aiohttp.BaseConnector] = {}
+        self._socks: dict[URL, aiohttp.BaseConnector] = {}
 
     async def close(self) -> None:
         for connector in self._socks.values():
@@ -35,19 +41,27 @@ class Proxies:
     def session(self, proxy: str | None, connector: aiohttp.BaseConnector, **options: Any) -> aiohttp.ClientSession:
         """A session for one call, which has no timeout of its own. Its connections outlive it, in `connector`."""
         options |= {"connector_owner": False, "timeout": aiohttp.ClientTimeout()}
-        if proxy and (socks := _SOCKS.fullmatch(proxy)):
-            return aiohttp.ClientSession(connector=self._socks_connector(socks), middlewares=[_socks_errors], **options)
-        return aiohttp.ClientSession(connector=connector, proxy=proxy, **options)
+        url = _parsed(proxy) if proxy else None
+        if url and url.scheme in _SOCKS_VERSIONS:
+            return aiohttp.ClientSession(connector=self._socks_connector(url), middlewares=[_socks_errors], **options)
+        return aiohttp.ClientSession(connector=connector, proxy=url, **options)
 
-    def _socks_connector(self, socks: re.Match[str]) -> aiohttp.BaseConnector:
+    def _socks_connector(self, proxy: URL) -> aiohttp.BaseConnector:
         """As with an HTTP proxy, the proxy is given the name. Only SOCKS4 needs an address."""
         from aiohttp_socks import ProxyConnector
 
-        proxy, version, address = socks[0], socks[1] or "5", socks[2]
         if proxy not in self._socks:
-            sends_names = not proxy.lower().startswith("socks4:")
-            self._socks[proxy] = ProxyConnector.from_url(f"socks{version}://{address}", rdns=sends_names, limit=0)
+            url = proxy.with_scheme(_SOCKS_VERSIONS[proxy.scheme]).with_port(proxy.explicit_port or _SOCKS_PORT)
+            self._socks[proxy] = ProxyConnector.from_url(str(url), rdns=proxy.scheme != "socks4", limit=0)
         return self._socks[proxy]
+
+
+def _parsed(proxy: str) -> URL:
+    with suppress(ValueError):
+        url = URL(proxy)
+        if url.host and url.scheme in ("http", "https", *_SOCKS_VERSIONS):
+            return url
+    raise ProxyFailed("the proxy's address is not an http, https or socks URL")
 
 
 async def _socks_errors(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -57,4 +71,4 @@ async def _socks_errors(request: aiohttp.ClientRequest, send: aiohttp.ClientHand
     try:
         return await send(request)
     except (ProxyConnectionError, ProxyError, ProxyTimeoutError, EOFError) as error:
-        raise aiohttp.ClientConnectionError("the SOCKS proxy failed") from error
+        raise ProxyFailed("the SOCKS proxy failed") from error

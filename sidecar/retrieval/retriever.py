@@ -16,7 +16,6 @@ from sidecar.evidence.text import clip, one_line
 from sidecar.metrics import Metrics
 from sidecar.retrieval.errors import SearchFailed
 from sidecar.retrieval.limits import user_limit
-from sidecar.retrieval.pages.reach import OUT_OF_REACH
 from sidecar.retrieval.pages.reader import PageReader
 from sidecar.retrieval.privacy.redact import redact, secret_patterns
 from sidecar.retrieval.recording import PAGE_PROVIDER, audit_event, note_ending
@@ -130,7 +129,8 @@ class Retriever:
         return redact(url, secret_patterns(settings, caller.key, self._store.admin_token)) != one_line(url)
 
     def problem(self, settings: Settings) -> str:
-        return OUT_OF_REACH if settings.web_search.read_pages and self._reader.reach.web_is_out_of_reach else ""
+        advice = self._reader.reach.advice
+        return f"{advice.cause}. {advice.fix}" if advice and settings.web_search.read_pages else ""
 
     @asynccontextmanager
     async def _attempt(

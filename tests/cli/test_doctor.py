@@ -3,6 +3,7 @@ import re
 import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
+from yarl import URL
 
 from sidecar.cli import serve
 from sidecar.cli.doctor import examine
@@ -13,6 +14,7 @@ from sidecar.retrieval.retriever import TEST_QUERY
 from sidecar.store import Store
 from tests.cli.conftest import replying
 from tests.engine.servers import as_vllm
+from tests.retrieval.pages.network import PUBLIC
 from tests.standin import Say, search
 
 MODELS = replying({"data": [{"id": "m"}]})
@@ -106,6 +108,29 @@ async def test_pages_out_of_reach_are_a_warning_with_a_fix(pages, doctor, engine
     printed = await doctor(search=(engine.url,))
     assert re.search(r"pages +WARN.*no result page can be reached.*2 unreachable\)\n +fix: let the sidecar", printed)
     assert printed.endswith("apart from the warning above.\n")
+
+
+@pytest.mark.parametrize(
+    ("proxy", "addresses", "fix"),
+    [
+        ("CLOSED", [], "set web_search.proxy_resolves_names to true"),
+        ("", ["198.18.0.7"], "add that network to web_search.private_hosts"),
+        ("CLOSED", [PUBLIC], "that the proxy runs"),
+        ("gopher://127.0.0.1:1", [PUBLIC], "check the address and password in HTTPS_PROXY"),
+    ],
+)
+async def test_a_proxy_that_keeps_pages_away_gets_its_own_fix(
+    pages, doctor, engine, closed_url, monkeypatch, proxy, addresses, fix
+):
+    monkeypatch.setenv("https_proxy", proxy.replace("CLOSED", closed_url))
+    pages.network.port = URL(closed_url).port
+    pages.network.names = {"example.org": addresses, "example.com": addresses}
+    assert re.search(f"pages +WARN.*\n +fix: .*{fix}", await doctor(search=(engine.url,)))
+
+
+async def test_a_page_that_fails_is_named_with_its_reason(pages, doctor, engine):
+    pages.html["/z"] = "<p>Zorblax 7.3 is out."
+    assert "example.com:443: HTTP 404" in await doctor(search=(engine.url,))
 
 
 async def test_an_upstream_that_is_down_or_speaks_no_tls(doctor, closed_url, standin):

@@ -3,6 +3,8 @@ import asyncio
 import pytest
 import yaml
 
+from sidecar.config import Settings
+from sidecar.retrieval.pages import reader, shares, workers
 from tests.deploy.programs import DEPLOY, run
 
 OVERLAYS = ["standalone", "vllm-example"]
@@ -44,6 +46,14 @@ def test_every_name_leads_somewhere(overlay):
     assert {mount["name"] for mount in sidecar["volumeMounts"]} == volumes.keys()
     assert volumes["sidecar-config"]["configMap"]["name"] == resources["ConfigMap"]["metadata"]["name"]
     assert sidecar["image"].startswith("registry.example.com/")
+
+
+def test_the_memory_limit_allows_for_every_bound_at_once():
+    limit = pod(by_kind("standalone"))["spec"]["containers"][-1]["resources"]["limits"]["memory"]
+    bodies = Settings.model_fields["max_buffered_mb"].default * shares.MB
+    pages = workers.MAX_MEMORY + shares.MAX_HELD + reader.CACHE_BYTES
+    process_and_connections = 400 * shares.MB
+    assert bodies + pages + process_and_connections <= int(limit.removesuffix("Mi")) * shares.MB
 
 
 def container_setup(overlay, standins, folder):

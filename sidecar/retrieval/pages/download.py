@@ -14,7 +14,7 @@ from sidecar.retrieval.pages.errors import NeedsBrowser, PageFailed, Unreachable
 from sidecar.retrieval.pages.extract import Download
 from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.pages.routes import Route, Routes, Rules, explain
-from sidecar.retrieval.pages.shares import MB, ConnectionShares, MemoryShare
+from sidecar.retrieval.pages.shares import MB, ConnectionShares, MemoryShare, Tally
 from sidecar.types import Caller
 
 MAX_MEGABYTES = 10  # after decompression
@@ -59,6 +59,7 @@ class Downloader:
         self._on_reply = on_reply
         self._connections = ConnectionShares()
         self._held: Counter[Hashable] = Counter()
+        self.asked = Tally()  # the origins that have a request of ours, or whose names are being looked up
 
     @asynccontextmanager
     async def get(self, visit: Visit) -> AsyncIterator[Download]:
@@ -95,19 +96,24 @@ class Downloader:
         """Gives None after a redirect."""
         url = visit.url
         async with self.connection(visit, url):
-            route = await self._routes.to_page(url, visit.rules)
-            visit.is_private |= route.is_private
-            async with (
-                self.session(visit, route) as session,
-                session.get(url, headers={"Accept": ACCEPT}, allow_redirects=False) as response,
-            ):
-                self._on_reply(origin_of(url))
-                visit.may_share &= _may_share(response)
-                if location := _location(response, visit):
-                    visit.redirect(location)
-                    return None
-                _check_readable(response)
-                body = await receive(response, memory)
+            with self.asked.counting(origin_of(url)):
+                return await self._request(url, visit, memory)
+
+    async def _request(self, url: URL, visit: Visit, memory: MemoryShare) -> Download | None:
+        route = await self._routes.to_page(url, visit.rules)
+        visit.is_private |= route.is_private
+        async with (
+            self.session(visit, route) as session,
+            session.get(url, headers={"Accept": ACCEPT}, allow_redirects=False) as response,
+        ):
+            self._on_reply(origin_of(url))
+            # An error's headers say nothing about the page, which the scraper may still read.
+            visit.may_share &= response.status >= 400 or _may_share(response)
+            if location := _location(response, visit):
+                visit.redirect(location)
+                return None
+            _check_readable(response)
+            body = await receive(response, memory)
         return Download(body, response.content_type, response.charset or "", str(url))
 
 

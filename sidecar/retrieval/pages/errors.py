@@ -2,6 +2,12 @@
 
 from sidecar.types import LookupFailed, PageStatus
 
+# The reasons for which the operator is told a fix.
+NO_ADDRESS_FOR_PROXY = "its name has no address here, so the proxy was not asked"
+FAKE_ADDRESS = "its address is in 198.18.0.0/15"
+PROXY_FAILED = "the proxy failed"
+TLS_FAILED = "TLS failed"
+
 
 class PageFailed(LookupFailed):
     """The model is told the message. The operator sees the status and the short reason."""

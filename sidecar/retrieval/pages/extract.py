@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sidecar.evidence.page import Page, index_document
-from sidecar.retrieval.pages.formats import read_document
+from sidecar.retrieval.pages.formats import format_of, read_document
 
 
 class Download(Struct, frozen=True):
@@ -11,6 +11,10 @@ class Download(Struct, frozen=True):
     content_type: str
     charset: str
     url: str  # after redirects
+
+    def is_slow(self) -> bool:
+        """Whether a sound file of this format may take seconds to parse. Raises Unreadable."""
+        return format_of(self.body, self.content_type, self.url) in ("pdf", "office")
 
 
 def extract(download: Download) -> Page:

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from collections import Counter
 from collections.abc import Callable
 
 import aiohttp
@@ -19,6 +18,7 @@ from sidecar.retrieval.pages.extract import Download
 from sidecar.retrieval.pages.formats import Refresh, Unreadable
 from sidecar.retrieval.pages.routes import Routes, Rules
 from sidecar.retrieval.pages.scraper import Scraper
+from sidecar.retrieval.pages.shares import Tally
 from sidecar.retrieval.pages.workers import Workers
 from sidecar.types import Caller
 
@@ -50,16 +50,15 @@ class Fetcher:
         self._downloader = Downloader(self._routes, on_reply)
         self._scraper = Scraper(self._routes, self._downloader)
         self._workers = Workers()
-        self._parsing: Counter[str] = Counter()  # the pages that have arrived, by the address that was asked for
+        self._parsing = Tally()  # the pages that have arrived, by the address that was asked for
+        self.backlog = Tally()  # the same pages, by their origin
 
     async def close(self) -> None:
         await self._routes.close()
         await self._workers.close()
 
-    @property
-    def backlog(self) -> int:
-        """The pages that are being parsed, or that wait for a worker."""
-        return self._parsing.total()
+    def has_asked(self, origin: str) -> bool:
+        return origin in self._downloader.asked
 
     def has_arrived(self, address: str) -> bool:
         return address in self._parsing
@@ -84,8 +83,9 @@ class Fetcher:
 
     async def parse_given(self, address: str, text: str, rules: Rules) -> Fetched:
         """Takes a provider's own copy of a page, which is HTML, Markdown or plain text."""
-        content_type = "text/html" if text.startswith("<") else "text/markdown"
         check_size(len(text))
+        # Markdown may open with a tag too, as many a README does.
+        content_type = "text/html" if text.lstrip().startswith("<") and text.rstrip().endswith(">") else "text/markdown"
         try:
             page = await self._parse(address, Download(text.encode(errors="replace"), content_type, "utf-8", address))
         except Refresh:
@@ -112,15 +112,12 @@ class Fetcher:
         return replace(page, title=" ".join(title[:300].split()) or page.title)
 
     async def _parse(self, address: str, download: Download) -> Page:
-        self._parsing[address] += 1
+        origin = origin_of(download.url)
         try:
-            return await self._workers.extract(download, origin_of(download.url))
+            with self._parsing.counting(address), self.backlog.counting(origin):
+                return await self._workers.extract(download, origin)
         except Unreadable as error:
             raise _failure(error) from None
-        finally:
-            self._parsing[address] -= 1
-            if not self._parsing[address]:
-                del self._parsing[address]
 
 
 def _failure(error: Unreadable) -> PageFailed:

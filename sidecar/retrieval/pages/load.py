@@ -1,17 +1,20 @@
 """Tells when there are more pages than the process can read without holding up its streams."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 ALWAYS_READ = 50  # so many pages under way are no overload, whatever else keeps the process busy
 MAX_BACKLOG = 20  # pages that wait for a worker
+BACKLOG_PER_ORIGIN = 6  # of another site's pages, no more than this count, since they cannot take every worker
 MAX_BUSY_SHARE = 0.5  # of the event loop's time
 WINDOW_S = 0.1
 
 
 class Load:
-    def __init__(self) -> None:
+    def __init__(self, backlog: Mapping[str, int]) -> None:
+        """`backlog` tells how many pages of each origin are being parsed, or wait for a worker."""
+        self._backlog = backlog
         self._reading = 0
         self._busy_share = 0.0
         self._sampled_at = time.perf_counter()
@@ -25,10 +28,17 @@ class Load:
         finally:
             self._reading -= pages
 
-    def is_too_high(self, backlog: int) -> bool:
+    def is_too_high_for(self, origin: str) -> bool:
         """Many reads alone are no overload, since most of them only wait for the network."""
-        now, cpu_s = time.perf_counter(), time.thread_time()
+        self._sample()
+        if self._reading < ALWAYS_READ:
+            return False
+        ahead = sum(pages if at == origin else min(pages, BACKLOG_PER_ORIGIN) for at, pages in self._backlog.items())
+        return ahead > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE
+
+    def _sample(self) -> None:
+        now = time.perf_counter()
         if now - self._sampled_at >= WINDOW_S:
+            cpu_s = time.thread_time()
             self._busy_share = (cpu_s - self._cpu_s) / (now - self._sampled_at)
             self._sampled_at, self._cpu_s = now, cpu_s
-        return self._reading >= ALWAYS_READ and (backlog > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE)

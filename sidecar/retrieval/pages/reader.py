@@ -48,7 +48,7 @@ class PageReader:
         self.reach = Reach()
         self._fetcher = Fetcher(resolver or Resolver(), socket_factory, self.reach.note_reply, holds_secret)
         self._cache: Cache[tuple[str, Rules], Fetched] = Cache(CACHE_BYTES, _size, MAX_LATE_READS)
-        self._load = Load()
+        self._load = Load(self._fetcher.backlog)
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,7 +81,6 @@ class PageReader:
         """Reads all at once, and tells how each read ended. Where pages are off, it takes only providers' texts."""
         started = time.perf_counter()
         downloads = settings.web_search.read_pages and query.read_pages
-        is_overloaded = self._load.is_too_high(self._fetcher.backlog)
         reads: dict[int, PageRead] = {}
         arrived: set[int] = set()
 
@@ -107,7 +106,7 @@ class PageReader:
                 continue
             if len(result.snippet) >= PAGE_TEXT and not result.text:
                 end(at, "given")
-            elif is_overloaded:
+            elif self._load.is_too_high_for(origin_of(result.url)):
                 end(at, "busy", "the sidecar is overloaded")
             else:
                 tasks[at] = asyncio.create_task(read(at))
@@ -123,11 +122,11 @@ class PageReader:
         for at in tasks.keys() - reads.keys():
             end(at, "unneeded", "the other pages answered the query")
 
+        pages = tuple(reads[at] for at in sorted(reads))
         # Sites of the caller's choosing say nothing about the web.
         if not (query.domains or query.scope.allowed):
-            unreached = {origin_of(each.url) for each in reads.values() if each.status in ("late", "unreachable")}
-            self.reach.note_unreached(unreached, caller)
-        return tuple(reads[at] for at in sorted(reads))
+            self.reach.note_search(pages, caller)
+        return pages
 
     async def _read_result(
         self, result: Result, scope: Scope, caller: Caller, settings: Settings, wait_s: float
@@ -142,7 +141,8 @@ class PageReader:
             async with asyncio.timeout(min(wait_s, SILENT_WAIT_S) if self.reach.is_silent(origin) else wait_s):
                 return await self.read(result.url, scope, caller, settings)
         except TimeoutError:
-            self.reach.note_late(origin)
+            if self._fetcher.has_asked(origin):  # or else the read only waited for its caller's share
+                self.reach.note_late(origin)
             raise
 
 

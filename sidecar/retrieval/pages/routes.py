@@ -14,17 +14,22 @@ from yarl import URL
 from sidecar.addresses import is_address, is_fake_address, is_listed, is_public, lists_networks
 from sidecar.config import WebSearch
 from sidecar.domains import permits
-from sidecar.retrieval.pages.errors import Refused, Unreachable
+from sidecar.retrieval.pages.errors import (
+    FAKE_ADDRESS,
+    NO_ADDRESS_FOR_PROXY,
+    PROXY_FAILED,
+    TLS_FAILED,
+    Refused,
+    Unreachable,
+)
 from sidecar.retrieval.pages.shares import MAX_CONNECTIONS
-from sidecar.retrieval.proxies import Proxies
+from sidecar.retrieval.proxies import Proxies, ProxyFailed
 from sidecar.types import Scope
 
 LOCAL_LOOKUP_S = 0.5  # where the proxy resolves names, this machine's resolver may never answer
+KEEPALIVE_S = 2  # a redirect may reuse a connection, but the next search seldom meets the same site
 
-# `doctor` names the fix for these reasons.
 NO_ADDRESS = "its name has no address"
-NO_ADDRESS_FOR_PROXY = "its name has no address here, so the proxy was not asked"
-FAKE_ADDRESS = "its address is in 198.18.0.0/15"
 PRIVATE_ADDRESS = "its address is private"
 _NOT_PUBLIC = "The page is not at a public address"
 _NOT_FROM_A_SEARCH = "A private page is opened only at a URL that web_search gave you"
@@ -99,11 +104,11 @@ class Routes:
             for address in addresses:
                 if not _may_dial(address, private_hosts):
                     raise _not_public(address)
-            return Route(proxy, is_private=not all(map(is_public, addresses)), networks=None)
+            return Route(proxy, is_private=any(map(_is_private, addresses)), networks=None)
         if lists_networks(private_hosts):
             addresses = await self.addresses(host)
             if any(is_listed(address, private_hosts) and not is_public(address) for address in addresses):
-                return Route(None, is_private=True, networks=private_hosts)
+                return Route(None, is_private=any(map(_is_private, addresses)), networks=private_hosts)
         return Route(None, is_private=False, networks=())
 
     async def is_private(self, host: str, rules: Rules) -> bool:
@@ -114,9 +119,12 @@ class Routes:
         if not lists_networks(private_hosts):
             return False
         try:
-            return not all(map(is_public, await self.addresses(host)))
+            return any(map(_is_private, await self.addresses(host)))
         except Unreachable:
             return True  # it cannot be told, and this is the safe side
+
+    async def is_at_private_address(self, url: URL) -> bool:
+        return all(map(_is_private, await self.addresses(url.raw_host or "")))
 
     def to_service(self, url: URL) -> Route:
         """The operator chose this address, so it is not guarded."""
@@ -133,14 +141,15 @@ class Routes:
         return [entry["host"] for entry in found]
 
     async def _addresses_for_proxy(self, host: str, rules: Rules) -> list[str]:
-        proxy_resolves = rules.options.proxy_resolves_names
+        proxy_resolves = rules.options.proxy_resolves_names and not is_address(host)
         try:
             async with asyncio.timeout(LOCAL_LOOKUP_S if proxy_resolves else None):
-                return await self.addresses(host)
+                addresses = await self.addresses(host)
         except (Unreachable, TimeoutError):
-            if proxy_resolves and not is_address(host):
-                return []
-            raise Unreachable(NO_ADDRESS_FOR_PROXY) from None
+            if not proxy_resolves:
+                raise Unreachable(NO_ADDRESS_FOR_PROXY) from None
+            return []
+        return [address for address in addresses if not (proxy_resolves and is_fake_address(address))]
 
     def _connector(self, networks: tuple[str, ...] | None) -> aiohttp.TCPConnector:
         def guarded_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -150,7 +159,9 @@ class Routes:
             return self._socket_factory(address)
 
         if networks not in self._connectors:
-            connector = aiohttp.TCPConnector(resolver=self._resolver, socket_factory=guarded_socket, limit=0)
+            connector = aiohttp.TCPConnector(
+                resolver=self._resolver, socket_factory=guarded_socket, limit=0, keepalive_timeout=KEEPALIVE_S
+            )
             self._connectors[networks] = connector
         return self._connectors[networks]
 
@@ -162,9 +173,9 @@ def explain(error: Exception) -> Refused | Unreachable:
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return Unreachable(NO_ADDRESS)
     if isinstance(error, aiohttp.ClientSSLError):
-        return Unreachable("TLS failed")
-    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
-        return Unreachable("the proxy failed")
+        return Unreachable(TLS_FAILED)
+    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError | ProxyFailed):
+        return Unreachable(PROXY_FAILED)
     if isinstance(error, aiohttp.ClientConnectionError):
         return Unreachable("the connection failed")
     return Unreachable("the reply was broken")
@@ -180,6 +191,11 @@ def _check_url(url: URL, rules: Rules) -> None:
 
 def _may_dial(address: str, private_hosts: tuple[str, ...]) -> bool:
     return is_public(address) or is_listed(address, private_hosts)
+
+
+def _is_private(address: str) -> bool:
+    """A proxy's fake address stands for a site on the web."""
+    return not (is_public(address) or is_fake_address(address))
 
 
 def _not_public(address: str) -> Refused:

@@ -16,9 +16,12 @@ from sidecar.retrieval.pages.extract import Download
 from sidecar.retrieval.pages.routes import Routes
 from sidecar.retrieval.pages.shares import MemoryShare
 
+MIN_TIMEOUT_MS = 1000  # Firecrawl refuses a shorter one
+
 
 class _Metadata(Struct, rename="camel"):
     url: str | None = None  # where the redirects ended
+    source_url: str | None = msgspec.field(default=None, name="sourceURL")  # some services give only this
     title: str | list[str] | None = None
     status_code: int | None = None
 
@@ -47,8 +50,8 @@ class Scraper:
             await self._check(url, visit, endpoint)
         with self._downloader.memory(visit, endpoint) as memory:
             data = await self._ask(endpoint, visit, settings, memory)
-            if data.metadata.url:
-                visit.url = parsed(data.metadata.url)
+            if final_url := data.metadata.url or data.metadata.source_url:
+                visit.url = parsed(final_url)
                 await self._check(visit.url, visit, endpoint)
             title = data.metadata.title if isinstance(data.metadata.title, str) else ""
             yield title, Download((data.markdown or "").encode(), "text/markdown", "utf-8", str(visit.url))
@@ -56,14 +59,14 @@ class Scraper:
     async def _check(self, url: URL, visit: Visit, endpoint: URL) -> None:
         route = await self._routes.to_page(url, visit.rules, dialled_by_us=False)
         visit.is_private |= route.is_private
-        if visit.is_private and any(map(is_public, await self._routes.addresses(endpoint.raw_host or ""))):
+        if visit.is_private and not await self._routes.is_at_private_address(endpoint):
             raise _failed("it is public, and the page is private")
 
     async def _ask(self, endpoint: URL, visit: Visit, settings: Settings, memory: MemoryShare) -> _Data:
         request = {
             "url": str(visit.first_url),
             "formats": ["markdown"],
-            "timeout": settings.web_search.timeout_ms,
+            "timeout": max(settings.web_search.timeout_ms, MIN_TIMEOUT_MS),
             # By default, Firecrawl keeps pages for all of its users for days, and accepts any certificate.
             "maxAge": settings.integrations.search.cache_ttl_s * 1000 if visit.may_share else 0,
             "storeInCache": False,

@@ -2,23 +2,37 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from weakref import WeakValueDictionary
 
 from sidecar.retrieval.pages.errors import Busy
 
 MB = 2**20
 MAX_CONNECTIONS = 512
-CONNECTIONS_PER_CALLER = 128
-CONNECTIONS_PER_ORIGIN = 48
-CONNECTIONS_PER_CALLER_AND_ORIGIN = 24
+CONNECTIONS_PER_CALLER = 192
+CONNECTIONS_PER_ORIGIN = 96
+CONNECTIONS_PER_CALLER_AND_ORIGIN = 48  # more than the late reads, which must leave room for new ones
 
 # These count the pages that are arriving or waiting to be parsed. Beyond them, only small pages are read.
 MAX_HELD = 160 * MB
 HELD_PER_CALLER = 120 * MB
 HELD_PER_ORIGIN = 60 * MB
 SMALL_PAGE = MB
+
+
+class Tally(Counter[str]):
+    """How many blocks are running for each key."""
+
+    @contextmanager
+    def counting(self, key: str) -> Iterator[None]:
+        self[key] += 1
+        try:
+            yield
+        finally:
+            self[key] -= 1
+            if not self[key]:
+                del self[key]
 
 
 class Semaphores:

@@ -5,6 +5,7 @@ It reads pickled downloads from standard input, and writes a pickled page or err
 
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ from sidecar.retrieval.pages.extract import Download, extract
 from sidecar.retrieval.pages.formats import Refresh, Unreadable, load_parsers
 
 NICENESS = 5  # on a busy machine, the streams come before the pages
+MAX_CPU_S = 5  # not by the clock, which would fail sound pages on a busy machine
 
 
 def main(memory_bytes: int) -> None:
@@ -39,6 +41,8 @@ def main(memory_bytes: int) -> None:
 def _parse(download: Download) -> Page | Unreadable | Refresh:
     """Any other error, such as MemoryError, ends this process. The sidecar then tries one with more room."""
     try:
+        if sys.platform == "linux":  # the timer's signal ends this process. A slow file may take as long as its read
+            signal.setitimer(signal.ITIMER_PROF, 0 if download.is_slow() else MAX_CPU_S)
         return extract(download)
     except (Unreadable, Refresh) as outcome:
         return type(outcome)(*outcome.args)  # a copy has no traceback, which would hold the file

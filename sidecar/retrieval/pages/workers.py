@@ -1,26 +1,31 @@
 """The warm processes that parse pages.
 
 Unlike a thread, a process can be killed when a hostile file makes its parser hang, its memory can be limited, and it
-does not share the interpreter lock with the streams being served. Each is a plain child process, which starts in a
-tenth of a second. A process pool would add helper processes, and would lose every page in it when one is killed.
+does not share the interpreter lock with the streams being served.
+
+Each is a plain child process with pipes of its own, because no library's pool survives what pages do to a worker.
+`concurrent.futures` and loky fail every task when one worker dies. Pebble does so when a worker dies idle or while it
+receives a file. AnyIO has one pool for all sizes of worker, and runs the application's main module in each.
 """
 
 import asyncio
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from copy import copy
 from typing import Any
 
 import structlog
 
 from sidecar.evidence.page import Page
 from sidecar.retrieval.pages.extract import Download
-from sidecar.retrieval.pages.formats import Unreadable, format_of
+from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.pages.shares import MB, Semaphores
 
 log = structlog.get_logger()
@@ -32,7 +37,6 @@ LARGE_WORKER_MEMORY = 256 * MB  # for one page at a time that did not fit
 MAX_MEMORY = MAX_WORKERS * WORKER_MEMORY + LARGE_WORKER_MEMORY  # the manifests in deploy/ allow for this
 
 PATIENCE_S = 0.25  # another worker starts when none has finished a page for this long
-MAX_PARSE_S = 3.0  # a PDF or an Office file may take as long as its read
 GRACE_S = 0.5  # a parse that nobody waits for may go on this long, which is cheaper than a new worker
 
 _ENVIRONMENT = {
@@ -60,14 +64,13 @@ class Worker:
             env=os.environ | _ENVIRONMENT | {"PYTHONPATH": import_path},
             start_new_session=True,  # Ctrl-C is for the sidecar, which then ends its workers
         )
-        try:
-            self.parse(None)
-        except WorkerDied:
-            self.kill()
-            raise
+        self.parse(None)
 
     def parse(self, download: Download | None) -> Any:
-        """Gives the page or its error. With None, it only waits for the process to be ready."""
+        """Gives the page or its error. With None, it only waits for the process to be ready.
+
+        Raises TimeoutError if the process ran out of time, and WorkerDied if it ended for another reason.
+        """
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
         try:
@@ -76,6 +79,9 @@ class Worker:
                 requests.flush()
             return pickle.load(replies)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self.kill()
+            if sys.platform == "linux" and self._process.returncode == -signal.SIGPROF:
+                raise TimeoutError from None
             raise WorkerDied from None
 
     def kill(self) -> None:
@@ -103,12 +109,8 @@ class Workers:
 
     async def extract(self, download: Download, origin: Hashable) -> Page:
         """Raises Unreadable or Refresh."""
-        is_slow = format_of(download.body, download.content_type, download.url) in ("pdf", "office")
-        async with self._by_origin[origin]:
-            if is_slow:
-                async with self._slow_files:
-                    return await self._extract(download, None)
-            return await self._extract(download, MAX_PARSE_S)
+        async with self._by_origin[origin], self._slow_files if download.is_slow() else nullcontext():
+            return await self._extract(download)
 
     async def close(self) -> None:
         while self._tasks:
@@ -117,37 +119,37 @@ class Workers:
             await self._kill(self._idle.get_nowait())
         self._threads.shutdown(wait=False)
 
-    async def _extract(self, download: Download, seconds: float | None) -> Page:
+    async def _extract(self, download: Download) -> Page:
         try:
             reply = None
             with suppress(WorkerDied):
-                reply = await self._parse(download, seconds)
+                reply = await self._parse(download)
             # A parser that runs out of memory may crash, or may take the file for damaged.
             if reply is None or (isinstance(reply, Unreadable) and reply.reason == "broken"):
-                reply = await self._parse_with_more_room(download, seconds)
+                reply = await self._parse_with_more_room(download)
         except WorkerDied:
             raise Unreadable("broken", "it needs too much memory, or it crashed the parser") from None
         except TimeoutError:
             raise Unreadable("broken", "it takes too long to parse") from None
         if isinstance(reply, Page):
             return reply
-        raise reply
+        raise copy(reply)  # this frame holds the reply and the file, so the reply must not get a traceback
 
-    async def _parse(self, download: Download, seconds: float | None) -> Any:
+    async def _parse(self, download: Download) -> Any:
         worker = await self._acquire()
         parsing = asyncio.wrap_future(self._threads.submit(worker.parse, download))
         try:
-            return await asyncio.wait_for(asyncio.shield(parsing), seconds)
+            return await asyncio.shield(parsing)
         finally:
             self._spawn(self._release(worker, parsing))
 
-    async def _parse_with_more_room(self, download: Download, seconds: float | None) -> Any:
+    async def _parse_with_more_room(self, download: Download) -> Any:
         """The large worker lives for one page, so that its memory goes back at once."""
         await self._large_worker.acquire()
         starting = asyncio.wrap_future(self._threads.submit(Worker, LARGE_WORKER_MEMORY))
         try:
             worker = await asyncio.shield(starting)
-            return await asyncio.wait_for(asyncio.wrap_future(self._threads.submit(worker.parse, download)), seconds)
+            return await asyncio.wrap_future(self._threads.submit(worker.parse, download))
         finally:
             self._spawn(self._end_large_worker(starting))
 

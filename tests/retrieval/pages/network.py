@@ -57,10 +57,11 @@ class Pages:
 
     def __init__(self):
         self.html, self.routes, self.requests = {}, {}, []
+        self.handlers = {}  # by path, for a reply that depends on the request
 
     async def start(self, aiohttp_server):
         app = web.Application(handler_args={"handler_cancellation": True})
-        app.router.add_get("/{path:.*}", self._serve)
+        app.router.add_route("*", "/{path:.*}", self._serve)
         plain, secure = await aiohttp_server(app), await aiohttp_server(app, ssl=_tls())
         self.network = Network(plain.port, secure.port)
 
@@ -75,9 +76,19 @@ class Pages:
         self.requests.append(request)
         if request.path == "/silent":
             await asyncio.Event().wait()
+        if request.path in self.handlers:
+            return await self.handlers[request.path](request)
         if request.path in self.html:
             return web.Response(text=self.html[request.path], content_type="text/html")
         return self.routes[request.path]() if request.path in self.routes else web.Response(status=404)
+
+
+def reply(body, content_type="text/plain", status=200, **headers):
+    return lambda: web.Response(body=body, status=status, headers={"Content-Type": content_type, **headers})
+
+
+def redirect(location):
+    return reply(b"", status=302, Location=location)
 
 
 @cache

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from aiohttp import web
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
@@ -19,7 +18,7 @@ from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, PageQuery, Scope
-from tests.retrieval.pages.network import PUBLIC
+from tests.retrieval.pages.network import PUBLIC, redirect, reply
 
 FILLER = "<p>The harbour was quiet all week, and the boats stayed in.</p>" * 500
 ARTICLE = f"""<title>Harbour
@@ -42,14 +41,6 @@ def pdf(text):
     file = BytesIO()
     writer.write(file)
     return file.getvalue()
-
-
-def reply(body, content_type="text/plain", status=200, **headers):
-    return lambda: web.Response(body=body, status=status, headers={"Content-Type": content_type, **headers})
-
-
-def redirect(location):
-    return reply(b"", status=302, Location=location)
 
 
 @pytest.fixture

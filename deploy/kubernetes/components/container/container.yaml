@@ -33,8 +33,9 @@
     # No CPU limit: one process cannot use much more than a core, and throttling makes streams stutter.
     resources:
       requests: {cpu: 250m, memory: 128Mi}
-      # The process at rest, max_buffered_mb (400), and room for connections and page reading. Raise the two together.
-      limits: {memory: 1Gi}
+      # This allows for max_buffered_mb (400), the page workers (512) and the pages that wait for them (160). The rest
+      # is for the process itself, its caches and its connections. If you raise max_buffered_mb, raise this too.
+      limits: {memory: 1536Mi}
     securityContext:
       runAsNonRoot: true
       runAsUser: 10001

@@ -1,0 +1,53 @@
+"""The real worker processes, with files that need too much memory."""
+
+import asyncio
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from sidecar.retrieval.pages.extract import Download
+from sidecar.retrieval.pages.formats import Unreadable
+from sidecar.retrieval.pages.workers import MAX_MEMORY, Workers
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits their memory")]
+
+# A parser must open each of these tags again in every later paragraph.
+UNCLOSED = "<p>" + "".join(f"<b id={number}>" for number in range(3000)) + "<p>Tide" * 3000
+
+
+@pytest.fixture
+async def parse():
+    workers = Workers()
+    yield lambda html, site="a": workers.extract(Download(html.encode(), "text/html", "", f"http://{site}/"), site)
+    await workers.close()
+
+
+async def test_all_workers_together_stay_inside_their_bound_and_the_next_page_is_read(parse):
+    others, peak = set(psutil.Process().children()), 0
+    parsing = asyncio.gather(*(parse(UNCLOSED, site) for site in "abcdef"), return_exceptions=True)
+    while not parsing.done():
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(child.memory_info().rss for child in set(psutil.Process().children()) - others))
+        await asyncio.sleep(0.01)
+    assert 0 < peak < MAX_MEMORY
+    assert all(isinstance(outcome, Unreadable) for outcome in parsing.result())
+    assert (await parse("<p>Hello.")).passage(0).text == "Hello."
+
+
+async def test_a_worker_that_runs_out_of_time_costs_only_its_own_page(parse):
+    others = set(psutil.Process().children())
+    await parse("<p>Hello.")
+    for worker in set(psutil.Process().children()) - others:
+        worker.send_signal(signal.SIGPROF)  # as its timer would
+    with pytest.raises(Unreadable, match="too long"):
+        await parse("<p>Hello.")
+    assert await parse("<p>Hello.")
+
+
+async def test_a_page_too_large_for_a_usual_worker_is_read_whole(parse):
+    rows = "".join(f"<p>Pier {number} <a href=/{number}>opened</a> in <i>1889</i>.</p>" for number in range(60_000))
+    page = await parse(rows)
+    assert "Pier 59999 opened" in page.passage(len(page) - 1).text
