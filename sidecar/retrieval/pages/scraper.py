@@ -8,7 +8,6 @@ from msgspec import Struct
 from yarl import URL
 
 from sidecar import jsonio
-from sidecar.addresses import is_public
 from sidecar.config import Settings
 from sidecar.retrieval.pages.download import Downloader, Visit, parsed, receive
 from sidecar.retrieval.pages.errors import PageFailed

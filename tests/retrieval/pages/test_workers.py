@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from sidecar.evidence.page import Page
 from sidecar.retrieval.pages.extract import Download
 from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.pages.workers import MAX_MEMORY, Workers
@@ -16,6 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 
 # A parser must open each of these tags again in every later paragraph.
 UNCLOSED = "<p>" + "".join(f"<b id={number}>" for number in range(3000)) + "<p>Tide" * 3000
+CROWDED = "<p>a" * 2_500_000
 
 
 @pytest.fixture
@@ -27,13 +29,16 @@ async def parse():
 
 async def test_all_workers_together_stay_inside_their_bound_and_the_next_page_is_read(parse):
     others, peak = set(psutil.Process().children()), 0
-    parsing = asyncio.gather(*(parse(UNCLOSED, site) for site in "abcdef"), return_exceptions=True)
+    parsing = asyncio.gather(
+        *(parse(html, site) for html in (UNCLOSED, CROWDED) for site in "abc"), return_exceptions=True
+    )
     while not parsing.done():
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(child.memory_info().rss for child in set(psutil.Process().children()) - others))
         await asyncio.sleep(0.01)
     assert 0 < peak < MAX_MEMORY
-    assert all(isinstance(outcome, Unreadable) for outcome in parsing.result())
+    assert all(isinstance(outcome, Page | Unreadable) for outcome in parsing.result())
+    assert "too much memory" in str(parsing.result()[-1])
     assert (await parse("<p>Hello.")).passage(0).text == "Hello."
 
 
