@@ -15,6 +15,7 @@ from sidecar.services import Services
 from sidecar.types import LookupFailed
 from sidecar.upstream import Upstream, UpstreamError
 from sidecar.upstream.errors import error_text
+from sidecar.upstream.restrictions import ModelUse
 
 UPSTREAM_WAIT_S = 3  # a page must open even while the model server hangs
 _KEY_FIX = "set upstream_api_key to a key that the model server accepts"
@@ -54,7 +55,7 @@ class ModelFacts(Struct, frozen=True):
 async def describe_model(services: Services, model: str) -> ModelFacts:
     """How an ordinary chat request for this model would search now."""
     grant = services.live.current.grant(model)
-    profile = await services.profiles.get(model, services.upstream.own_key, "chat", {"model": model})
+    profile = await services.profiles.get(ModelUse(model, services.upstream.own_key))
     if grant.context_tokens:
         context = f"{grant.context_tokens} tokens, as context_tokens says"
     elif profile.context_tokens:

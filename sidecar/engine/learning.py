@@ -1,4 +1,4 @@
-"""What one request shows about its model. `upstream/profiles.py` keeps it for every caller, so it has to be certain."""
+"""What one request shows about its model. `upstream/profiles.py` keeps it for later requests."""
 
 from sidecar.engine.commands import Remember
 from sidecar.engine.dropped_tools import dropped_tools

@@ -55,6 +55,7 @@ from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scop
 from sidecar.upstream import UpstreamError
 from sidecar.upstream.client import read_error
 from sidecar.upstream.profile import ModelProfile
+from sidecar.upstream.restrictions import ModelUse
 
 _ROUND_ENDINGS: dict[type[RoundResult], RoundEnding] = {
     Answered: "answered",
@@ -75,6 +76,9 @@ class CallContext(Struct, frozen=True):
     credentials: Mapping[str, str]  # among the headers
     key: str = ""  # the caller's own, to keep it out of queries
     scope: Callable[[], CallerScope] = CallerScope
+
+    def use_of(self, request: ClientRequest) -> ModelUse:
+        return ModelUse(request.model, self.credentials, request.api.name, request.body, self.scope().credentials)
 
 
 class Output:
@@ -142,7 +146,7 @@ class Driver:
         context: CallContext,
         trace: Trace,
     ) -> Self:
-        profile = await services.profiles.get(request.model, context.credentials, api.format.name, request.body)
+        profile = await services.profiles.get(context.use_of(request))
         return cls(services, settings, api, request, context, profile, trace)
 
     async def drive(self, output: Output) -> Finish | Fail | Relayed:
@@ -194,7 +198,7 @@ class Driver:
                     for lookup in lookups:
                         self.encoder.lookup_ended(lookup)
                 case Remember(fact):
-                    self._services.profiles.learn(fact, self._request.model, self._api.format.name, self._request.body)
+                    self._services.profiles.learn(fact, self._context.use_of(self._request))
 
     async def _wait_for(self, command: Command) -> list[Command]:
         """Carries out a command that has a result, and gives the commands that follow from it."""

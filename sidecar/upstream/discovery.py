@@ -15,7 +15,7 @@ from sidecar.upstream.profile import SERVERS, ModelProfile
 OLLAMA_CONTEXT = 4096  # its least default
 _OWNERS: dict[str, ServerKind] = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp"}
 _SIZE_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_window")  # vLLM, LiteLLM, others
-_SHOWN_BY_OLLAMA = {"capabilities", "model_info", "details", "template"}
+_SHOWN_BY_OLLAMA = {"capabilities", "model_info", "details", "template", "system"}
 _SHIFT_RELOADS_SINCE = (0, 30)  # from this version on, Ollama starts the model's process with or without `shift`
 _VERSION = re.compile(r"(\d{1,4})\.(\d{1,4})")
 _NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})", re.MULTILINE)

@@ -12,6 +12,7 @@ Extra = Literal["note", "usage"]  # small things that the sidecar adds to a requ
 
 class ModelProfile(Struct, frozen=True):
     server: ServerKind = "other"  # only to show. What differs between servers is a field below
+    is_gateway: bool = True  # it may send each user to another model server, or make up token counts
     takes_usage_option: bool = False  # it is known to accept `stream_options.include_usage`
     takes_shift_option: bool = False  # Ollama's `shift` can change for one request, without a reload of the model
     grammar_blocks_calls: bool = False  # it holds the whole reply to a schema or a grammar, so no call can be made
@@ -28,7 +29,7 @@ class ModelProfile(Struct, frozen=True):
     refused: frozenset[Extra] = frozenset()
 
 
-_KNOWN = ModelProfile(takes_usage_option=True, grammar_blocks_calls=True, thinking_switch="template")
+_KNOWN = ModelProfile(is_gateway=False, takes_usage_option=True, grammar_blocks_calls=True, thinking_switch="template")
 # What holds for every model on a server of each kind.
 SERVERS: dict[ServerKind, ModelProfile] = {
     "vllm": replace(_KNOWN, server="vllm", reasoning_field="reasoning"),
@@ -43,7 +44,7 @@ SERVERS: dict[ServerKind, ModelProfile] = {
         thinking_switch="api",
     ),
     "lmstudio": replace(_KNOWN, server="lmstudio", truncates_prompt=True, thinking_switch=None),
-    "tgi": ModelProfile(server="tgi", grammar_blocks_calls=True),
+    "tgi": ModelProfile(server="tgi", is_gateway=False, grammar_blocks_calls=True),
     "other": ModelProfile(),
 }
 

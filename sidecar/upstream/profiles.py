@@ -2,24 +2,21 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Self, get_args
+from typing import Self
 
 from cachetools import LRUCache, TTLCache
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.clock import Clock
-from sidecar.jsonio import Json
 from sidecar.types import ServerKind
-from sidecar.upstream import refusals
 from sidecar.upstream.client import Upstream, UpstreamError
 from sidecar.upstream.discovery import Discovery
-from sidecar.upstream.profile import CallsTools, DropsTools, Extra, ModelFact, ModelProfile, Overflow, RefusedFeature
-from sidecar.upstream.refusals import Refusals
+from sidecar.upstream.profile import CallsTools, ModelFact, ModelProfile
+from sidecar.upstream.restrictions import ModelUse, Restrictions
 
 FRESH_S = 60
 RETRY_S = 10
-DROPS_TOOLS_S = 3600
 WAIT_S = 1.0  # for a model's first profile. Later ones are fetched while requests go on
 MAX_MODELS = 1000
 _UNKNOWN = ModelProfile(own_prompt=True)  # the tool's description is enough without the note
@@ -29,7 +26,6 @@ class _Model(Struct):
     profile: ModelProfile | None = None
     expiry: float = 0.0
     has_called: bool = False
-    overflow: tuple[int, float] | None = None  # the size that an error named, with its expiry
     loaded_context: int | None = None
     # A request has set its own `num_ctx` since the size was last asked for. Ollama's is then that request's.
     resized: bool = False
@@ -39,7 +35,7 @@ class Profiles:
     def __init__(self, upstream: Upstream, clock: Clock) -> None:
         self._clock = clock
         self._upstream = upstream
-        self._refusals = Refusals(clock.monotonic)
+        self._restrictions = Restrictions(clock.monotonic)
         self._kind: tuple[ServerKind, int] | None = None  # with the count of outages when it was found
         self._models: LRUCache[str, _Model] = LRUCache(MAX_MODELS)
         # By credentials too, so that one caller's bad key keeps nothing from another.
@@ -54,8 +50,8 @@ class Profiles:
         for attempt in self._attempts.values():
             attempt.cancel()
 
-    async def get(self, model: str, credentials: Mapping[str, str], api: str, body: Json) -> ModelProfile:
-        """A refusal may depend on the request's `api` and on parameters in its `body`."""
+    async def get(self, use: ModelUse) -> ModelProfile:
+        model, credentials = use.model, use.credentials
         known = self._known(model)
         profile = known.profile
         if known.expiry < self._clock.monotonic():
@@ -68,13 +64,7 @@ class Profiles:
             profile = replace(profile, context_guessed=True)
         if known.has_called and not profile.calls_tools:
             profile = replace(profile, calls_tools=True)
-        if known.overflow and self._clock.monotonic() < known.overflow[1]:
-            profile = replace(profile, context_tokens=known.overflow[0], context_guessed=False)
-        if not (found := self._refusals.of(api, body)):
-            return profile
-        if "tools" in found or ("dropped" in found and not profile.calls_tools):
-            profile = replace(profile, no_tools=profile.no_tools or ("refused" if "tools" in found else "usage"))
-        return replace(profile, refused=frozenset(extra for extra in get_args(Extra) if extra in found))
+        return self._restrictions.apply(profile, use)
 
     async def loaded_context(self, model: str, credentials: Mapping[str, str]) -> int | None:
         """Asks the server for the model's size, just after it has answered a request that set none."""
@@ -86,22 +76,19 @@ class Profiles:
     def note_resize(self, model: str) -> None:
         self._known(model).resized = True
 
-    def learn(self, fact: ModelFact, model: str, api: str, body: Json) -> None:
+    def learn(self, fact: ModelFact, use: ModelUse) -> None:
+        known = self._known(use.model)
         match fact:
-            case RefusedFeature():
-                self._refusals.learn(fact, api, body)
-            case DropsTools():
-                self._refusals.add("dropped", api, body, DROPS_TOOLS_S)
             case CallsTools():
-                self._known(model).has_called = True
-            case Overflow():
-                self._known(model).overflow = fact.context_tokens, self._clock.monotonic() + refusals.MEMORY_S
+                known.has_called = True
+            case _:
+                self._restrictions.learn(fact, use, known.profile or _UNKNOWN)
 
     def forget(self) -> None:
         self._kind = None
         self._models.clear()
         self._attempts.clear()
-        self._refusals.clear()
+        self._restrictions.clear()
 
     def _known(self, model: str) -> _Model:
         if (known := self._models.get(model)) is None:

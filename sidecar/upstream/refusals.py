@@ -1,20 +1,14 @@
 """Reads what a server's errors say of a model: that it takes no tools or system message, or its context's size.
 
-What is remembered here affects every caller, so it takes an error that is about the model or its server. A passing
-failure, or one that something in a single request brought about, is never remembered.
+Only an error that is about the model or its server counts. A passing failure does not, nor one that something in a
+single request brought about.
 """
 
-import hashlib
 import re
-from collections.abc import Callable, Iterable
-
-from cachetools import LRUCache
+from collections.abc import Iterable
 
 from sidecar.jsonio import Json, dumps
 from sidecar.upstream.profile import RefusedFeature
-
-MEMORY_S = 300
-MAX_ENTRIES = 1000
 
 # A server may refuse under some values of these only, so each value is remembered apart.
 _KEY_PARAMETERS = ("reasoning_effort", "reasoning", "provider", "chat_template", "chat_template_kwargs")
@@ -68,37 +62,19 @@ def context_size(error: str, request: bytes) -> int | None:
     return None
 
 
-class Refusals:
-    def __init__(self, timer: Callable[[], float]) -> None:
-        self._timer = timer
-        self._expiry: LRUCache[bytes, dict[str, float]] = LRUCache(MAX_ENTRIES)
-
-    def of(self, api: str, body: Json) -> list[str]:
-        """What the server is known not to take, for a request like this one."""
-        found = self._expiry.get(_key(api, body), {}) if self._expiry else {}
-        return [what for what, expiry in found.items() if self._timer() < expiry]
-
-    def learn(self, refusal: RefusedFeature, api: str, body: Json) -> None:
-        """Call it once the client's `body` has worked without the addition that was refused."""
-        if refusal.of == "usage":  # whatever the words, since a wrong guess costs only the counts
-            self.add(refusal.of, api, body, MEMORY_S)
-            return
-        found = _WORDING[refusal.of].search(refusal.error)
-        if not found or _names_any(refusal.error, body.keys() - _COMMON_PARAMETERS):
-            return
-        if found.group().lower().encode() not in dumps(body).lower():  # errors quote requests
-            self.add(refusal.of, api, body, MEMORY_S)
-
-    def add(self, what: str, api: str, body: Json, seconds: float) -> None:
-        self._expiry.setdefault(_key(api, body), {})[what] = self._timer() + seconds
-
-    def clear(self) -> None:
-        self._expiry.clear()
+def is_about_model(refusal: RefusedFeature, body: Json) -> bool:
+    """Call it once the client's `body` has worked without the addition that was refused."""
+    if refusal.of == "usage":  # whatever the words, since a wrong guess costs only the counts
+        return True
+    found = _WORDING[refusal.of].search(refusal.error)
+    if not found or _names_any(refusal.error, body.keys() - _COMMON_PARAMETERS):
+        return False
+    return found.group().lower().encode() not in dumps(body).lower()  # errors quote requests
 
 
-def _key(api: str, body: Json) -> bytes:
-    given = [body.get(name) for name in _KEY_PARAMETERS]
-    return hashlib.sha256(dumps([api, body.get("model"), given])).digest()
+def request_kind(api: str, body: Json) -> list[object]:
+    """A refusal holds for the requests that agree in these."""
+    return [api, *(body.get(name) for name in _KEY_PARAMETERS)]
 
 
 def _names_any(error: str, parameters: Iterable[str]) -> bool:

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from sidecar.services import SERVICES
+from sidecar.upstream.restrictions import ModelUse
 from tests.completion import complete
 from tests.engine.servers import as_ollama
 from tests.protocols.clients import user
@@ -34,7 +35,7 @@ def studio_list(key="m", copies=(("m", 32768),), tools=True):
 
 
 async def profile_of(sidecar):
-    return await sidecar.app[SERVICES].profiles.get("m", {}, "chat", {"model": "m"})
+    return await sidecar.app[SERVICES].profiles.get(ModelUse("m", {}))
 
 
 @pytest.mark.parametrize(

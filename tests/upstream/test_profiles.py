@@ -158,7 +158,8 @@ async def test_one_requests_num_ctx_changes_nothing_for_the_others(start, model,
     as_ollama(model, loaded=lambda: model.requests and model.requests[-1].json["options"].get("num_ctx", 32768))
     sidecar = await start(web_search={"evidence_chars": 20_000})
     small, usual = await ollama_chat(sidecar, model, num_ctx=1024), await ollama_chat(sidecar, model)
-    assert tokens(small) < 1024 < 4096 < tokens(usual)
+    assert tokens(small) < 1024
+    assert tokens(usual) > 4096 - 512, "more than Ollama's least context would leave beside an answer"
     assert (small["truncate"], small["shift"], "truncate" in model.requests[0].json) == (False, False, False)
 
 
@@ -167,3 +168,34 @@ async def test_a_relayed_requests_num_ctx_changes_nothing_either(sidecar, model,
     job = {"model": "m", "messages": [user("Hi")], "stream": False, "options": {"num_ctx": 512}}
     await sidecar.post("/api/chat", json=job, headers={"x-sidecar-task": "title"})
     assert tokens(await ollama_chat(sidecar, model)) > 1000
+
+
+RESTRICTIONS = {
+    "a small count": [Say("Hello.", tokens=(30, 5))],
+    "a refusal of tools": [error(400, {"error": "m does not support tools"}), Say("Hello.")],
+    "a refusal of the note": [error(400, {"error": "System role not supported"}), Say("Hello.")],
+    "an overflow": [search("a"), error(400, {"error": "maximum context length is 900 tokens"}), Say("Hello.")],
+}
+
+
+@pytest.mark.parametrize("replies", RESTRICTIONS.values(), ids=RESTRICTIONS)
+@pytest.mark.parametrize("header", ["Authorization", "X-OpenWebUI-User-Id"])
+async def test_what_a_gateway_does_for_one_caller_changes_nothing_for_another(sidecar, model, rich, replies, header):
+    async def last_round_of(caller):
+        model.will(search("a"), Say("So."))
+        await complete(sidecar, stream=False, headers={header: caller})
+        body = model.requests[-1].json
+        return "tools" in body, roles(body), tokens(body) > 900
+
+    model.will(*replies)
+    await complete(sidecar, stream=False, headers={header: "ann"})
+    assert await last_round_of("ann") != (usual := (True, ["system", "user", "assistant", "tool"], True))
+    assert await last_round_of("bob") == usual
+
+
+async def test_the_users_of_one_key_share_what_the_models_own_server_shows(sidecar, model):
+    as_vllm(model)
+    model.will(Say("Hello.", tokens=(30, 5)))
+    for name in ("ann", "bob"):
+        await complete(sidecar, headers={"X-OpenWebUI-User-Id": name})
+    assert [is_prompted(seen) for seen in model.requests] == [False, True]

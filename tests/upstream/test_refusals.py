@@ -2,7 +2,8 @@
 
 import pytest
 
-from sidecar.upstream.refusals import MEMORY_S, context_size
+from sidecar.upstream.refusals import context_size
+from sidecar.upstream.restrictions import MEMORY_S
 from tests.completion import complete
 from tests.protocols.chat.wire import ANSWER, TEXT, fallbacks, form, forms, offers_search, table
 from tests.standin import Say, error, search
