@@ -115,6 +115,9 @@ class Metrics:
             for kind, count in (("prompt", span.prompt_tokens), ("completion", span.completion_tokens)):
                 if count > 0:
                     series(self.tokens, model, kind, searched).inc(count)
+        for lookup in trace.lookups:
+            if lookup.status == "success" and lookup.evidence_limit:
+                self.evidence.observe(lookup.evidence_chars)
         for verdict, count in (("found", trace.citations.found), ("invented", trace.citations.invented)):
             if count:
                 series(self.citations, verdict).inc(count)
@@ -133,8 +136,6 @@ class Metrics:
                 self.result_pages.labels(page.status).inc()
                 if page.status not in ("given", "busy"):
                     self.result_page_duration.observe(page.seconds)
-        if span.status == "success" and span.evidence_limit:
-            self.evidence.observe(span.evidence_chars)
 
     def _model_label(self, trace: Trace) -> str:
         """Only a model that the upstream has served earns a label, so clients cannot mint series."""

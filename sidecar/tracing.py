@@ -14,7 +14,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from sidecar.types import Caller, Fallback, PageRead, ProviderCall, StrategyName, StrategyReason
+from sidecar.types import Caller, Fallback, Findings, PageRead, ProviderCall, StrategyName, StrategyReason
 
 REQUEST_ID_HEADER = "x-sidecar-request-id"
 CLIENT_LEFT = 499  # the status of a request that got no whole response
@@ -114,6 +114,11 @@ class Trace(Struct):
 
     def name_caller(self, caller: Caller) -> None:
         self.user, self.project, self.conversation = caller.user, caller.project, caller.conversation
+
+    def note_evidence(self, findings: Findings, chars: int) -> None:
+        """The evidence is packed after its lookup has ended, when it is known what the model has had already."""
+        if findings.span_index is not None:
+            self.lookups[findings.span_index].evidence_chars += chars
 
     def now(self) -> float:
         return perf_counter() - self.began

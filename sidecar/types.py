@@ -98,6 +98,7 @@ class Findings(Struct, frozen=True):
     response_time: float = 0.0
     pages: tuple[PageRead, ...] = ()  # one for each result, where pages were read
     notes: tuple[str, ...] = ()  # sentences for the model, such as that the search was widened
+    span_index: int | None = None  # its place among the lookups of the request's trace
 
 
 class PageQuery(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Which tools one request's model has, which of its calls may run, and what comes of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,6 +8,8 @@ from sidecar.citations.numbering import highest_number
 from sidecar.config import Grant, WebSearch
 from sidecar.engine.events import Outcomes
 from sidecar.engine.given_urls import given_url
+from sidecar.engine.page_links import is_shown_link
+from sidecar.evidence.evidence import Evidence, TokenLimits
 from sidecar.evidence.sources import Sources
 from sidecar.jsonio import as_dict, strings_in
 from sidecar.protocols.call_reader import new_id
@@ -15,11 +17,13 @@ from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
 from sidecar.protocols.request import ClientRequest
 from sidecar.toolcalls.arguments import named_domains, read_page_query, read_queries
-from sidecar.toolcalls.definitions import FETCH, FETCH_TOOL, SEARCH, Tool, search_tool
+from sidecar.toolcalls.definitions import FETCH, FETCH_TOOL, NAMES, SEARCH, Tool, search_tool
 from sidecar.types import Findings, LookupFailed, PageQuery, Query
+from sidecar.urls import anchor_of
 
-MAX_PAGES = 3
+MAX_PAGES = 6
 MAX_LOOKUPS_A_ROUND = 32
+_NOT_GIVEN = "Only a URL from the search results, from the user, or from an opened page of the same site can be opened"
 _DROPPED_SITES = "The conversation names no such site, so the whole web was searched."
 
 
@@ -72,9 +76,12 @@ class LookupPolicy:
         self._by_call = []
 
     def complete(
-        self, outcomes: Outcomes, calls: Sequence[ToolCall] = (), message: object = None
+        self, outcomes: Outcomes, page_tokens: int, calls: Sequence[ToolCall] = (), message: object = None
     ) -> tuple[Lookup, ...]:
-        """Makes an exchange of the pending lookups. `calls` are their calls as they ended, with the server's ids."""
+        """Makes an exchange of the pending lookups. `calls` are their calls as they ended, with the server's ids.
+
+        `page_tokens` is the room that the context has for each opened page.
+        """
         request, lookups = self._request, []
         if not self.exchanges:
             self._sources.start_above(highest_number(self._conversation()))
@@ -85,7 +92,7 @@ class LookupPolicy:
                 ended = calls[number] if number < len(calls) else lookup.call
                 call = replace(lookup.call, id=new_id() if ended.id in used else ended.id, extra=ended.extra)
                 used.add(call.id)
-                lookups.append(self._with_outcome(replace(lookup, call=call), outcomes))
+                lookups.append(self._with_outcome(replace(lookup, call=call), outcomes, page_tokens))
         self.exchanges.append(Exchange(len(request.history), message, tuple(lookups)))
         self._by_call = []
         return tuple(lookups)
@@ -95,13 +102,28 @@ class LookupPolicy:
         found = (lookup.text for lookup in lookups_in([*self._earlier, *self.exchanges]) if lookup.evidence)
         return any(markup in text for texts in (self._conversation("assistant", "system"), found) for text in texts)
 
-    def _with_outcome(self, lookup: Lookup, outcomes: Outcomes) -> Lookup:
+    def note_shown(self, shown: Sequence[Exchange]) -> None:
+        """Where the newest exchange's part of a page was cut to fit, the next part must start at that cut."""
+        parts = {lookup.id: lookup.evidence.part for lookup in lookups_in(shown) if lookup.evidence}
+
+        def as_shown(lookup: Lookup) -> Lookup:
+            if not lookup.evidence or parts.get(lookup.id) in (None, lookup.evidence.part):
+                return lookup
+            evidence = replace(lookup.evidence, part=parts[lookup.id])
+            self._sources.note_part(evidence)
+            return replace(lookup, evidence=evidence)
+
+        if self.exchanges:
+            self.exchanges[-1] = replace(self.exchanges[-1], lookups=tuple(map(as_shown, self.exchanges[-1].lookups)))
+
+    def _with_outcome(self, lookup: Lookup, outcomes: Outcomes, page_tokens: int) -> Lookup:
         outcome = outcomes[lookup.query] if lookup.query and not lookup.error else lookup.error
         if not isinstance(outcome, Findings):
             return replace(lookup, error=outcome)
         if lookup.note:
             outcome = replace(outcome, notes=(lookup.note, *outcome.notes))
-        return replace(lookup, evidence=self._sources.add(outcome, self.evidence_chars))
+        limits = TokenLimits(page_tokens, self._request.options.tools[lookup.call.name].max_content_tokens)
+        return replace(lookup, evidence=self._sources.add(outcome, self.evidence_chars, limits))
 
     def _read(self, call: ToolCall) -> list[Lookup]:
         if call.name not in self.names:
@@ -115,7 +137,7 @@ class LookupPolicy:
         if not self._settings.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
         page = read_page_query(call.arguments, scope)
-        return [Lookup(new_id(), call, replace(page, url=self._given(page.url)))]
+        return [Lookup(new_id(), call, replace(page, url=self._given(page.url), anchor=anchor_of(page.url)))]
 
     def _search(self, call: ToolCall, query: Query) -> Lookup:
         options, domains = self._request.options, query.domains
@@ -146,17 +168,24 @@ class LookupPolicy:
         return lookup
 
     def _given(self, url: str) -> str:
-        """The URL as a result or the user spelt it. What the model adds to one is data that it could send out."""
+        """The URL as a result, a page or the user spelt it. What the model adds to one is data that could leave."""
         allowed = self._request.options.url_sources
         if source := self._sources.find(url):
-            for lookup in lookups_in([*self._earlier, *self.exchanges]):
-                listed = lookup.evidence.sources if lookup.evidence and lookup.call.name in allowed.our_tools else ()
-                if any(other.url == source.url for other in listed):
-                    return source.url
+            listed = (other for evidence in self._evidence(allowed.our_tools) for other in evidence.sources)
+            if any(other.url == source.url for other in listed):
+                return source.url
         typed = (text for _, text in self._request.texts("user")) if allowed.user else ()
         if spelling := given_url(url, (*typed, *allowed.texts)):
             return spelling
-        raise LookupFailed("not_given", "Only a URL from the search results or from the user can be opened")
+        shown = self._evidence(NAMES)
+        if FETCH in allowed.our_tools and is_shown_link(url, shown, self._request, self._settings.private_hosts):
+            return url
+        raise LookupFailed("not_given", _NOT_GIVEN)
+
+    def _evidence(self, tools: Container[str]) -> list[Evidence]:
+        """All that these tools have handed over in this conversation."""
+        lookups = lookups_in([*self._earlier, *self.exchanges])
+        return [lookup.evidence for lookup in lookups if lookup.evidence and lookup.call.name in tools]
 
     def _conversation(self, *except_roles: str) -> Iterator[str]:
         body = self._request.body

@@ -30,6 +30,7 @@ class Planner:
     ) -> None:
         """It only reads `lookups` and `fallback`."""
         self.context = ContextBudget(request, grant, profile)
+        self.shown: Sequence[Exchange] = ()  # as they were cut for the latest plan
         self._request = request
         self._profile = profile
         self._asks_for_marks = (grant.citations or settings.citations) != "none" and not request.options.constrained
@@ -50,11 +51,18 @@ class Planner:
             self._earlier, _ = fit(self._earlier, (), self.context.room(limit) - needed)
         return self._earlier
 
+    def room_for_each(self, lookups: int, limit: int | None) -> int:
+        """The tokens that each of this many new lookups can have, so that `fit` will not cut it."""
+        room, current = self.context.room(limit), self._lookups.exchanges
+        equal_share = room // max(lookups + len(list(lookups_in(current))), 1)
+        return max(equal_share, (room - size_of(current)) // max(lookups, 1)) - TOKENS_PER_CALL
+
     def plan(self, strategy: Strategy, usage: TokenUsage) -> RoundPlan:
         request, step, left_out = self._request, self._fallback.step, self._fallback.left_out
         if step is FallbackStep.PLAIN:
             return plain_plan(request, usage.tokens_spent)
         exchanges, spent = self._fitted(usage)
+        self.shown = exchanges
         if not self._asks_for_marks:
             exchanges = prompts.without_marks(exchanges)
         if step is FallbackStep.FLAT:

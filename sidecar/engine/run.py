@@ -164,10 +164,11 @@ class Run:
         lookups, asked_by = self._lookups, state.asked_by
         self._planner.context.learn_size(ended.context_tokens)
         lookups.show_only(self._planner.make_room(len(lookups.pending), self._usage.tokens_left))
+        room = self._planner.room_for_each(len(lookups.pending), self._usage.tokens_left)
         if not isinstance(asked_by, WantsLookups | CallsClientTool):
-            return [ShowResults(lookups.complete(ended.outcomes)), *self._ask()]
+            return [ShowResults(lookups.complete(ended.outcomes, room)), *self._ask()]
 
-        shown = ShowResults(lookups.complete(ended.outcomes, asked_by.calls, asked_by.message))
+        shown = ShowResults(lookups.complete(ended.outcomes, room, asked_by.calls, asked_by.message))
         client_has_json = self._request.options.constrained and self._request.stream and asked_by.output.answered
         if isinstance(asked_by, CallsClientTool) or client_has_json or self._usage.is_spent:
             return [shown, *self._finish(asked_by)]
@@ -189,6 +190,7 @@ class Run:
 
     def _ask(self, discard_last: bool = False) -> list[Command]:
         plan = self._planner.plan(self._strategy, self._usage)
+        self._lookups.note_shown(self._planner.shown)
         exchanges = [*self._earlier, *self._lookups.exchanges]
         self._state = Asking(plan, lookups_before=len(self._lookups.admitted))
         call = CallModel(

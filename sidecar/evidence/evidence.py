@@ -14,6 +14,7 @@ from sidecar.evidence.sanitize import disarm_tokens, one_visible_line, safe_url,
 from sidecar.evidence.text import clip
 from sidecar.evidence.tokens import estimate_tokens
 from sidecar.evidence.writing import made_safe, opening_of
+from sidecar.types import PageRead
 
 # In characters.
 TITLE_LIMIT = 200
@@ -42,7 +43,12 @@ class Evidence(Struct, frozen=True, dict=True):
     # What the sources' texts are written from, best first. Results that a client replays have only the texts.
     ranked: tuple[Passage, ...] = ()
     part: Part | None = None  # of a page that is read in order
-    final_url: str = ""  # of a page, after redirects
+    read: PageRead | None = None  # how an opened page was reached
+
+    @property
+    def web_text(self) -> str:
+        """All that counts towards its size."""
+        return "".join([self.answer or "", *(source.text for source in self.sources)])
 
     def text(self, asks_for_marks: bool = True) -> str:
         """As a tool's result."""
@@ -80,8 +86,7 @@ class Evidence(Struct, frozen=True, dict=True):
         """Gives up the worst passages first, then the ends of the titles, then the last results."""
         if estimate_tokens(self.text()) <= max_tokens:
             return self
-        chars = sum(len(source.text) for source in self.sources) + len(self.answer or "")
-        if fitted := largest_within(max_tokens, chars, self._cut):
+        if fitted := largest_within(TokenLimits(in_all=max_tokens), len(self.web_text), self._cut):
             return fitted
         bare = self._cut(0)
         sources = tuple(replace(source, title=clip(source.title, SHORT_TITLE)) for source in bare.sources)
@@ -103,25 +108,36 @@ class Evidence(Struct, frozen=True, dict=True):
             packed = write_within(self.ranked, titles_of(self.sources), chars, with_links=True)
             end = part.start + len(packed.passages)
             if end < part.end:
-                part = replace(part, end=end, total=max(part.total, part.number + 1))
+                part = part.ending_at(end)
         else:
             packed = pack(self.ranked, (), titles_of(self.sources), chars, with_links=self.is_page)
         sources = with_texts(self.sources, packed.texts)
         return replace(self, sources=sources, answer=answer or None, ranked=packed.passages, part=part)
 
 
-def largest_within(max_tokens: int, chars: int, build: Callable[[int], Evidence]) -> Evidence | None:
+class TokenLimits(Struct, frozen=True):
+    in_all: int | None = None  # with the titles, the URLs and our own words
+    of_web_text: int | None = None
+
+    def excess(self, evidence: Evidence) -> int:
+        limits = ((self.in_all, evidence.text()), (self.of_web_text, evidence.web_text))
+        return max((estimate_tokens(text) - limit for limit, text in limits if limit is not None), default=0)
+
+
+def largest_within(limits: TokenLimits, chars: int, build: Callable[[int], Evidence]) -> Evidence | None:
     """What `build` makes of at most `chars` characters, scaled down until it fits."""
     while True:
         evidence = build(chars)
-        tokens = estimate_tokens(evidence.text())
-        if tokens <= max_tokens:
+        excess, web_text = limits.excess(evidence), evidence.web_text
+        if excess <= 0:
             return evidence
-        web_text = "".join([evidence.answer or "", *(source.text for source in evidence.sources)])
         if not chars or not web_text:
             return None
-        kept_share = 1 - (tokens - max_tokens) / max(estimate_tokens(web_text), 1)
+        kept_share = 1 - excess / max(estimate_tokens(web_text), 1)
         chars = max(int(min(chars, len(web_text)) * min(kept_share, 0.97)), 0)
+
+
+NO_LIMITS = TokenLimits()
 
 
 def titles_of(sources: Iterable[Source]) -> dict[int, str]:

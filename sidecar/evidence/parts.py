@@ -20,6 +20,10 @@ class Part(Struct, frozen=True):
     start: int  # the id of its first passage
     end: int  # and of the first that it does not hold
 
+    def ending_at(self, end: int) -> "Part":
+        """Cut short, so that at least one more part follows."""
+        return Part(self.number, max(self.total, self.number + 1), self.start, end)
+
 
 class PageParts:
     def __init__(self, page: Page, size: int) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from sidecar.evidence import wording
-from sidecar.evidence.evidence import Evidence, Source, largest_within, titles_of, with_texts
+from sidecar.evidence.evidence import NO_LIMITS, Evidence, Source, TokenLimits, largest_within, titles_of, with_texts
 from sidecar.evidence.findings import OpenedPage, RankedFindings
 from sidecar.evidence.packing import Seen, pack, write_within
 from sidecar.evidence.parts import PART_FACTOR, PageParts, find_anchor
 from sidecar.evidence.sanitize import sanitize
 from sidecar.evidence.text import clip
+from sidecar.evidence.writing import opening_of, write_passages
 from sidecar.types import Findings, LookupFailed, PageRead, Result
 from sidecar.urls import url_key
 
@@ -49,10 +50,10 @@ class Sources:
     def numbered(self, number: int) -> Source | None:
         return self._sources.get(number)
 
-    def add(self, findings: Findings, size: int, page_tokens: int | None = None) -> Evidence:
+    def add(self, findings: Findings, size: int, page_limits: TokenLimits = NO_LIMITS) -> Evidence:
         """Numbers the results, and hands over what the model has not had yet.
 
-        A search hands over at most `size` characters. A page may take PART_FACTOR times that, within `page_tokens`.
+        A search hands over at most `size` characters. A page may take PART_FACTOR times that, within `page_limits`.
         """
         while self._restored:
             source = self._restored.pop()
@@ -60,7 +61,7 @@ class Sources:
         reads = {read.url: read for read in findings.pages}
         listed = [self._number(result, reads.get(result.url)) for result in findings.results]
         if isinstance(findings, OpenedPage):
-            evidence = self._of_page(findings, listed[0], PART_FACTOR * size, page_tokens)
+            evidence = self._of_page(findings, listed[0], PART_FACTOR * size, page_limits)
         else:
             evidence = self._of_search(findings, listed, size)
         for source in evidence.sources:
@@ -104,24 +105,22 @@ class Sources:
         repeats = self._repeats(sources)
         return Evidence(findings.query, sources, answer or None, tuple(notes), False, repeats, packed.passages)
 
-    def _of_page(self, opened: OpenedPage, source: Source, size: int, max_tokens: int | None) -> Evidence:
+    def _of_page(self, opened: OpenedPage, source: Source, size: int, limits: TokenLimits) -> Evidence:
         def build(chars: int) -> Evidence:
             parts = PageParts(opened.page, max(chars, 1))
             if opened.passages and not parts.is_single:
                 return self._best_passages(opened, source, chars)
             return self._part(opened, source, parts, chars)
 
-        if max_tokens is None:
-            return build(size)
-        return largest_within(max_tokens, size, build) or replace(build(0), notes=(wording.NO_ROOM,))
+        evidence = largest_within(limits, size, build) or replace(build(0), notes=(wording.NO_ROOM,))
+        return replace(evidence, read=opened.pages[0])
 
     def _best_passages(self, opened: OpenedPage, source: Source, size: int) -> Evidence:
         ranked = [replace(passage, source=source.number) for passage in opened.passages]
         packed = pack(ranked, (), titles_of([source]), size, self._seen, with_links=True)
         sources = with_texts([source], packed.texts)
         notes = (wording.BEST_PASSAGES,) if packed.passages else (wording.NOTHING_NEW,)
-        evidence = Evidence(opened.query, sources, None, notes, True, self._repeats(sources), packed.passages)
-        return replace(evidence, final_url=opened.final_url)
+        return Evidence(opened.query, sources, None, notes, True, self._repeats(sources), packed.passages)
 
     def _part(self, opened: OpenedPage, source: Source, parts: PageParts, size: int) -> Evidence:
         page, notes = opened.page, []
@@ -131,17 +130,19 @@ class Sources:
         part = parts.find(opened.part, first_passage or 0, self._part_ends.get(source.number, {}))
         passages = [replace(page.passage(at), source=source.number) for at in range(part.start, part.end)]
         packed = write_within(passages, titles_of([source]), size, with_links=True)
-        if len(packed.passages) < len(passages):
-            part = replace(part, end=part.start + len(packed.passages), total=max(part.total, part.number + 1))
+        text, shown = packed.texts.get(source.number, ""), len(packed.passages)
+        if passages and not shown:  # a passage that is longer than a part must not stop the reading for good
+            text = opening_of(write_passages(passages[:1], source.title), size)
+            shown = 1 if text else 0
+        if shown < len(passages):
+            part = part.ending_at(part.start + shown)
         if page.is_cut and part.end == len(page):
             notes.append(wording.PAGE_GOES_ON)
-        sources = with_texts([source], packed.texts)
-        evidence = Evidence(opened.query, sources, None, tuple(notes), True, ranked=packed.passages, part=part)
-        if self._seen.holds_text(source.number, sources[0].text):
-            evidence = replace(
-                evidence, sources=with_texts([source], {}), repeats=frozenset([source.number]), ranked=()
-            )
-        return replace(evidence, final_url=opened.final_url)
+
+        evidence = Evidence(opened.query, with_texts([source], {}), None, tuple(notes), True, part=part)
+        if self._seen.holds_text(source.number, text):
+            return replace(evidence, repeats=frozenset([source.number]))
+        return replace(evidence, sources=(replace(source, text=text),), ranked=packed.passages)
 
     def _repeats(self, sources: Iterable[Source]) -> frozenset[int]:
         return frozenset(source.number for source in sources if not source.text and self._sources[source.number].text)

@@ -38,6 +38,7 @@ class ToolLimits(Struct, frozen=True):
 
     scope: Scope = Scope()
     max_uses: int | None = None
+    max_content_tokens: int | None = None  # of one opened page
 
 
 _BOTH_TOOLS = MappingProxyType(dict.fromkeys((SEARCH, FETCH), ToolLimits()))

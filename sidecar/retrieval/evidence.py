@@ -23,4 +23,7 @@ async def gather_evidence(
     if isinstance(query, PageQuery) and not query.anchor:
         query = replace(query, anchor=anchor_of(query.url))
     findings = await retriever.retrieve(query, caller, settings, search_chars, trace)
-    return (Sources() if sources is None else sources).add(findings, search_chars)
+    evidence = (Sources() if sources is None else sources).add(findings, search_chars)
+    if trace:
+        trace.note_evidence(findings, len(evidence.web_text))
+    return evidence

@@ -1,5 +1,7 @@
 """Ranks a search's snippets and pages as they arrive, or the passages of one opened page."""
 
+import re
+
 from msgspec.structs import asdict, replace
 
 from sidecar.evidence.document import Block, Document
@@ -12,6 +14,14 @@ from sidecar.evidence.sufficiency import is_answered
 from sidecar.retrieval.steps import run_in_slices
 from sidecar.types import Findings, PageQuery, PageRead, Result
 from sidecar.url_scan import find_urls
+
+# These words ask for something to be done with the whole page. A passage that happens to hold one answers nothing.
+_ABOUT_THE_WHOLE = re.compile(
+    r"\b(?:summar\w+|sum up|tl;?dr|overview|translat\w+|(?:into|to|in) English|proofread|explain|read"
+    r"|please|(?:tell|give) me|you|about|says?|(?:main|key) (?:points|ideas|takeaways)|full|whole|entire|briefly"
+    r"|(?:web ?)?page|link|url|article|post|document|contents?|text)\b",
+    re.IGNORECASE,
+)
 
 
 class Research:
@@ -54,16 +64,15 @@ async def open_page(provider: str, query: PageQuery, page: Page, read: PageRead,
         pages=(read,),
         passages=passages,
         page=page,
-        final_url=read.final_url,
         part=query.part,
         anchor=query.anchor,
     )
 
 
 async def _answers(page: Page, question: str, size: int) -> tuple[Passage, ...]:
-    """Nothing where the page has none of the question's words, as with "Summarise https://…"."""
+    """Nothing where the question names no subject that the page holds, as with "Summarise this page: https://…"."""
     for link in find_urls(question):
         question = question.replace(link.url, " ")
-    ranking = Ranking(question)
+    ranking = Ranking(_ABOUT_THE_WHOLE.sub(" ", question))
     await run_in_slices(ranking.add(0, page))
     return await run_in_slices(ranking.best(size)) if ranking.has_matches else ()

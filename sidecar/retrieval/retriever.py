@@ -11,7 +11,6 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sidecar.config import Provider, Settings
-from sidecar.evidence.findings import RankedFindings
 from sidecar.evidence.text import clip, one_line
 from sidecar.metrics import Metrics
 from sidecar.retrieval.errors import SearchFailed
@@ -76,6 +75,7 @@ class Retriever:
             if self._live:  # a request can outlast an edit, such as one that removes a provider
                 settings = settings.model_copy(update={"integrations": self._live.current.integrations})
             started = time.perf_counter()
+            span_index = len(trace.lookups) if trace else None
             async with self._attempt(query, caller, settings, trace) as attempt:
                 await self._learn_own_keys(caller, settings, attempt)
                 if isinstance(query, PageQuery):
@@ -86,10 +86,7 @@ class Retriever:
                         findings = await self._research(findings, query, caller, settings, budget, attempt)
                 attempt.findings = findings
                 attempt.span.evidence_limit = budget
-                attempt.span.evidence_chars = (
-                    findings.characters_within(budget) if isinstance(findings, RankedFindings) else 0
-                )
-            return replace(findings, response_time=round(time.perf_counter() - started, 3))
+            return replace(findings, response_time=round(time.perf_counter() - started, 3), span_index=span_index)
 
     async def test(
         self,

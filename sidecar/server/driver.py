@@ -197,6 +197,7 @@ class Driver:
                 case ShowResults(lookups):
                     for lookup in lookups:
                         self.encoder.lookup_ended(lookup)
+                        self._trace_evidence(lookup)
                 case Remember(fact):
                     self._services.profiles.learn(fact, self._context.use_of(self._request))
 
@@ -309,6 +310,10 @@ class Driver:
             trace.first_token = trace.now()
         if trace.first_answer is None and decoder.answered:
             trace.first_answer = trace.now()
+
+    def _trace_evidence(self, lookup: Lookup) -> None:
+        if lookup.query and lookup.evidence and isinstance(findings := self._tasks[lookup.query].result(), Findings):
+            self._trace.note_evidence(findings, len(lookup.evidence.web_text))
 
     def _subject(self, lookup: Lookup) -> str:
         """The query as it leaves, or the page's URL."""

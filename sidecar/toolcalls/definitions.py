@@ -34,8 +34,12 @@ _SEARCH_PARAMETERS = {
 
 FETCH_TOOL = Tool(
     FETCH,
-    "Read a URL.",
-    {"type": "object", "properties": {"url": {"type": "string"}, "question": {"type": "string"}}, "required": ["url"]},
+    "Read a URL. Give no question to read it all, in order.",
+    {
+        "type": "object",
+        "properties": {"url": {"type": "string"}, "question": {"type": "string"}, "part": {"type": "integer"}},
+        "required": ["url"],
+    },
 )
 
 

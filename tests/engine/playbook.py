@@ -48,8 +48,8 @@ PAGE_TEXT = "The codename is Heron."
 UNKNOWN_SERVER = ModelProfile()
 
 
-def fetch(url):
-    return standin.Say(calls=[("web_fetch", {"url": url})])
+def fetch(url, **more):
+    return standin.Say(calls=[("web_fetch", {"url": url, **more})])
 
 
 @dataclass
@@ -109,6 +109,7 @@ class Playbook:
         self.client = dialect(None, stream)
         self.profile = profile
         self.results = RESULTS  # each result's text by its URL, or a function from the query to them
+        self.pages = {}  # the Markdown of a page that is opened, by its URL
         self._api = api_for(dialect.path)
         self._cache = ConversationCache(timer=lambda: 0)
 
@@ -175,7 +176,7 @@ class Playbook:
 
     def _find(self, query):
         if isinstance(query, PageQuery):
-            return opened(query, PAGE_TEXT)
+            return opened(query, self.pages.get(query.url.partition("#")[0], PAGE_TEXT))
         texts = self.results(query.text) if callable(self.results) else self.results
         results = tuple(Result("Title", url, text) for url, text in texts.items())
         return searched(query.text, results)

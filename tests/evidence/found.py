@@ -6,7 +6,7 @@ from sidecar.evidence.from_text import document_from_text
 from sidecar.evidence.page import index_document
 from sidecar.evidence.ranking import Ranking
 from sidecar.retrieval.research import snippet_document
-from sidecar.types import Result
+from sidecar.types import PageRead, Result
 
 
 def finish(steps):
@@ -41,7 +41,7 @@ def opened(query, content, size=16_000):
         (Result("Page", query.url, ""),),
         passages=finish(ranking.best(size)) if ranking.has_matches else (),
         page=page,
-        final_url=query.url,
+        pages=(PageRead(query.url, "read", 0, final_url=query.url),),
         part=query.part,
         anchor=query.anchor,
     )

@@ -1,7 +1,9 @@
 """`web_fetch` in the loop. The reader's own guards are tested with it."""
 
 import pytest
+from aiohttp import web
 
+from sidecar.services import SERVICES
 from tests.completion import QUESTION, complete
 from tests.server.support import WEATHER, hits, offered, told, user
 from tests.standin import Say, search
@@ -68,12 +70,12 @@ async def test_a_url_from_anywhere_else_is_refused(reading, model, pages):
 
 
 async def test_pages_have_a_limit_of_their_own(reading, model, engine, pages):
-    urls = [f"https://example.org/{n}" for n in range(4)]
-    engine.results = hits(*urls)
+    urls = [f"https://example.org/{n}" for n in range(7)]
+    engine.results = hits(*urls[:4])
     model.will(search("a", "b"), fetch(*urls), search("c"), Say("Done."))
-    await complete(reading)
+    await complete(reading, messages=[user(" ".join(urls[4:]))])
     assert sorted(engine.queries) == ["a", "b", "c"]
-    assert ["status 404" in text for text in told(model.requests[2])[-4:]] == [True, True, True, False]
+    assert ["status 404" in text for text in told(model.requests[2])[-7:]] == [True] * 6 + [False]
     assert "limit" in told(model.requests[2])[-1]
 
 
@@ -89,3 +91,30 @@ async def test_a_clients_own_web_fetch_stays_the_clients(reading, model, pages):
     completion = await complete(reading, tools=[{"type": "function", "function": {"name": "web_fetch"}}])
     assert offered(model.requests[0]) == ["web_fetch", "web_search"]
     assert [call["function"]["name"] for call in completion.calls] == ["web_fetch"]
+
+
+async def test_a_followed_link_passes_the_guard_and_the_lists_and_is_audited(start, model, pages):
+    links = [f"https://example.net/{path}" for path in ("guide", "closed/plans", "moved")]
+    pages.html["/other"] = "<p>Read on, since there is much more to say about it: " + " or ".join(
+        f'<a href="{link.removeprefix("https://example.net")}">here</a>' for link in links
+    )
+    pages.html["/guide"] = "<p>Turn it twice."
+    pages.routes["/moved"] = lambda: web.Response(status=302, headers={"Location": "https://example.com/z"})
+    pages.network.names["example.com"] = ["10.0.0.5"]
+    sidecar = await start(web_search={"read_pages": True, "blocked_domains": ["example.net/closed"]})
+    model.will(fetch(OTHER), fetch(*links), Say("Done."))
+    await complete(sidecar, messages=[user(f"See {OTHER}")])
+
+    assert "Turn it twice." in told(model.requests[2])[1]
+    assert sorted(pages.opened) == [links[0], links[2], OTHER]
+    events, _ = await sidecar.app[SERVICES].store.audit(limit=9)
+    statuses = {event.query: event.status for event in events}
+    assert [statuses[link] for link in links] == ["success", "blocked", "blocked"]
+
+
+@pytest.mark.parametrize("question", ["Summarise this page", f"Translate {OTHER} into English, please"])
+async def test_a_task_for_the_whole_page_reads_it_in_order(reading, model, pages, question):
+    pages.html["/other"] = "".join(f"<p>P{n}. {'The tide rose. ' * 15}" for n in range(200)) + "<p>Page summary."
+    model.will(Say(calls=[("web_fetch", {"url": OTHER, "question": question})]), Say("Done."))
+    await complete(reading, messages=[user(f"See {OTHER}")])
+    assert "This is part 1 of 3." in told(model.requests[1])[0]

@@ -16,7 +16,7 @@ from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup, replayed_sources
 from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
-from sidecar.types import LookupFailed
+from sidecar.types import LookupFailed, PageQuery
 
 MAX_CITED_TEXT = 150  # characters, as the API promises
 
@@ -36,7 +36,9 @@ _FETCH_ERROR_CODES = {
 
 def use_block(lookup: Lookup, subject: str) -> Json:
     call = lookup.call
-    arguments = {"query" if call.name == SEARCH else "url": subject} if lookup.query else call.arguments
+    arguments: Json = {"query" if call.name == SEARCH else "url": subject} if lookup.query else call.arguments
+    if isinstance(lookup.query, PageQuery) and lookup.query.part > 1:
+        arguments["part"] = lookup.query.part
     return {"type": "server_tool_use", "id": f"srvtoolu_{lookup.id}", "name": call.name, "input": arguments}
 
 

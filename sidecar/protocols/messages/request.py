@@ -60,7 +60,7 @@ class MessagesFormat(RequestFormat):
             else "offered"
             if hosted
             else "undeclared",
-            {name: ToolLimits(scope_of(tool), as_int(tool.get("max_uses"))) for name, tool in given.items()},
+            {name: _limits(tool) for name, tool in given.items()},
             declared,
             constrained=bool(as_dict(body.get("output_config")).get("format") or body.get("output_format")),
             query=query,
@@ -115,6 +115,11 @@ def _claude_code_query(history: list[Any]) -> str:
     content = spoken[0].get("content") if len(spoken) == 1 and len(history) < 3 else None
     texts = [as_str(content), *(as_str(part.get("text")) for part in as_dicts(content))]
     return next((text.removeprefix(_CLAUDE_CODE).strip() for text in texts if text.startswith(_CLAUDE_CODE)), "")
+
+
+def _limits(tool: Json) -> ToolLimits:
+    content_tokens = max(as_int(tool.get("max_content_tokens")) or 0, 0)
+    return ToolLimits(scope_of(tool), as_int(tool.get("max_uses")), content_tokens or None)
 
 
 def _url_sources(given: Json, history: list[Any]) -> UrlSources:
