@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint test-real test-deploy soak bench eval
+.PHONY: run test test-slow lint test-real test-deploy soak bench bench-wait eval
 
 run: .venv/.run  ## the demo, or with UPSTREAM=… SEARCH=… the real thing
 ifdef UPSTREAM
@@ -33,6 +33,11 @@ soak: .venv/.test
 
 bench: .venv/.test  ## PEERS=1 adds LiteLLM, vllm-router and nginx; BASELINE=PATH adds another checkout
 	$(BIN)/python -m benchmarks $(if $(PEERS),--peers) $(if $(BASELINE),--baseline '$(BASELINE)') $(ARGS)
+	$(if $(NEWS)$(PAGES),$(MAKE) bench-wait ARGS=)
+
+bench-wait: .venv/.test  ## the wait for the prompt: NEWS=FILE and PAGES='QUESTIONS FOLDER'; PEERS=1 adds Open WebUI
+	$(BIN)/python -m benchmarks.page_wait $(if $(NEWS),--news '$(NEWS)') $(if $(PAGES),--pages $(PAGES)) \
+		$(if $(PEERS),--peers) $(if $(BASELINE),--baseline '$(BASELINE)') $(ARGS)
 
 eval: .venv/.test  ## DATA=FILE or CITED=FILES; UPSTREAM=… MODEL=… asks a real model, and PEERS=1 Open WebUI too
 	$(BIN)/python -m evals $(if $(DATA),--data '$(DATA)') $(if $(CITED),--cited $(CITED)) $(if $(PEERS),--peers) \

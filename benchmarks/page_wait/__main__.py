@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean, median, quantiles
 from typing import NamedTuple
 
-from benchmarks.page_wait.contenders import BASELINE, OPEN_WEBUI, OURS, PATIENT, contenders
+from benchmarks.page_wait.contenders import BASELINE, BASELINE_PROGRAM, OPEN_WEBUI, OURS, PATIENT, contenders
 from benchmarks.page_wait.delays import ENGINE_S, page_delays
 from benchmarks.page_wait.simulation import PAGE_WAIT_S, is_handed_over, simulate
 from benchmarks.page_wait.standins import StandIns, Trial
@@ -44,7 +44,8 @@ async def measure(contender, questions, standins, at_once):
             await standins.run(trial, ask)
 
     async with contender(standins.url) as (ask, cpu_seconds):
-        await standins.run(Trial("When is high water?", [WARM_UP] * 5, [0] * 5), ask)
+        for harbour in ("Dover", "Brest"):  # these start the workers
+            await standins.run(Trial(f"When is high water at {harbour}?", [WARM_UP] * 5, [0] * 5), ask)
         before = cpu_seconds()
         await asyncio.gather(*(keep_asking() for _ in range(at_once)))
         await asyncio.sleep(LATE_READS_S)
@@ -120,6 +121,8 @@ def main():
     parser.add_argument("--simulate", action="store_true", help="try the early stop on many delays, with no servers")
     options = parser.parse_args()
 
+    if options.baseline and not (options.baseline / BASELINE_PROGRAM).exists():
+        parser.error(f"there is no {options.baseline / BASELINE_PROGRAM}: install that checkout first")
     sets = {}
     try:
         if options.news:

@@ -16,6 +16,7 @@ from evals import answers
 from evals.harness import chat
 
 EVIDENCE_CHARS = 4000
+BASELINE_PROGRAM = ".venv/bin/sidecar"  # its own, since it may parse pages with libraries that this checkout lacks
 OURS, PATIENT, BASELINE, OPEN_WEBUI = "sidecar", "without the early stop", "baseline", "Open WebUI"
 
 
@@ -53,7 +54,8 @@ async def open_webui(url):
 def contenders(options):
     chosen = {OURS: sidecar, PATIENT: partial(sidecar, program=(sys.executable, "-m", f"{__package__}.patient"))}
     if options.baseline:
-        chosen[BASELINE] = partial(sidecar, checkout=options.baseline.resolve())
+        checkout = options.baseline.resolve()
+        chosen[BASELINE] = partial(sidecar, program=(checkout / BASELINE_PROGRAM,), checkout=checkout)
     if options.peers:
         chosen[OPEN_WEBUI] = open_webui
     return chosen
