@@ -26,6 +26,8 @@ TOOL_FAULTS = {
     "passing 500": (500, "Internal Server Error"),
 }
 PROVIDER_FAULTS = ("500", "html", "odd json", "reset", "endless", "hang")
+PAGE_FAULTS = (*pages.UNREADABLE, "403", "reset", "redirect loop", "endless", "stalls halfway", "hang")
+PAGE_FAULT_SHARE = 0.25  # of all but the first result, and so one result in five
 
 
 def reply_parts(script, body):
@@ -70,12 +72,23 @@ def hang_up(request):
     return web.Response()
 
 
+async def send_for_ever(request, content_type):
+    response = web.StreamResponse(headers={"Content-Type": content_type})
+    await response.prepare(request)
+    while True:
+        await response.write(b" " * 2**16)
+        await asyncio.sleep(0)
+
+
 class Backend:
     def __init__(self):
-        self.counts = Counter(open=0, held=0, provider_faults=0, crossed=0)
+        self.counts = Counter(open=0, held=0, provider_faults=0, page_faults=0, crossed=0)
         self.released = asyncio.Event()
         self.provider_faults = itertools.cycle(PROVIDER_FAULTS)
         self.outage = False
+        self.page_faults = itertools.cycle(PAGE_FAULTS)
+        self.has_page_faults = False
+        self.dice = random.Random(0)
 
     async def model(self, request):
         size, body = await read_ends(request)
@@ -146,9 +159,34 @@ class Backend:
 
     async def page(self, request):
         kb, delay_ms, search = request.match_info.values()
+        if self.has_page_faults and request.url.host != SITES[0] and self.dice.random() < PAGE_FAULT_SHARE:
+            return await self.broken_page(request)
         body = pages.page(int(kb), request.url.host, search)
         await asyncio.sleep(int(delay_ms) / 1000)
         return web.Response(body=body, content_type="text/html", charset="utf-8")
+
+    async def broken_page(self, request):
+        self.counts["page_faults"] += 1
+        fault = next(self.page_faults)
+        if fault in pages.UNREADABLE:
+            return web.Response(body=pages.unreadable(fault), content_type="text/html")
+        match fault:
+            case "403":
+                return web.Response(status=403)
+            case "reset":
+                return hang_up(request)
+            case "redirect loop":
+                return web.Response(status=302, headers={"Location": "/loop"})
+            case "endless":
+                return await send_for_ever(request, "text/html")
+            case "stalls halfway":
+                response = web.StreamResponse(headers={"Content-Type": "text/html"})
+                await response.prepare(request)
+                await response.write(b"<p>Tide " * 2**16)
+        return await asyncio.Future()  # hang
+
+    async def redirect_loop(self, request):
+        return web.Response(status=302, headers={"Location": "/loop"})
 
     async def broken_search(self, request):
         self.counts["provider_faults"] += 1
@@ -162,11 +200,7 @@ class Backend:
             case "reset":
                 return hang_up(request)
             case "endless":
-                response = web.StreamResponse(headers={"Content-Type": "application/json"})
-                await response.prepare(request)
-                while True:
-                    await response.write(b" " * 2**16)
-                    await asyncio.sleep(0)
+                return await send_for_ever(request, "application/json")
         return await asyncio.Future()  # hang
 
     async def upload(self, request):
@@ -182,6 +216,8 @@ class Backend:
                 self.released, self.counts["held"] = asyncio.Event(), 0
             case "outage":
                 self.outage = True
+            case "break pages":
+                self.has_page_faults = True
         return web.json_response(self.counts)
 
     def create_app(self):
@@ -200,6 +236,7 @@ class Backend:
         app.router.add_route("*", "/search", self.search)
         app.router.add_route("*", "/broken/search", self.broken_search)
         app.router.add_get("/pages/{kb}/{delay_ms}/{search}", self.page)
+        app.router.add_get("/loop", self.redirect_loop)
         app.router.add_post("/v1/files", self.upload)
         app.router.add_get("/v1/models", self.models)
         app.router.add_get("/health", self.models)

@@ -6,6 +6,19 @@ from functools import cache
 FACT = b"the harbourmaster expects a spring tide"
 SYLLABLES = ["ba", "ren", "to", "mi", "sal", "ku", "dor", "ve", "lin", "o", "stra", "pe", "gan", "ish", "u"]
 COMMON_WORDS = ["the", "of", "and", "a", "in", "to", "is", "that", "tides", "water"]
+# Each file's opening, what it repeats, and its size in MB.
+UNREADABLE = {
+    "binary": (b"", b"\1\2\3\4", 8),
+    "damaged PDF": (b"%PDF-1.4\n", b"\1\2\3\4", 2),
+    "oversized": (b"", b"<p>Tide ", 11),
+    "only a script": (b"<script>", b"run();", 1),
+}
+
+
+@cache
+def unreadable(kind):
+    opening, piece, megabytes = UNREADABLE[kind]
+    return opening + piece * (megabytes * 2**20 // len(piece))
 
 
 def page(kb, site, search):

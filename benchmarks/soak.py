@@ -12,6 +12,7 @@ import signal
 import sys
 import time
 from collections import Counter
+from statistics import median
 
 import aiohttp
 import uvloop
@@ -28,12 +29,16 @@ from sidecar.cli.serve import IDLE_S
 from sidecar.config import WebSearch
 from sidecar.jsonio import dumps, loads
 
-WAVES = 5
+WAVES = 10
+FEWEST_WAVES = 6
+FILLING_WAVES = 0.4  # this share of the waves may fill the caches
 WORKERS = 200
 OUTAGE_REQUESTS = 100
-MEMORY_SLACK = 1.1
+MEMORY_SLACK = 1.05
+MEMORY_LIMIT = 1536 * 2**20  # as in deploy/kubernetes
+CALM_SEARCHES = 50
 FILES_SLACK = 10  # the store opens its connections as it needs them
-FILES_PER_WORKER = 7  # the pipes to a process that parses pages; spare ones take minutes to retire
+FILES_PER_WORKER = 2  # the pipes to a process that parses pages
 # One in five requests meets a fault. Those of the first list let a stream get to its middle.
 LATE_FAULTS = ["dies", "client reads slowly"]
 TWIN = "shares a key and a first message"
@@ -72,6 +77,7 @@ class Soak:
         self.sidecar, self.bench = sidecar, sidecar.bench
         self.random = random.Random(1)
         self.asked, self.wrong = Counter(), Counter()
+        self.peak_with_workers = 0
 
     def script(self, faults, **fixed):
         choose = self.random.choice
@@ -180,6 +186,21 @@ class Soak:
         ]
         await asyncio.gather(long_streams, *odd, *(work() for _ in range(WORKERS)))
 
+    async def calm_searches(self):
+        """A wave's own searches mostly fall back to snippets. These read all their pages, the broken ones too."""
+        for _ in range(CALM_SEARCHES // 10):
+            await asyncio.gather(*(self.ask(Script(searches=1, page_kb=100)) for _ in range(10)))
+
+    async def memory_when_idle(self):
+        """The sidecar gives memory back once it has been idle for a while."""
+        await asyncio.sleep(2 * CHECK_EVERY_S)
+        return self.sidecar.memory()
+
+    async def watch_memory(self):
+        while True:
+            self.peak_with_workers = max(self.peak_with_workers, self.sidecar.memory_with_workers())
+            await asyncio.sleep(0.2)
+
     async def outage(self):
         await self.bench.control("outage")
         scripts = [Script(searches=1, fault="every provider fails") for _ in range(OUTAGE_REQUESTS)]
@@ -229,23 +250,36 @@ def judge(exchange):
             exchange.check(script.searches)
 
 
-async def run(streams, requests):
+def has_levelled_off(memory):
+    """Compares the last waves with those just after the caches have filled. Medians ignore one odd wave."""
+    filled = memory[round(len(memory) * FILLING_WAVES) :]
+    half = len(filled) // 2
+    return median(filled[-half:]) <= median(filled[:half]) * MEMORY_SLACK
+
+
+async def run(streams, requests, waves):
     async with open_bench() as bench:
         sidecar = bench.sidecar(f"{bench.backend.url}/broken", f"{bench.backend.url}/spare")
         log = await Log().open(sidecar.log)
         await bench.start(sidecar)
         soak, started = Soak(sidecar), time.monotonic()
-        files, memory = sidecar.process.num_fds(), [sidecar.memory()]
+        files, at_start, memory = sidecar.process.num_fds(), sidecar.memory(), []
+        await bench.control("break pages")
+        watching = asyncio.create_task(soak.watch_memory())
         reloading = asyncio.create_task(soak.keep_reloading())
         silent = [soak.go_silent(*kind) for kind in OPENINGS.items() for _ in range(SILENT_CLIENTS)]
         meanwhile = asyncio.gather(soak.start_second_sidecar(), *silent)
-        for wave in range(WAVES):
-            if wave == WAVES // 2:
+        for wave in range(waves):
+            if wave == waves // 2:
                 log.pipe.pause_reading()
-            await soak.wave(streams, requests // WAVES)
+            await soak.wave(streams, requests // waves)
             log.pipe.resume_reading()
-            memory.append(sidecar.memory())
-            print(f"wave {wave + 1}: {soak.wrong.total()} wrong, {memory[-1] / 1e6:.0f} MB", file=sys.stderr)
+            await soak.calm_searches()
+            busy, workers = sidecar.memory(), sidecar.memory_with_workers() - sidecar.memory()
+            memory.append(await soak.memory_when_idle())
+            sizes = f"{busy / 1e6:.0f} MB, then {memory[-1] / 1e6:.0f} MB when idle; workers {workers / 1e6:.0f} MB"
+            print(f"wave {wave + 1}: {soak.wrong.total()} wrong; {sizes}", file=sys.stderr)
+        watching.cancel()
         reloading.cancel()
         await soak.outage()
         elapsed = time.monotonic() - started
@@ -254,25 +288,26 @@ async def run(streams, requests):
 
         counts, lines_lost = await bench.control(), await soak.metric("log_lines_lost_total")
         still_open = await soak.metric("active_requests") + counts["open"]
-        files_now, memory_now, peak = sidecar.process.num_fds(), sidecar.memory(), sidecar.peak_memory()
+        files_now, peak = sidecar.process.num_fds(), max(sidecar.peak_memory(), soak.peak_with_workers)
         allowed = soak.files_allowed(files)
         status = await sidecar.stop()
         log.pipe.close()
     tracebacks = log.text.count(b"Traceback")
     if tracebacks:
         print(log.text[log.text.index(b"Traceback") :][:3000].decode(errors="replace"), file=sys.stderr)
-    by_wave = ", ".join(f"{size / 1e6:.0f}" for size in memory[1:])
+    by_wave = ", ".join(f"{size / 1e6:.0f}" for size in memory)
     checks = [
         ("wrong or crossed answers", soak.wrong.total(), not soak.wrong),
         ("prompts that held another caller's results", counts["crossed"], not counts["crossed"]),
         ("log lines counted as lost, while nobody read them", lines_lost, lines_lost > 0),
-        ("peak memory in MB (under Kubernetes' 1 GiB)", f"{peak / 1e6:.0f}", peak < 2**30),
+        ("peak memory in MB, workers included (under Kubernetes' limit)", f"{peak / 1e6:.0f}", peak < MEMORY_LIMIT),
+        ("broken pages that were served", counts["page_faults"], counts["page_faults"] > 0),
         ("requests left open", still_open, not still_open),
         ("open files: at the start; at the end; allowed", f"{files}; {files_now}; {allowed}", files_now <= allowed),
         (
-            "memory in MB: at the start; after each wave; at the end (within 10% of wave 2)",
-            f"{memory[0] / 1e6:.0f}; {by_wave}; {memory_now / 1e6:.0f}",
-            memory_now <= memory[2] * MEMORY_SLACK,  # two waves fill the caches and the allocator's pools
+            "memory in MB: at the start; after each wave (it must level off)",
+            f"{at_start / 1e6:.0f}; {by_wave}",
+            has_levelled_off(memory),
         ),
         ("tracebacks in the log", tracebacks, not tracebacks),
         ("exit status after SIGTERM", status, status == 0),
@@ -291,5 +326,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--streams", type=int, default=2000, help="open at once")
     parser.add_argument("--requests", type=int, default=50_000, help="in all")
+    parser.add_argument("--waves", type=int, default=WAVES)
     options = parser.parse_args()
-    sys.exit(0 if uvloop.run(run(options.streams, options.requests)) else 1)
+    if options.waves < FEWEST_WAVES:
+        parser.error(f"it takes {FEWEST_WAVES} waves to tell whether memory levels off")
+    sys.exit(0 if uvloop.run(run(options.streams, options.requests, options.waves)) else 1)

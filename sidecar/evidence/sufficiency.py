@@ -8,7 +8,7 @@ from math import log
 
 from sidecar.evidence.ranking import MatchedText, Ranking
 
-# These were tuned with `python -m benchmarks.page_wait`.
+# These were tuned with `python -m benchmarks.page_wait --simulate --half tuning`.
 OPENING_PASSAGES = 8
 OPENING_SHARE = 0.45  # a page is about the query if its title and opening hold this much of the words' weight
 AGREEING_PAGES = 2
