@@ -8,9 +8,9 @@ from functools import cached_property
 
 from sidecar.citations.claims import (
     Claim,
+    as_short_answer,
     contradicts,
     folded,
-    is_bare,
     read_claim,
     states_something,
     terms_of,
@@ -21,13 +21,15 @@ from sidecar.citations.numbering import UserMarks, user_marks
 from sidecar.evidence.sources import Source, Sources
 
 # These were tuned with `make eval`.
-ADD_SCORE = 0.39  # for a very long claim
-SHORT_CLAIM = 3.0  # a claim of this many terms needs twice that score, since a few words match by chance
+ADD_SCORE = 0.35  # for a very long claim
+SHORT_CLAIM = 5.0  # a claim of this many terms needs twice that score, since a few words match by chance
+ANSWER_SCORE = 0.25  # for a short answer, where one sentence of the source holds its key terms
 CORRECT_SCORE = 0.07
 CORRECT_RATIO = 1.3  # of the better source's score to the marked one's
 # How far another source must lead to take a mark's place. A model that repeats one number has not chosen it.
 LEAD_OVER_CHOICE, LEAD_OVER_FIRST, LEAD_OVER_HABIT = 0.65, 0.05, 0.02
 HABIT = 4  # marks in a row with one number
+COPIED_SCORE = 0.99  # for a few words that stand in the source exactly so
 SUPPORT_SCORE = 0.4  # for brackets that may be no mark at all
 COPIED_SHARE = 0.6  # of a claim's terms, where it repeats the user's own sentence
 MAX_QUESTION, MAX_ASKED = 50_000, 400  # characters of the last message that are searched, and that give its terms
@@ -54,14 +56,21 @@ class Attributor:
         claim, matcher = read_claim(sentence), self._matcher()
         return [matcher.match(claim, source.number) for source in marked]
 
-    def corrected(self, sentence: str, marked: Sequence[Source]) -> list[Match]:
+    def corrected(self, sentence: str, marked: Sequence[Source], opens_answer: bool) -> list[Match]:
         """The same, but a source that fits clearly better than all of them takes the place of the worst."""
         claim, matcher = read_claim(sentence), self._matcher()
-        own = [matcher.match(claim, source.number) for source in marked]
-        own_score = max(map(_score, own))
         lead = self._lead_needed(marked)
-        best = matcher.best(claim, max(CORRECT_SCORE, own_score * CORRECT_RATIO, own_score + lead))
-        if not best or len(claim.terms) < 2 or not states_something(claim):
+        answer = as_short_answer(claim, self._asked, is_whole_answer=True) if opens_answer else None
+        if answer and (best := matcher.best(answer, ANSWER_SCORE)):
+            own = [matcher.match(answer, source.number) for source in marked]
+            if any(matcher.places_of_all(answer.key_terms, source.number) for source in marked):
+                return own
+        else:
+            own = [matcher.match(claim, source.number) for source in marked]
+            own_score = max(map(_score, own))
+            at_least = max(CORRECT_SCORE, own_score * CORRECT_RATIO, own_score + lead)
+            best = matcher.best(claim, at_least) if len(claim.terms) > 1 else None
+        if not best or not states_something(claim):
             return own
         # A source in another language shares few words with the answer, however well it supports it.
         languages = {matcher.texts[source.number].language for source in (best.source, *marked)}
@@ -70,20 +79,30 @@ class Attributor:
         worst = min(own, key=_score)
         return [best if match is worst else match for match in own]
 
-    def added(self, sentence: str, is_whole_answer: bool = False) -> Match | None:
+    def added(self, sentence: str, opens_answer: bool = False, is_whole_answer: bool = False) -> Match | None:
         """The source for a sentence without a mark, where the match is strong."""
         claim, matcher = read_claim(sentence), self._matcher()
-        core = without_label(claim)
-        # A bare answer, such as a name, stands for a sentence that repeats the question.
-        length = core.length + (len(self._asked) if is_whole_answer and is_bare(claim) else 0)
-        best = matcher.best(core, ADD_SCORE * (1 + SHORT_CLAIM / length)) if length else None
-        if not best or not states_something(claim):
+        if not states_something(claim):
+            return None
+        answer = as_short_answer(claim, self._asked, is_whole_answer) if opens_answer else None
+        if answer and not matcher.has_any(answer.key_terms):
+            return None  # it only repeats the question, with a name that no source has
+        best = (answer and matcher.best(answer, ANSWER_SCORE)) or self._strong_match(without_label(claim))
+        if not best:
             return None
         if not all(any(number in text.numbers for text in matcher.texts.values()) for number in claim.numbers):
             return None
         if contradicts(claim, best.sentence) or self._is_from_question(claim):
             return None
         return best
+
+    def _strong_match(self, claim: Claim) -> Match | None:
+        if claim.length < 2:
+            return None
+        needed = ADD_SCORE * (1 + SHORT_CLAIM / claim.length)
+        best = self._matcher().best(claim, min(needed, COPIED_SCORE))
+        is_copied = best and folded(claim.text).strip() in " ".join(folded(best.sentence).split())
+        return best if best and (best.score >= needed or is_copied) else None
 
     def supports(self, sentence: str, marked: Sequence[Source]) -> bool:
         """Whether a sentence is about the sources that its brackets name, and is not the user's own."""
@@ -100,8 +119,8 @@ class Attributor:
         return questions[-1][-MAX_QUESTION:] if questions else ""
 
     @cached_property
-    def _asked(self) -> frozenset[str]:
-        return frozenset(terms_of(self._question[-MAX_ASKED:]))
+    def _asked(self) -> list[str]:
+        return terms_of(self._question[-MAX_ASKED:])
 
     def _is_from_question(self, claim: Claim) -> bool:
         """A sentence that the user gave, to be proofread or quoted, stays as it is."""

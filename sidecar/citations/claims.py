@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.evidence.terms import fold, stems
 
@@ -29,9 +30,13 @@ _NUMBER_WORDS = {
 _DIGITS = re.compile(r"\d++(?:[.,]\d++)*+")
 _THOUSANDS = re.compile(r"[.,](?=\d{3}(?!\d))")
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
+# A first word is capitalised anyway, so it counts only as the start of a longer name.
+_NAME_OR_NUMBER = re.compile(r"(?<=\W)[A-Z]\w*|\d[\d.,]*|\A[A-Z]\w*(?= [A-Z])")
 _LIST_MARKER = re.compile(r"[\s>]*(?:[-*+\u2022]|\d{1,3}[.)])\s+")
 _LABEL = re.compile(r"[^:.]{1,50}:\** ")
+_OPENING = re.compile(r"(?:(?:according to|based on) [^,.]{1,50}, )?(?:the (?:\w+ )?answer is:? )?", re.IGNORECASE)
 LONG_CLAIM = 6  # terms
+SHORT_ANSWER = 5  # terms that a sentence adds to those of the question
 
 _NEGATION = re.compile(
     r"\b(?:not(?! only| just)|no(?![.,])|never|none|neither|nor|cannot|without|nobody|nothing|unable|fail(?:s|ed)? to"
@@ -70,6 +75,7 @@ class Claim(Struct, frozen=True):
     terms: list[str]  # in the order of the text, each once
     numbers: set[str]
     names: list[str]  # the terms of its capitalised words
+    key_terms: list[str] = []  # of a short answer: those that one sentence of its source must hold
 
     @property
     def length(self) -> int:
@@ -79,8 +85,23 @@ class Claim(Struct, frozen=True):
 
 def read_claim(sentence: str) -> Claim:
     text = without_list_marker(sentence).strip()
-    names = _NAME.findall(text)
-    return Claim(text, terms_of(text), numbers_in_text(text), terms_of(" ".join(names)) if names else [])
+    words = _OPENING.sub("", text, count=1)
+    names = _NAME.findall(words)
+    return Claim(text, terms_of(words), numbers_in_text(text), terms_of(" ".join(names)) if names else [])
+
+
+def as_short_answer(claim: Claim, asked: list[str], is_whole_answer: bool) -> Claim | None:
+    """Reads "Paris" or "It was held in Paris." with the question's terms. None if the claim adds much more, or nothing.
+
+    The question chose every result, so only the few new words tell which source has the answer.
+    """
+    new = [term for term in claim.terms if term not in asked]
+    if not asked or not 0 < len(new) <= SHORT_ANSWER:
+        return None
+    named = set(terms_of(" ".join(_NAME_OR_NUMBER.findall(claim.text))))
+    if not (is_whole_answer or named or len(new) < len(claim.terms)):
+        return None  # an opening such as "Great question!"
+    return replace(claim, terms=[*asked, *new], key_terms=[term for term in new if term in named] or new)
 
 
 def without_label(claim: Claim) -> Claim:
@@ -110,11 +131,6 @@ def numbers_in_text(text: str) -> set[str]:
     for written in _DIGITS.findall(unicodedata.normalize("NFKC", text)):
         numbers.add(_THOUSANDS.sub("", written).replace(",", ".").lstrip("0") or "0")
     return numbers
-
-
-def is_bare(claim: Claim) -> bool:
-    """Whether it is a name or an amount alone, such as "Los Angeles"."""
-    return len(claim.text.split()) <= claim.length
 
 
 def states_something(claim: Claim) -> bool:

@@ -227,7 +227,7 @@ class CitationLinker:
             return
         if not sentences.may_take_link(sentence, prose.markdown.line, is_whole_answer):
             return
-        match = self._attributor.added(sentence, is_whole_answer)
+        match = self._attributor.added(sentence, self._is_first_sentence, is_whole_answer)
         if not match or not (link := link_to(match.source)):
             return
         spaces = sentence[len(sentence.rstrip()) :]
@@ -299,7 +299,7 @@ class CitationLinker:
     def _attribute(self, claim: str, marked: list[Source], may_correct: bool) -> dict[int, Match]:
         """Where each of the model's numbers is to lead."""
         if may_correct:
-            matches = self._attributor.corrected(claim, marked)
+            matches = self._attributor.corrected(claim, marked, self._is_first_sentence)
         else:
             # In "[1], [2]", the first may have become a 2 already. Then the second takes the 1, and none is lost.
             matches = self._attributor.as_marked(claim, [self._replaced.get(own.number, own) for own in marked])

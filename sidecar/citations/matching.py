@@ -6,17 +6,15 @@ so each term is looked up when a claim first has it.
 """
 
 import re
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection
-from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from math import log
 
 from msgspec import Struct
 
-from sidecar.citations.claims import Claim, folded, language_of, numbers_in_text, terms_of, without_list_marker
-from sidecar.evidence.passages import sentences
+from sidecar.citations.claims import Claim, folded, terms_of
+from sidecar.citations.source_text import FoundTerm, SourceText
 from sidecar.evidence.sources import Source
 from sidecar.evidence.text import clip
 
@@ -28,50 +26,13 @@ MISSING_NAME = 0.8
 ASKED_WEIGHT = 0.6  # for a term of the question, which every result was chosen for
 
 MAX_QUOTE = 400  # characters
-MAX_HITS = 50  # the sentences of one source that are noted for one term
 _NOWHERE: set[int] = set()
-_NO_QUOTE = re.compile(r"\s*(?:#{1,6} |```|\[\u2026]\s*\Z)")  # a heading, a fence or the mark of a cut
 
 
 class Match(Struct, frozen=True):
     source: Source
     score: float = 0.0  # from 0 to 1
     sentence: str = ""  # the source's best
-
-
-class SourceText:
-    """One source's title and text, cut into sentences."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.sentences = [source.title, *(sentence for sentence in sentences(source.text) if not sentence.isspace())]
-        parts = [folded(sentence) for sentence in self.sentences]
-        self._folded = "".join(parts)
-        self._ends = list(accumulate(map(len, parts)))
-
-    @cached_property
-    def numbers(self) -> set[str]:
-        return numbers_in_text(f"{self.source.title} {self.source.date or ''} {self.source.text}")
-
-    @cached_property
-    def language(self) -> str:
-        return language_of(self.source.text)
-
-    def find(self, term: str) -> set[int]:
-        """The places of the sentences that hold a term."""
-        places: set[int] = set()
-        position = self._folded.find(term)
-        while position >= 0 and len(places) < MAX_HITS:
-            place = bisect(self._ends, position)
-            places.add(place)
-            position = self._folded.find(term, self._ends[place])
-        return places
-
-    def quote(self, ranked: list[int]) -> str:
-        """The first of these sentences. A title or a heading is quoted only where no sentence matches."""
-        quotable = (place for place in ranked if place and not _NO_QUOTE.match(self.sentences[place]))
-        sentence = self.sentences[next(quotable, ranked[0])]
-        return clip(without_list_marker(sentence).lstrip("# ").strip(), MAX_QUOTE)
 
 
 class _Term(Struct, frozen=True):
@@ -90,7 +51,7 @@ class Matcher:
         self._terms: dict[str, _Term] = {}
 
     def best(self, claim: Claim, at_least: float) -> Match | None:
-        """The source that fits best, if it reaches that score. Of equals, the first wins."""
+        """The source that fits best, if it reaches that score and holds the claim's key terms. The first wins a tie."""
         terms = self._terms_of(claim)
         total = sum(term.weight for term in terms)
         held: defaultdict[int, list[float]] = defaultdict(list)
@@ -103,23 +64,36 @@ class Matcher:
             most_pairs = (len(weights) - 1) / (len(terms) - 1) if len(terms) > 1 else 1
             if (BEST_SHARE + WHOLE_SHARE) * sum(weights) / total + PAIR_SHARE * most_pairs < at_least:
                 continue
-            match = self.match(claim, number)
-            if match.score >= at_least and not (best and best.score >= match.score):
-                best, at_least = match, match.score
-        return best
+            if claim.key_terms and not self.places_of_all(claim.key_terms, number):
+                continue
+            score = self._score(claim, number)
+            if score > at_least or (score == at_least and best is None):
+                best, at_least = number, score
+        return None if best is None else self.match(claim, best)
 
     def match(self, claim: Claim, number: int) -> Match:
-        text, terms = self.texts[number], self._terms_of(claim)
-        found = [(term.weight, term.places[number]) for term in terms if number in term.places]
+        text, found = self.texts[number], self._found(claim, number)
         if not found:
             return Match(text.source)
+        sentence = text.best_sentence(found, among=self.places_of_all(claim.key_terms, number))
+        return Match(text.source, self._score(claim, number), excerpt(sentence, claim.text, MAX_QUOTE))
+
+    def places_of_all(self, terms: list[str], number: int) -> set[int]:
+        """The sentences of a source that hold every one of these terms."""
+        places = [self._term(term).places.get(number, _NOWHERE) for term in terms]
+        return set.intersection(*places) if places else _NOWHERE
+
+    def has_any(self, terms: list[str]) -> bool:
+        return any(self._term(term).places for term in terms)
+
+    def _score(self, claim: Claim, number: int) -> float:
+        terms, found = self._terms_of(claim), self._found(claim, number)
         by_sentence: defaultdict[int, float] = defaultdict(float)
         for weight, places in found:
             for place in places:
                 by_sentence[place] += weight
-        ranked = sorted(sorted(by_sentence), key=by_sentence.__getitem__, reverse=True)
+        best = sorted(sorted(by_sentence), key=by_sentence.__getitem__, reverse=True)[:BEST_SENTENCES]
 
-        best = ranked[:BEST_SENTENCES]
         total = sum(term.weight for term in terms)
         in_best = sum(weight for weight, places in found if not places.isdisjoint(best)) / total
         in_whole = sum(weight for weight, _ in found) / total
@@ -127,11 +101,14 @@ class Matcher:
         pairs = [not first.isdisjoint(second) for first, second in pairwise(in_order)]
         in_pairs = sum(pairs) / len(pairs) if pairs else 1
         score = BEST_SHARE * in_best + WHOLE_SHARE * in_whole + PAIR_SHARE * in_pairs
-        if claim.numbers and not claim.numbers <= text.numbers:
+        if claim.numbers and not claim.numbers <= self.texts[number].numbers:
             score *= MISSING_NUMBER
         if any(number not in self._term(name).places for name in claim.names):
             score *= MISSING_NAME
-        return Match(text.source, score, text.quote(ranked))
+        return score
+
+    def _found(self, claim: Claim, number: int) -> list[FoundTerm]:
+        return [(term.weight, term.places[number]) for term in self._terms_of(claim) if number in term.places]
 
     def _terms_of(self, claim: Claim) -> list[_Term]:
         return list(map(self._term, claim.terms))
@@ -145,11 +122,16 @@ class Matcher:
         return self._terms[term]
 
 
-def excerpt(quote: str, claim: str, limit: int) -> str:
+def excerpt(sentence: str, claim: str, limit: int) -> str:
     """The run of whole words, at most `limit` characters long, that has most of the claim's terms."""
-    if len(quote) <= limit:
-        return quote
+    if len(sentence) <= limit:
+        return sentence
     terms = terms_of(claim)
-    starts = [0, *(gap.end() for gap in re.finditer(r"[ \uff0c\u3001]", quote))]
-    windows = {window: folded(window) for start in starts if (window := clip(quote[start:], limit))}
+    starts = [0]
+    for gap in re.finditer(r"[ \uff0c\u3001]", sentence):
+        if gap.end() - starts[-1] >= limit // 8:
+            starts.append(gap.end())
+    windows = {
+        window: folded(window) for start in starts if (window := clip(sentence[start : start + limit + 1], limit))
+    }
     return max(windows, key=lambda window: sum(term in windows[window] for term in terms))

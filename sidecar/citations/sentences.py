@@ -22,7 +22,9 @@ _INLINE_CODE = re.compile(r"`[^`]*`")
 _CODE_SIGN = re.compile(r"[{}<>\\|]|://|[=!+-]=|\w=| = |\w\(\)|;\s*\Z")
 # A heading, a table's row, a comment, a shell's prompt, or a key of YAML.
 _NO_PROSE_LINE = re.compile(r"\s*(?:[#|%;]|//|/\*|--|\$ |(?:- )?[a-z_][\w.-]*:|[\"'][^\"']*[\"']:)")
-_PLAIN_WORDS = re.compile(r"(?![A-Z]{2,} )(?:[\w,'\u2019$%*]|(?<=\w)[-.:](?=\w)| )+")
+_PLAIN_WORDS = re.compile(
+    r"(?![A-Z]{2,} )(?:[\w,'\u2019\u201c\u201d$%*]|(?<=\w)[-.:&](?=\w)|(?<=\w)[.+](?= |\Z)| (?:& )?)+"
+)
 _ONLY_EMPHASIS = re.compile(r"\*\*[^*]*\*\*:?")
 # The words before a mark that opens its sentence. They name a source, and say nothing yet.
 _LEAD_IN = re.compile(
@@ -74,4 +76,4 @@ def may_take_link(sentence: str, line: str, is_whole_answer: bool) -> bool:
     if is_whole_answer and _PLAIN_WORDS.fullmatch(words):
         return True
     is_item = without_list_marker(line) != line
-    return is_item and len(terms_of(words)) > 2 and not _ONLY_EMPHASIS.fullmatch(words)
+    return is_item and len(terms_of(words)) > 1 and not _ONLY_EMPHASIS.fullmatch(words)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from sidecar.evidence.document import Block
+from sidecar.evidence.document import Block, BlockKind
 from sidecar.evidence.passages import Passage, first_sentences, join_pieces
 from sidecar.evidence.sanitize import disarm_tokens, one_visible_line, safe_url, visible, without_footnotes
 
@@ -17,6 +17,7 @@ _LANGUAGE = re.compile(r"[\w+#.-]{1,20}")
 _FENCE = re.compile(r" *(`{3,})([^`]*)")
 # Prose that starts so would read as our own markup.
 _LOOKS_LIKE_MARKUP = re.compile(r"```|~~~|#{1,6} |\| |\[\u2026]$")
+_BULLET = re.compile(r" *(?:(?:-|\d{1,9}[.)]) )?")
 _SOURCE_NUMBER = re.compile(r"(\s*)[\[\u3010](\^?[1-9]\d*)[\]\u3011]")
 _SOURCE_ENTRY = re.compile(r"^\[\d+] .*\n+https?://", re.MULTILINE)
 _LINK_TARGET = re.compile(r"]\((https?://(?:[^\s()]|\([^\s()]*\))++)\)")
@@ -139,6 +140,23 @@ def text_by_heading(markdown: str) -> dict[str, str]:
         else:
             under.append(_without_links(line))
     return {heading: "\n".join(under) for heading, under in lines.items()}
+
+
+def plain_lines(markdown: str) -> Iterator[tuple[BlockKind, str]]:
+    """The page's own words in a written text, without our marks, fences, bullets and links' targets."""
+    was_open = ""
+    for line, fence in _with_fences(markdown):
+        if fence or was_open:
+            if fence and was_open and line.strip():
+                yield "code", line.strip()
+            was_open = fence
+        elif line.startswith(HEADING):
+            yield "heading", line.removeprefix(HEADING)
+        elif line.startswith("| "):
+            yield "table", line[1:].removesuffix("|").strip().replace("\\|", "|")
+        elif line.strip() and line != GAP:
+            words = _without_links(_BULLET.sub("", line, count=1))
+            yield "paragraph", words[1:] if words[:1] == "\\" and _LOOKS_LIKE_MARKUP.match(words, 1) else words
 
 
 def link_targets(markdown: str) -> list[str]:

@@ -12,6 +12,8 @@ from typing import Any
 from sidecar.citations.links import Citation
 from sidecar.citations.matching import excerpt
 from sidecar.evidence.sources import Evidence, Source, Sources
+from sidecar.evidence.text import clip
+from sidecar.evidence.writing import plain_lines
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup, replayed_sources
@@ -71,7 +73,7 @@ def _result(source: Source, answer: str | None) -> Json:
 def citation(cited: Citation) -> Json:
     source = cited.source
     # The field may not be left out, so with no matching sentence it holds the source's opening.
-    text = excerpt(cited.quote, cited.claim, MAX_CITED_TEXT) or source.text[:MAX_CITED_TEXT]
+    text = excerpt(cited.quote, cited.claim, MAX_CITED_TEXT) or clip(_opening(source), MAX_CITED_TEXT)
     return {
         "type": "web_search_result_location",
         "url": source.url,
@@ -79,6 +81,10 @@ def citation(cited: Citation) -> Json:
         "cited_text": text,
         "encrypted_index": b64encode(str(source.number).encode()).decode(),
     }
+
+
+def _opening(source: Source) -> str:
+    return next((line for kind, line in plain_lines(source.text) if kind != "heading"), source.title)
 
 
 def holds_ours(message: Any) -> bool:
