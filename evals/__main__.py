@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.process import clean_up_on_sigterm
-from evals import answer_log, answers, citations, dataset, decision, evidence
+from evals import answer_log, answers, citations, dataset, decision, evidence, real_pages
 from evals.harness import DEFAULT_BUDGET, ChatFailed
 
 
@@ -24,6 +24,9 @@ def parse_options():
     source.add_argument("--cited", type=Path, nargs="+", metavar="FILE", help="answers whose citations were judged")
     source.add_argument("--decision", choices=decision.HALVES, help="test the decision to search, on these messages")
     source.add_argument("--score", type=Path, metavar="FILE", help="score the file of --answers again")
+    parser.add_argument("--pages", type=Path, metavar="DIR", help="the data's real pages, from evals.collect_pages")
+    parser.add_argument("--deal", type=int, default=0, metavar="N", help="picks the order of real pages' results")
+    parser.add_argument("--baseline", type=Path, metavar="PATH", help="add another checkout, which has its own .venv")
     parser.add_argument("--questions", type=positive, metavar="N", help="ask only so many; always the same ones")
     parser.add_argument(
         "--evidence-chars", type=positive, nargs="+", default=[DEFAULT_BUDGET], metavar="N", help="budgets to compare"
@@ -47,6 +50,8 @@ def parse_options():
         parser.error(f"there is no file {options.score}")
     if options.answers and not options.answers.parent.is_dir():
         parser.error(f"there is no folder {options.answers.parent}")
+    if options.upstream and (options.pages or options.baseline):
+        parser.error("--pages and --baseline measure the evidence, and take no model")
     if options.peers and "open-webui" not in options.contenders:
         options.contenders.append("open-webui")
     options.max_tokens = options.max_tokens or (100 if options.decision else 200)
@@ -61,8 +66,10 @@ def choose_eval(options):
     if options.decision:
         return decision.run(options)
     try:
-        everything = dataset.load(options.data)
-    except (OSError, EOFError, ValueError) as error:
+        everything = (
+            real_pages.load(options.data, options.pages, options.deal) if options.pages else dataset.load(options.data)
+        )
+    except (OSError, EOFError, KeyError, ValueError) as error:
         sys.exit(f"Cannot read {options.data}: {error}")
     if not everything:
         sys.exit(f"{options.data} holds no questions")

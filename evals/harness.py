@@ -8,7 +8,7 @@ from pathlib import Path
 import aiohttp
 from aiohttp.test_utils import unused_port
 
-from benchmarks.process import Process, sidecar_command
+from benchmarks.process import ROOT, Process, sidecar_command
 from sidecar.config import WebSearch
 
 DEFAULT_BUDGET = WebSearch().evidence_chars
@@ -18,17 +18,20 @@ PATIENT = aiohttp.ClientTimeout(total=900)
 
 
 @asynccontextmanager
-async def sidecar(upstream, engine, options, budget=DEFAULT_BUDGET):
+async def sidecar(upstream, engine, options, budget=DEFAULT_BUDGET, checkout=ROOT, **web_search):
     """The `sidecar` command on default settings, except for the options' and leave to read loopback pages."""
     settings = {
         "upstream": upstream,
-        "web_search": {"private_hosts": ["127.0.0.1"], "evidence_chars": budget},
+        "web_search": {"private_hosts": ["127.0.0.1"], "evidence_chars": budget, **web_search},
         "models": {"*": {"function_calling": options.function_calling}} if options.function_calling else {},
         "integrations": {"search": {"providers": {"web": {"type": "searxng", "url": engine}}}},
     }
     with tempfile.TemporaryDirectory(prefix="sidecar-eval-") as folder:
         port, folder = unused_port(), Path(folder)
-        process = Process("sidecar", port, sidecar_command(folder, port, unused_port(), settings), folder)
+        command = sidecar_command(folder, port, unused_port(), settings)
+        if checkout != ROOT:  # it may need other libraries
+            command[0] = checkout / ".venv/bin/sidecar"
+        process = Process("sidecar", port, command, folder, checkout=checkout)
         try:
             await process.start()
             yield process
