@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+import structlog
 from aiohttp import web
 
 from sidecar import admin
@@ -22,6 +23,8 @@ from sidecar.services import SERVICES, Services
 from sidecar.store import LiveSettings, Store
 from sidecar.upstream import Upstream
 from sidecar.upstream.profiles import Profiles
+
+log = structlog.get_logger()
 
 
 def default_data_dir() -> Path:
@@ -88,7 +91,24 @@ def _install(
             yield
 
     app.cleanup_ctx.append(running)
+    app.cleanup_ctx.append(_exporting)
     app.middlewares.append(search_middleware)
     app.on_response_prepare.append(add_request_id)
     app.router.add_route("*", MCP_PATH, mcp.handle)
     admin.add_user_routes(app, services)
+
+
+async def _exporting(app: web.Application) -> AsyncIterator[None]:
+    """OpenTelemetry is imported only where the environment names a collector."""
+    services = app[SERVICES]
+    has_collector = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT"))
+    if has_collector and os.environ.get("OTEL_TRACES_EXPORTER") != "none":
+        try:
+            from sidecar.otel import Exporter
+        except ImportError:
+            log.warning("traces are not exported: OpenTelemetry needs an extra, so install 'search-sidecar[otel]'")
+        else:
+            services.exporter = Exporter()
+    yield
+    if services.exporter:
+        await services.exporter.close()

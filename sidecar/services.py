@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 from aiohttp import web
@@ -16,6 +17,9 @@ from sidecar.store import LiveSettings, Store, StoreError
 from sidecar.tracing import Trace
 from sidecar.upstream import Upstream
 from sidecar.upstream.profiles import Profiles
+
+if TYPE_CHECKING:
+    from sidecar.otel import Exporter
 
 log = structlog.get_logger()
 
@@ -32,6 +36,7 @@ class Services(Struct):
     data_dir: Path
     reread: Callable[[], Settings]
     standalone: bool  # False inside someone else's application
+    exporter: "Exporter | None" = None
     loopback_listener: bool = True
     draining: bool = False
     buffered: int = 0  # bytes of `max_buffered_mb` in use, written by RequestBody
@@ -49,7 +54,7 @@ class Services(Struct):
     def finish(self, trace: Trace) -> None:
         """Takes the trace of a request that has ended."""
         self.metrics.record(trace)
-        self.store.traces.record(trace)
+        self.keep(trace)
         log.info(
             "request",
             id=trace.id,
@@ -62,6 +67,12 @@ class Services(Struct):
             fallbacks=tuple(trace.fallbacks),
             **({"strategy": trace.strategy, "because": trace.strategy_reason} if trace.strategy else {}),
         )
+
+    def keep(self, trace: Trace) -> None:
+        """Stores and exports a trace, in the background."""
+        self.store.traces.record(trace)
+        if self.exporter:
+            self.exporter.export(trace)
 
     async def recall(self, name: str) -> str | None:
         """What an earlier answer left in the store. With the store down, answers go on without it."""

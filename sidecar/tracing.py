@@ -7,14 +7,14 @@ Times are in seconds. A `start` counts from the request's arrival, unless its co
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from time import perf_counter
 from typing import Literal
 
 from msgspec import Struct, field
 
-from sidecar.types import Caller, Fallback, Findings, PageRead, ProviderCall, StrategyName, StrategyReason
+from sidecar.types import Caller, FailureKind, Fallback, Findings, PageRead, ProviderCall, StrategyName, StrategyReason
 
 REQUEST_ID_HEADER = "x-sidecar-request-id"
 CLIENT_LEFT = 499  # the status of a request that got no whole response
@@ -51,6 +51,7 @@ class RoundSpan(Struct):
     first_token: float | None = None  # from the round's start
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    refused_calls: tuple[FailureKind, ...] = ()  # why some of its calls to our tools were not run
 
 
 class LookupSpan(Struct):
@@ -68,6 +69,7 @@ class LookupSpan(Struct):
     results: int = 0
     pages_start: float = 0.0  # when the pages' reads began, from the lookup's start
     pages: tuple[PageRead, ...] = ()
+    unread: tuple[str, ...] = ()  # the URLs of the results whose pages were not asked for
     evidence_limit: int = 0  # in characters
     evidence_chars: int = 0  # handed over
 
@@ -84,6 +86,7 @@ class CitationCounts(Struct):
     kept: int = 0
     corrected: int = 0
     added: int = 0
+    pages: tuple[str, ...] = ()  # the URLs of this request's lookups that were cited
 
 
 class Trace(Struct):
@@ -119,6 +122,11 @@ class Trace(Struct):
         """The evidence is packed after its lookup has ended, when it is known what the model has had already."""
         if findings.span_index is not None:
             self.lookups[findings.span_index].evidence_chars += chars
+
+    def known_urls(self, urls: Collection[str]) -> tuple[str, ...]:
+        """Those of `urls` that a lookup already names, and that therefore need no redaction."""
+        named = (url for lookup in self.lookups for url in (*(page.url for page in lookup.pages), *lookup.unread))
+        return tuple(dict.fromkeys(url for url in named if url in urls))
 
     def now(self) -> float:
         return perf_counter() - self.began

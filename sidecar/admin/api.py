@@ -3,9 +3,11 @@
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
-from sidecar.admin import audit
+from sidecar.admin import audit, traces
+from sidecar.admin.filters import AuditFilter, RequestFilter
 from sidecar.admin.replies import AdminError, invalid, json_reply, read_object
 from sidecar.admin.settings_view import shown, without_masks
+from sidecar.admin.unread_sites import unread_sites
 from sidecar.admin.usage import list_users
 from sidecar.admin.visitor import LINK, end_links, make_link
 from sidecar.config import Domain, Provider
@@ -69,7 +71,7 @@ async def patch_settings(request: web.Request) -> web.StreamResponse:
 @routes.get("/api/v1/status")
 async def get_status(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
-    needs_you = [problem.text for problem in await diagnose(services)]
+    needs_you = [problem.text for problem in (*await diagnose(services), *await unread_sites(services))]
     providers = services.retriever.searcher.states(services.live.current)
     return json_reply({"needs_you": needs_you, "providers": providers, "set_aside": services.live.set_aside})
 
@@ -95,8 +97,21 @@ async def post_test(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/audit")
 async def get_audit(request: web.Request) -> web.Response:
-    events, cursor = await audit.AuditFilter.of(request.query).read(request.app[SERVICES].store)
-    return json_reply({"events": [audit.as_json(event) for event in events], "next": cursor})
+    services = request.app[SERVICES]
+    listing = await AuditFilter.of(request.query, services.clock.time()).read(services.store)
+    return json_reply({"events": [audit.as_json(event) for event in listing.rows], "next": listing.cursor})
+
+
+@routes.get("/api/v1/requests")
+async def get_requests(request: web.Request) -> web.Response:
+    services = request.app[SERVICES]
+    listing = await RequestFilter.of(request.query, services.clock.time()).read(services.store)
+    return json_reply({"requests": [traces.summary(trace) for trace in listing.rows], "next": listing.cursor})
+
+
+@routes.get("/api/v1/requests/{id}")
+async def get_request(request: web.Request) -> web.Response:
+    return json_reply(traces.whole(await traces.find(request.app[SERVICES].store, request.match_info["id"])))
 
 
 @routes.get("/api/v1/users")

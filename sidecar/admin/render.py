@@ -1,7 +1,7 @@
 """Templates, static files, and the headers that keep a page to itself."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from sidecar.admin.words import in_page_words
-from sidecar.citations.links import short_citations
-from sidecar.diagnostics import sentence, with_cause
+from sidecar.admin import timeline
+from sidecar.admin.words import duration, event_status, in_page_words
+from sidecar.citations.links import LINK, short_citations
+from sidecar.diagnostics import sentence
 from sidecar.retrieval.limits import clock_time
+from sidecar.store.traces import KEPT_WITHOUT_LOOKUPS, request_status
 
 if TYPE_CHECKING:
     import jinja2
@@ -44,10 +46,24 @@ def _templates() -> "jinja2.Environment":
     templates.filters["sentence"] = lambda message: sentence(in_page_words(message))
     templates.filters["page_words"] = in_page_words
     templates.filters["short_citations"] = short_citations
-    templates.filters["with_cause"] = with_cause
+    templates.filters["with_links"] = _with_links
+    templates.filters["duration"] = duration
+    templates.filters["event_status"] = event_status
+    templates.filters["request_status"] = request_status
+    templates.globals.update(timeline=timeline, kept_without_lookups=KEPT_WITHOUT_LOOKUPS)
     templates.filters["pairs"] = lambda names: [(name, name) for name in names]
     templates.tests["web_url"] = lambda url: url.lower().startswith(("http://", "https://"))
     return templates
+
+
+def _with_links(text: str) -> Iterator[tuple[str, str]]:
+    """An answer in pieces. A citation that the sidecar wrote comes as its number, with its URL."""
+    position = 0
+    for link in LINK.finditer(text):
+        yield text[position : link.start()], ""
+        yield short_citations(link[0]), link["url"]
+        position = link.end()
+    yield text[position:], ""
 
 
 def page(request: web.Request, template: str, *, status: int = 200, **values: Any) -> web.Response:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from sidecar.admin.audit import iso_time
+from sidecar.admin.moments import iso_time
 from sidecar.jsonio import Json
 from sidecar.retrieval.limits import Limit, user_usage
 from sidecar.services import Services

@@ -69,7 +69,7 @@ async def end_links(request: web.Request, user: str) -> str:
 async def unknown_user(services: Services, user: str) -> str:
     """A warning, with the likely name, if no request of this user's is on record."""
     try:
-        known = await services.store.user_names()
+        known = await services.store.names("user")
     except StoreDown:
         return ""
     if user in known:

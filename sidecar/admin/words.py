@@ -2,6 +2,9 @@
 
 import re
 
+from sidecar.retrieval.recording import CLIENT_LEFT
+from sidecar.store import AuditEvent
+
 _PHRASES = {
     "web_search needs function_calling: true": "web search needs function calling",
     "function_calling is prompt": "its function calling is “By prompt”",
@@ -35,3 +38,12 @@ _NAMED = re.compile(rf"(?<![\w.])(?:web_search\.|integrations\.search\.)?({_NAME
 
 def in_page_words(message: str) -> str:
     return _NAMED.sub(lambda found: _WORDS[found[1]], message)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.2f} s"
+
+
+def event_status(event: AuditEvent) -> str:
+    """The audit log counts a lookup whose client left as an error. The pages tell the two apart."""
+    return "cancelled" if event.reason == CLIENT_LEFT else event.status

@@ -7,7 +7,6 @@ from msgspec import Struct
 from sidecar.cli.report import Fault, Skipped
 from sidecar.diagnostics import describe_model
 from sidecar.engine.strategies import ToolCalls
-from sidecar.protocols.results import WantsLookups
 from sidecar.server.trial import Ended, RoundEnded, chat_request, run_trial
 from sidecar.services import Services
 from sidecar.toolcalls.definitions import SEARCH
@@ -64,7 +63,7 @@ async def _ask(services: Services, model: str) -> _Reply:
             if isinstance(step, Ended):
                 return _Reply(refusal, step)
             if isinstance(step, RoundEnded):
-                if isinstance(step.result, WantsLookups):
+                if step.span.ending == "called_our_tool":
                     break
                 refusal = refusal or step.error
     return _Reply(refusal, None)

@@ -20,6 +20,8 @@ def note_ending(span: LookupSpan, subject: str, outcome: Findings | LookupFailed
     if isinstance(outcome, Findings):
         span.status, span.provider, span.results = "success", outcome.provider, len(outcome.results)
         span.pages = tuple(_redacted(page, patterns) for page in outcome.pages)
+        unread = (result.url for result in outcome.results if all(page.url != result.url for page in outcome.pages))
+        span.unread = tuple(redact_for_audit(url, patterns) for url in unread)
     elif outcome:
         span.status = "blocked" if outcome.kind in _BLOCKED else "error"
         span.provider = outcome.provider if isinstance(outcome, SearchFailed) else ""
@@ -35,7 +37,7 @@ def _redacted(page: PageRead, patterns: list[str]) -> PageRead:
     return replace(page, url=redact_for_audit(page.url, patterns), final_url="")
 
 
-def audit_event(span: LookupSpan, caller: Caller, time: float) -> AuditEvent:
+def audit_event(span: LookupSpan, caller: Caller, time: float, request_id: str) -> AuditEvent:
     return AuditEvent(
         time=time,
         query=span.subject,
@@ -49,4 +51,5 @@ def audit_event(span: LookupSpan, caller: Caller, time: float) -> AuditEvent:
         model=caller.model,
         reason=span.reason,
         pages=sum(page.status == "read" for page in span.pages),
+        request_id=request_id,
     )

@@ -150,7 +150,7 @@ class Retriever:
             failure = error
             raise
         finally:
-            self._record(query, caller, attempt, failure)
+            self._record(query, caller, attempt, failure, trace.id if trace else "")
 
     async def _learn_own_keys(self, caller: Caller, settings: Settings, attempt: _Attempt) -> None:
         """A search may use them, and no query or URL may be sent or stored with one in it."""
@@ -197,7 +197,7 @@ class Retriever:
         return await open_page(PAGE_PROVIDER, replace(query, question=_tidy(query.question)), page, read, budget)
 
     def _record(
-        self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None
+        self, query: Query | PageQuery, caller: Caller, attempt: _Attempt, failure: LookupFailed | None, request_id: str
     ) -> None:
         span, subject = attempt.span, query.url if isinstance(query, PageQuery) else query.text
         span.seconds = time.perf_counter() - attempt.began
@@ -209,7 +209,7 @@ class Retriever:
         # The pool has counted the calls that were made.
         if failure and isinstance(query, Query) and (span.status == "blocked" or not span.provider):
             self.searcher.count(span.provider, span.status, span.seconds)
-        self._store.record(audit_event(span, caller, self._store.clock.time()))
+        self._store.record(audit_event(span, caller, self._store.clock.time(), request_id))
 
 
 @contextmanager

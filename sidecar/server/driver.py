@@ -175,6 +175,7 @@ class Driver:
         self._trace.citations = CitationCounts(
             actions.total(), len(self.encoder.invented), actions["kept"], actions["corrected"], actions["added"]
         )
+        self._trace.citations.pages = self._trace.known_urls({citation.source.url for citation in self.encoder.cited})
         if command.exchanges or self._earlier:
             self._keep_for_follow_ups(command.exchanges)
         return ending
@@ -323,6 +324,8 @@ class Driver:
 
     async def _wait_for_lookups(self, command: WaitForLookups) -> LookupsEnded:
         began, size = perf_counter(), None
+        if self._trace.rounds:
+            self._trace.rounds[-1].refused_calls = tuple(each.error.kind for each in command.lookups if each.error)
         try:
             if command.ask_context_size:
                 size = await self._services.profiles.loaded_context(self._request.model, self._context.credentials)

@@ -1,9 +1,11 @@
-"""A question of the operator's own, put through the driver as a client's would be, and told step by step."""
+"""A question of the operator's own, put through the driver as a client's would be, and told step by step.
+
+Times and outcomes come from the request's Trace. A step adds only the text that a trace must not hold.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import suppress
-from time import perf_counter
 
 import aiohttp
 from msgspec import Struct
@@ -11,19 +13,19 @@ from msgspec import Struct
 from sidecar.citations.check import Citations, check_urls
 from sidecar.diagnostics import Problem, reply_problem, server_message, silence_problem, upstream_problem
 from sidecar.engine.commands import CallModel, Command, Finish, UseStrategy, WaitForLookups
-from sidecar.engine.events import Event, LookupsEnded, Outcomes, Unreachable
+from sidecar.engine.events import Event, LookupsEnded, Unreachable
 from sidecar.engine.given_urls import given_url
 from sidecar.engine.history.cache import CallerScope
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str, dumps, loads
 from sidecar.protocols import progress
 from sidecar.protocols.apis import CHAT
-from sidecar.protocols.exchanges import Exchange, Lookup
+from sidecar.protocols.exchanges import Exchange
 from sidecar.protocols.request import AddedText, ClientRequest, RoundPlan
 from sidecar.protocols.results import Empty, Rejected, RoundResult
 from sidecar.server.driver import CallContext, Driver, Output
 from sidecar.services import Services
-from sidecar.tracing import Trace
-from sidecar.types import ADMIN, Caller, Findings, LookupFailed, Query
+from sidecar.tracing import LookupSpan, RoundSpan, Trace
+from sidecar.types import ADMIN, Caller, Findings
 from sidecar.upstream import UpstreamError
 
 
@@ -40,18 +42,14 @@ class Wrote(Struct, frozen=True):
 
 
 class RoundEnded(Struct, frozen=True):
-    result: RoundResult
-    seconds: float
+    span: RoundSpan
     error: str  # in the server's own words
     query: str  # what a hidden round wrote
 
 
 class LookupEnded(Struct, frozen=True):
-    tool: str
-    subject: str
-    by_model: bool
-    findings: Findings | None
-    error: LookupFailed | None
+    span: LookupSpan
+    titles: dict[str, str]  # of the results, by URL
 
 
 class Ended(Struct, frozen=True):
@@ -59,9 +57,8 @@ class Ended(Struct, frozen=True):
     cited: Citations
     problem: Problem | None
     out_of_tokens: bool
-    searched: bool
     gave_up_search: bool
-    seconds: float
+    trace: Trace
 
 
 Step = UseStrategy | RoundStarted | Wrote | RoundEnded | WaitForLookups | LookupEnded | Ended
@@ -76,17 +73,26 @@ def chat_request(model: str, texts: list[str], **options: object) -> ClientReque
 
 
 async def run_trial(
-    services: Services, request: ClientRequest, identify: Callable[[], Awaitable[Caller]], patience: float | None = None
+    services: Services,
+    request: ClientRequest,
+    identify: Callable[[], Awaitable[Caller]],
+    patience: float | None = None,
+    keep: Callable[[Trace], None] | None = None,
 ) -> AsyncGenerator[Step]:
-    """The last step is an `Ended`. `patience` is how many seconds the model server may stay silent."""
+    """The last step is an `Ended`. `patience` is how many seconds the model server may stay silent.
+
+    `keep` gets the trace, however the trial ends.
+    """
     key = services.upstream.own_key
     headers = {**key, "Content-Type": "application/json"}
     context = CallContext("/v1/chat/completions", headers, identify, key, scope=lambda: CallerScope((ADMIN.user,)))
-    trace = Trace(services.clock.time(), CHAT.format.name, model=request.model[:200])
+    trace = Trace(services.clock.time(), CHAT.format.name, model=request.model[:200], user=ADMIN.user)
     driver = await Driver.create(services, services.live.current, CHAT, request, context, trace)
     trial = _Trial(services, request, driver, trace, patience)
     running = asyncio.create_task(trial.run())
     running.add_done_callback(lambda _: trial.steps.put_nowait(None))
+    if keep:
+        running.add_done_callback(lambda _: keep(trace))
     try:
         while step := await trial.steps.get():
             yield step
@@ -104,7 +110,7 @@ class _Trial(Output):
     ) -> None:
         self.steps: asyncio.Queue[Step | None] = asyncio.Queue()
         self._tell = self.steps.put_nowait
-        self._retriever, self._settings = services.retriever, services.live.current
+        self._settings = services.live.current
         self._request = request
         self._driver = driver
         self._trace = trace
@@ -114,11 +120,20 @@ class _Trial(Output):
         self._result: RoundResult | None = None  # of the latest round, once it has ended
         self._problem: Problem | None = None
         self._content_type = ""
-        self._searched = False
+        self._lookups_told = 0
         self._offers_search = True
 
     async def run(self) -> Ended:
-        driver, began, stop = self._driver, perf_counter(), ""
+        trace = self._trace
+        try:
+            ended = await self._answer()
+            trace.status, trace.ending = (502, "upstream_error") if ended.problem else (200, "ok")
+            return ended
+        finally:
+            trace.seconds = trace.now()
+
+    async def _answer(self) -> Ended:
+        driver, stop = self._driver, ""
         try:
             async with self._silence:
                 ending = await driver.drive(self)
@@ -134,8 +149,7 @@ class _Trial(Output):
         cited = check_urls(answer, driver.sources, driver.encoder.cited)
         typed = [text for _, text in self._request.texts("user")]
         cited = Citations(cited.found, [url for url in cited.invented if not given_url(url, typed)])
-        seconds = perf_counter() - began
-        return Ended(answer, cited, problem, stop == "length", self._searched, not self._offers_search, seconds)
+        return Ended(answer, cited, problem, stop == "length", not self._offers_search, self._trace)
 
     def accepted(self, reply: aiohttp.ClientResponse) -> None:
         self._content_type = reply.content_type
@@ -153,17 +167,19 @@ class _Trial(Output):
             case WaitForLookups():
                 self._waiting_for = step
                 self._tell(step)
-            case LookupsEnded(outcomes) if isinstance(command, WaitForLookups):
-                self._searched = True
-                for lookup in command.lookups:
-                    self._tell(self._lookup_ended(lookup, outcomes))
+            case LookupsEnded(outcomes):
+                found = [outcome for outcome in outcomes.values() if isinstance(outcome, Findings)]
+                titles = {result.url: result.title for findings in found for result in findings.results}
+                for span in self._trace.lookups[self._lookups_told :]:
+                    self._tell(LookupEnded(span, titles))
+                self._lookups_told = len(self._trace.lookups)
             case Unreachable(UpstreamError() as error) if not self._result:
                 self._problem = upstream_problem(error, self._settings)
             case _ if isinstance(step, RoundResult):
                 self._result = step
                 message = server_message(step, self._settings) if isinstance(step, Rejected) else ""
                 query = str(step.output.text) if isinstance(command, CallModel) and command.hidden else ""
-                self._tell(RoundEnded(step, rounds[-1].seconds, message, query))
+                self._tell(RoundEnded(rounds[-1], message, query))
 
     async def send(self, data: bytes) -> None:
         if not isinstance(self._waiting_for, CallModel):  # between rounds there are only markers
@@ -174,16 +190,6 @@ class _Trial(Output):
                 self._tell(Wrote(thought, is_reasoning=True))
             if text := as_str(delta.get("content")):
                 self._tell(Wrote(text, is_reasoning=False))
-
-    def _lookup_ended(self, lookup: Lookup, outcomes: Outcomes) -> LookupEnded:
-        query = lookup.query
-        outcome = outcomes[query] if query and not lookup.error else lookup.error
-        if isinstance(query, Query):
-            subject = self._retriever.redacted(query.text, "", self._settings)
-        else:
-            subject = query.url if query else dumps(lookup.call.arguments).decode()
-        findings, error = (outcome, None) if isinstance(outcome, Findings) else (None, outcome)
-        return LookupEnded(lookup.call.name, subject, lookup.by_model, findings, error)
 
     def _wait_anew(self, seconds: float | None) -> None:
         if not self._silence.expired():

@@ -23,7 +23,17 @@ from sidecar.store.errors import StoreDown, StoreError
 from sidecar.store.filters import Wanted
 from sidecar.store.keyring import Keyring
 from sidecar.store.memos import MEMO_DAYS, Memos
-from sidecar.store.schema import audit_events, counters, memos, settings_edits, traces, user_keys
+from sidecar.store.schema import (
+    AUDIT_FILTERS,
+    TRACE_FILTERS,
+    audit_events,
+    counters,
+    memos,
+    settings_edits,
+    trace_lookups,
+    traces,
+    user_keys,
+)
 from sidecar.store.tokens import Tokens
 from sidecar.store.traces import TraceLog
 
@@ -140,13 +150,13 @@ class Store:
         """Who is in the audit log, the latest first. `retrieval.limits.user_usage` gives what each has left."""
         return await self._audit.users(limit)
 
-    async def user_names(self) -> set[str]:
-        """Everyone who is in the audit log or in a trace."""
+    async def names(self, field: str) -> set[str]:
+        """Each user, project, model or provider that is in the audit log or in a trace."""
         for writer in self._writers:
             await writer.flush()
-        searchers = await self._database.values_of(audit_events.c.user)
-        askers = await self._database.values_of(traces.c.user)
-        return {*searchers, *askers} - {""}
+        columns = [audit_events.c[field]] if field in AUDIT_FILTERS else []
+        columns.append(traces.c[field] if field in TRACE_FILTERS else trace_lookups.c[field])
+        return {name for column in columns for name in await self._database.values_of(column) if name}
 
     async def user_keys(self, user: str, settings: Settings | None = None) -> dict[str, UserKey]:
         """Only keys that were saved for where their provider points now, or in a request's `settings`."""

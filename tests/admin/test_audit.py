@@ -74,3 +74,20 @@ async def test_the_model_the_reason_and_the_pages_are_on_the_page_in_the_api_and
     for entry in (event, row):
         assert (entry["model"], entry["reason"], int(entry["pages"])) == ("qwen3", "it is down", 4)
     assert "It is down. model qwen3 Error 0 4" in (await site.tab("/audit")).text
+
+
+async def test_a_page_takes_part_of_a_name_and_a_program_gets_only_the_exact_one(site):
+    for user in ("ann@corp.example", "bob", "bobby"):
+        site.services.store.record(AuditEvent(time.time(), f"Tide tables of {user}", "success", "brave", user=user))
+    for filters in ("user=Ann", "user=ann&provider=BRAVE", "query=ann+tide"):
+        text = (await site.tab(f"/audit?{filters}")).text
+        assert "of ann@corp.example" in text and "of bob" not in text, filters
+    assert "so this shows ann@corp.example" in (await site.tab("/audit?user=ann")).text
+    assert "of bobby" not in (await site.tab("/audit?user=bob")).text
+    assert "of bobby" in (await site.tab("/audit?user=bo")).text
+    assert (await site.get("/api/v1/audit?user=ann"))["events"] == []
+    assert ["ann@" in await site.get(f"/audit.csv?user=ann{more}") for more in ("", "&match=part")] == [False, True]
+
+
+async def test_a_period_that_ends_before_it_starts_is_named(site):
+    assert "before the period's start" in (await site.tab("/audit?since=17:00&until=16:00")).text

@@ -25,26 +25,30 @@ async def asked(site, question="Which Zorblax is the latest?"):
     return await ask(await site.tab("/try"), question)
 
 
-async def test_the_timeline_has_the_strategy_each_round_each_search_and_each_page(pages, open_site, model, engine):
+async def test_the_timeline_has_the_strategy_each_round_each_provider_and_each_page(pages, open_site, model, engine):
     pages.html["/z"] = "<title>Z</title><p>Zorblax 7.3 is called Pale Heron, and it starts twice as fast.</p>"
     pages.network.names["inside.example"] = ["10.0.0.1"]
     engine.results += [
         {"title": "Slow", "url": "https://example.net/silent", "content": "Wait."},
         {"title": "Inside", "url": "https://inside.example/", "content": "Private."},
     ]
-    searxng = {"type": "searxng", "url": engine.url}
-    site = await open_site(web_search={"page_wait_ms": 1000}, integrations={"search": {"providers": {"web": searxng}}})
+    entries = {"down": {"type": "searxng", "url": model.url}, "web": {"type": "searxng", "url": engine.url}}
+    pool = {"strategy": "priority", "providers": entries}
+    site = await open_site(web_search={"page_wait_ms": 1000}, integrations={"search": pool})
     await site.services.retriever.retrieve(PageQuery("https://example.org/z"), Caller(), site.settings, 1000)  # cached
-    model.will(search("zorblax", tokens=(210, 12)), Say("It is 7.3 [1].", reasoning="Easy.", tokens=(1400, 9)))
+    model.will(search("otter census", tokens=(210, 12)), Say("It is 7.3 [1].", reasoning="Easy.", tokens=(1400, 9)))
 
     tab = await asked(site)
-    seconds = r"\d+\.\d\d s"
+    took = r"[\d.]+ m?s"
     assert re.search(
-        rf"Strategy: tool calls Nothing says that it cannot call tools\. Round 1 .* 210 tokens in, 12 out · {seconds}"
-        rf".* web_search: zorblax 4 results from web · {seconds} Zorblax \S+ {seconds} Read Tides \S+ {seconds} Failed"
-        rf" Slow \S+ {seconds} Late Inside \S+ {seconds} Refused Round 2 .* 1,400 tokens in, 9 out .* Done after",
+        rf"Strategy: tool calls Nothing says that it cannot call tools\. Round 1 .* 210 tokens in, 12 out .* {took}"
+        rf".* web_search: otter census Success 4 results from web .* Provider down .*404.* {took} Failed Provider web"
+        rf" {took} Answered Zorblax \S+ from the cache {took} Read Tides \S+ HTTP 404 {took} Failed Slow .* Late"
+        rf" Inside \S+ its address is private {took} Refused Round 2 .* 1,400 tokens in, 9 out .* Done after",
         tab.text,
-    )
+    ), tab.text
+    (address,) = re.findall(r'href="(/requests/\w+)"', tab.html)
+    assert re.search(r"User \(admin\) .* web_search: otter census", (await site.tab(address)).text)
     assert "Answer It is 7.3 [1] . [1] Zorblax" in tab.text and "Pale Heron" in tab.text and "🔎" not in tab.text
 
 
@@ -73,6 +77,7 @@ async def test_a_follow_up_has_the_conversation_and_its_sources(site, model, eng
     roles = [message["role"] for message in model.requests[-1].json["messages"]]
     assert (roles[1:], engine.queries) == (["user", "assistant", "tool", "assistant", "user"], ["zorblax"])
     assert "[2] Tides" in tab.text and "Invented" not in tab.text and "<b>now" not in tab.html
+    assert re.search(r'class="answered"[^/]*/b&gt; <a href="https://example.org/z[^>]*>\[1]</a>', tab.html)
     assert (await ask(tab, "More?", earlier='["odd"]')).status == 400
 
 
@@ -86,7 +91,7 @@ async def test_the_round_that_writes_a_follow_ups_query_is_shown(open_site, mode
     model.will(Say("It is 7.3 [1]."), Say("zorblax release date", tokens=(80, 4)), Say("Today."))
     tab = await ask(await asked(site), "And when?")
     assert re.search(
-        "search first .* Round 1 Hidden .* 80 tokens in, 4 out .* web_search: zorblax release date .* Round 2",
+        "search first .* Round 1 .* hidden .* 80 tokens in, 4 out .* web_search: zorblax release date .* Round 2",
         tab.text,
     )
 
@@ -116,7 +121,7 @@ async def test_the_models_page_has_the_strategy_and_the_context_before_any_reque
     [
         (error(404, {"error": {"message": "No model <m>"}}), "HTTP 404: No model <m>", "Check the model's name"),
         (error(400, {"message": "Not for chat"}), "HTTP 400: Not for chat", "that it is a chat model"),
-        (error(401, {"error": "Bad key s3cret"}), "HTTP 401: Bad key ***", "Set upstream_api_key"),
+        (error(401, {"error": "Bad key s3cret"}), "HTTP 401: Bad key ***", "Set “Key for the model server”"),
         (error(500, b"CUDA is out of memory"), "HTTP 500: CUDA is out of memory", "Look in its log"),
         (Raw([b"<html><h1>Bad Gateway</h1></html>"], 502, HTML), "HTTP 502: Bad Gateway", "Look in its log"),
         (Raw([b"<!doctype html><p>Sign in</p>"], 200, HTML), "a web page (HTML)", "Point --upstream"),
@@ -149,7 +154,7 @@ async def test_a_failed_search_names_its_provider_and_cause(site, model, engine,
 
     engine.handler = fail
     model.will(search("zorblax"), Say("I do not know."))
-    assert re.search(rf"web_search: zorblax .*\(web: .*{cause}.*\) Round 2", (await asked(site)).text)
+    assert re.search(rf"web_search: zorblax Failed web: .*{cause}.* Round 2", (await asked(site)).text)
 
 
 async def test_a_made_up_link_is_flagged_without_a_search_but_not_the_admins_own(site, model):

@@ -49,7 +49,7 @@ async def test_a_limit_of_nothing_promises_no_reset(site):
     tab["limited"], tab["rate"] = "Zoë", "lots"
     assert "Their rate : write a rate" in (await tab.press("Set limit")).text
     tab["rate"] = "0/hour"
-    assert "Zoë Never 0 none allowed" in (await tab.press("Set limit")).text
+    assert "Zoë Requests · Searches Never 0 none allowed" in (await tab.press("Set limit")).text
     assert "resets" not in (await users_page(site, "Zoë")).text
 
 

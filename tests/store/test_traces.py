@@ -120,8 +120,8 @@ async def test_traces_are_written_on_exit(place, clock):
 
 
 async def test_users_are_known_from_the_audit_log_and_from_traces(store, record, clock):
-    assert await store.user_names() == set()
+    assert await store.names("user") == set()
     for user in ("ann", "ann", "", "Jörg"):
         record(user=user)
     store.record(AuditEvent(clock.time(), "tides", "success", user="bob"))
-    assert await store.user_names() == {"ann", "Jörg", "bob"}
+    assert await store.names("user") == {"ann", "Jörg", "bob"}

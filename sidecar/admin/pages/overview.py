@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sidecar.admin.api import discard_edit
 from sidecar.admin.pages.form import Form
+from sidecar.admin.unread_sites import unread_sites
 from sidecar.diagnostics import diagnose
 from sidecar.services import SERVICES
 from sidecar.store import StoreDown
@@ -46,9 +47,10 @@ async def overview(request: web.Request) -> web.Response:
     try:
         rows = await services.store.searches_by_hour()
         recent, _ = await services.store.audit(limit=5)
+        failed, _ = await services.store.traces.page(limit=3, status="error", since=services.clock.time() - 24 * HOUR)
     except StoreDown:  # "Needs you" says so
-        rows, recent = [], []
-    needs = await diagnose(services)
+        rows, recent, failed = [], [], []
+    needs = [*await diagnose(services), *await unread_sites(services)]
     settings = services.live.current
     return form.render(
         "overview",
@@ -56,6 +58,7 @@ async def overview(request: web.Request) -> web.Response:
         set_aside=services.live.set_aside,
         chart=Chart.of(rows, services.clock.time()),
         recent=recent,
+        failed=failed,
         states=services.retriever.searcher.states(settings),
         settings=settings,
     )

@@ -7,12 +7,13 @@ from aiohttp import web
 from sidecar.admin.api import try_provider
 from sidecar.admin.pages.form import Form, put
 from sidecar.admin.settings_view import holds_mask
+from sidecar.admin.unread_sites import is_own_search, site_problems, unread_sites
 from sidecar.config import HOSTED_QUOTA, PROVIDERS, Provider, ProviderType, Settings
 from sidecar.config.masks import RETYPE
 from sidecar.jsonio import Json
 from sidecar.retrieval.search.providers.base import RawReply
 from sidecar.services import SERVICES, Services
-from sidecar.types import Findings, LookupFailed
+from sidecar.types import ADMIN, Findings, LookupFailed
 
 routes = web.RouteTableDef()
 
@@ -76,6 +77,7 @@ async def test(request: web.Request) -> web.Response:
         typed = form.changes(under=(*PROVIDERS, name))
         unsaved = form.check(typed, form.live.current).providers.get(name) if typed or form.problems else None
         outcome: Json
+        findings = None
         replies: list[RawReply] = []
         try:
             findings = await try_provider(services, name, unsaved, replies.append)
@@ -84,6 +86,8 @@ async def test(request: web.Request) -> web.Response:
         else:
             outcome = _understood(findings)
         tested = unsaved or form.live.current.providers[name]
+        if findings and is_own_search(tested):
+            outcome["unread"] = await _why_unread(services, findings, tested)
         if tested.type == "http" and replies:  # its reply has no known shape, so the admin needs to see it
             outcome["reply"] = {"status": replies[-1].status, "text": replies[-1].text}
         outcome["wait_ms"] = _merge_wait_ms(name, tested, form.live.current)
@@ -105,6 +109,13 @@ def _understood(findings: Findings) -> Json:
     return {"count": len(findings.results), "ms": round(findings.response_time * 1000), "results": results}
 
 
+async def _why_unread(services: Services, findings: Findings, provider: Provider) -> str:
+    """Reads the results' pages as a search would. Empty where there is nothing to mend."""
+    settings = services.live.current
+    pages = await services.retriever.test_pages(findings, ADMIN, settings)
+    return next((problem.text for problem in site_problems(pages, [provider], settings).values() if problem), "")
+
+
 def _merge_wait_ms(name: str, provider: Provider, settings: Settings) -> int:
     """How long a search waits for this provider once the others have answered. 0 where it waits to the end."""
     others = [other for other_name, other in settings.providers.items() if other_name != name]
@@ -120,6 +131,7 @@ async def _page(services: Services, form: Form) -> web.Response:
         settings=settings,
         states=services.retriever.searcher.states(settings),
         removed=[name for name in services.live.configured.providers if name not in settings.providers],
+        unread=await unread_sites(services),
         types=get_args(ProviderType),
         hosted_quota=HOSTED_QUOTA,
     )

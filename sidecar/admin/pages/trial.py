@@ -53,7 +53,7 @@ async def try_it(request: web.Request) -> web.StreamResponse:
     with suppress(ConnectionError):  # the admin has left the page
         async with (
             stream_page(request, "try", form=form, live=True, trouble="", **values) as response,
-            aclosing(run_trial(services, asked, admin, PATIENCE_S)) as steps,
+            aclosing(run_trial(services, asked, admin, PATIENCE_S, services.keep)) as steps,
         ):
             async for step in steps:
                 given = step.given if isinstance(step, RoundStarted) else given

@@ -10,7 +10,9 @@ from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, is_from_user
 from sidecar.toolcalls.definitions import SEARCH
 from sidecar.upstream.profile import ModelProfile
 
-__all__ = ["Prompted", "SearchFirst", "Strategy", "ToolCalls", "for_model", "for_request"]
+__all__ = ["BY_NAME", "Prompted", "SearchFirst", "Strategy", "ToolCalls", "for_model", "for_request"]
+
+BY_NAME: dict[str, type[Strategy]] = {kind.name: kind for kind in (ToolCalls, Prompted, SearchFirst)}
 
 
 def for_model(grant: Grant, profile: ModelProfile) -> Strategy:
