@@ -3,14 +3,16 @@
 import asyncio
 import json
 import subprocess
+import sys
 
 import pytest
 
 from tests.real import parts, servers
-from tests.real.scripted import eager, offers_search, prompt_of, requests_with
-from tests.real.web import FACT, QUERY, QUESTION, RELEASES, links_in, number_of
+from tests.real.scripted import eager, offers_search, prompt_of, requests_with, with_mcp_tools
+from tests.real.web import FACT, QUERY, QUESTION, READABLE, RELEASES, links_in, number_of
 from tests.standin import Say
 
+KEY = "sk-only-for-these-tests"
 CLAUDE_CODE_SWITCHES = [
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
@@ -72,13 +74,16 @@ async def test_claude_code_shows_one_search_although_its_model_skips_the_tool(
     assert source in prompt_of(returned)
 
 
+def opencode_environment(url, **sections):
+    provider = {"npm": "@ai-sdk/openai-compatible", "models": {"m": {}}}
+    provider["options"] = {"baseURL": f"{url}/v1", "apiKey": KEY}
+    config = {"provider": {"sidecar": provider}, "enabled_providers": ["sidecar"], "model": "sidecar/m", **sections}
+    return dict.fromkeys(OPENCODE_SWITCHES, "1") | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
 async def test_opencode_shows_links_and_its_title_job_is_relayed(node_project, run, url, model, engine, source):
     model.will(eager(answer))
-    provider = {"npm": "@ai-sdk/openai-compatible", "models": {"m": {}}}
-    provider["options"] = {"baseURL": f"{url}/v1", "apiKey": "none"}
-    config = {"provider": {"sidecar": provider}, "enabled_providers": ["sidecar"], "model": "sidecar/m"}
-    environment = dict.fromkeys(OPENCODE_SWITCHES, "1") | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
-    output = await run(node_project / "node_modules/.bin/opencode", "run", QUESTION, **environment)
+    output = await run(node_project / "node_modules/.bin/opencode", "run", QUESTION, **opencode_environment(url))
 
     assert f"It is {FACT}" in output
     assert [offers_search(job) for job in requests_with("You are a title generator", model)] == [False]
@@ -96,3 +101,41 @@ async def test_the_agents_sdk_has_the_results_in_a_follow_up(run, url, model, en
     assert RELEASES.snippet in prompt_of(request)
     assert RELEASES.more in prompt_of(request)
     assert [links_in(text) for text in json.loads(output)] == [[("1", source)]] * 2
+
+
+@pytest.fixture
+async def mcp_url(start, model, source):
+    """Of a sidecar that serves MCP, and is the proxy for a model that uses those tools."""
+    model.key = KEY
+    model.will(with_mcp_tools(source))
+    return str((await start(mcp=True)).make_url(""))
+
+
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+async def test_claude_code_searches_and_reads_over_mcp(node_project, run, mcp_url, model, engine, tmp_path, transport):
+    claude = node_project / "node_modules/.bin/claude"
+    environment = {"ANTHROPIC_BASE_URL": mcp_url, "ANTHROPIC_AUTH_TOKEN": KEY, "ENABLE_TOOL_SEARCH": "false"}
+    environment |= dict.fromkeys(CLAUDE_CODE_SWITCHES, "1")
+    environment["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "60000"  # else it asks the model after two seconds
+    config = tmp_path / "sidecar.yaml"
+    config.write_text(json.dumps(READABLE))
+    server = {
+        "http": ["--transport", "http", "sidecar", f"{mcp_url}/_sidecar/mcp", "-H", f"Authorization: Bearer {KEY}"],
+        "stdio": ["sidecar", "--", sys.executable, "-m", "sidecar", "mcp", "--search", engine.url, "--config", config],
+    }
+    await run(claude, "mcp", "add", *server[transport], **environment)
+    options = ["--model", "m", "--max-turns", "5", "--allowedTools", "mcp__sidecar"]
+    output = await run(claude, "-p", QUESTION, *options, **environment)
+
+    assert (output.strip(), engine.queries) == (f"It is {FACT}.", [QUERY])
+    assert not any(offers_search(seen.json) for seen in model.requests)
+
+
+async def test_opencode_searches_and_reads_over_mcp(node_project, run, mcp_url, model, engine):
+    server = {"type": "remote", "url": f"{mcp_url}/_sidecar/mcp", "headers": {"Authorization": "Bearer {env:KEY}"}}
+    environment = opencode_environment(mcp_url, mcp={"sidecar": server})
+    output = await run(node_project / "node_modules/.bin/opencode", "run", QUESTION, KEY=KEY, **environment)
+
+    assert f"It is {FACT}." in output
+    assert engine.queries == [QUERY]
+    assert not any(offers_search(seen.json) for seen in model.requests)

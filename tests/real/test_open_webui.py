@@ -15,7 +15,7 @@ from playwright.async_api import async_playwright, expect
 
 from sidecar import create_app
 from tests.real import parts, servers
-from tests.real.scripted import eager, offers_search, prompt_of, requests_with
+from tests.real.scripted import eager, offers_search, prompt_of, requests_with, with_mcp_tools
 from tests.real.web import CHANGELOG, FACT, QUERY, QUESTION, RELEASES, number_of
 from tests.standin import Model, Say, error, search
 
@@ -252,6 +252,21 @@ async def test_a_failed_search_shows_its_reason(open_chat, page, model, engine):
     await open_chat(MODELS["OpenAI"])
     await expect(await ask(page, QUESTION)).to_contain_text("I do not know.")
     await expect(page.locator(".status-description").first).to_contain_text("failed")
+
+
+async def test_it_searches_and_reads_over_mcp(open_webui, open_chat, page, ports, model, engine, source):
+    url, token = open_webui
+    server = {"type": "mcp", "url": f"http://127.0.0.1:{ports.sidecar}/_sidecar/mcp", "path": ""}
+    server |= {"auth_type": "bearer", "key": "none", "config": {"enable": True}}
+    server["info"] = {"id": "sidecar", "name": "Sidecar"}
+    model.key = server["key"]
+    model.will(with_mcp_tools(source, otherwise=reply))
+    servers.post(f"{url}/api/v1/configs/tool_servers", {"TOOL_SERVER_CONNECTIONS": [server]}, token)
+    await open_chat(f"{MODELS['OpenAI']}&tools=server:mcp:sidecar", mcp=True)
+
+    await expect(await ask(page, QUESTION)).to_contain_text(f"It is {FACT}.")
+    assert engine.queries == [QUERY]
+    assert not any(offers_search(seen.json) for seen in model.requests)
 
 
 @pytest.mark.parametrize("recipe", ["ollama.yaml"], indirect=True)

@@ -14,7 +14,9 @@ _CARD = re.compile(
         (?![A-Za-z\d_]|-\d)""",
     re.VERBOSE | re.ASCII,
 )
-_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?:[A-Z\d]{11,30}|(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?)\b", re.ASCII)
+_IBAN_SHAPE = r"\b[A-Z]{2}\d\d(?:[A-Z\d]{11,30}|(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?)\b"
+_IBAN = re.compile(_IBAN_SHAPE, re.ASCII)
+_IBAN_IN_ANY_CASE = re.compile(_IBAN_SHAPE, re.ASCII | re.IGNORECASE)  # one hash in 97 would pass the check too
 _SHORTEST_IBAN = 15
 _SOCIAL_SECURITY = re.compile(r"(?i)\b(?:ssn|social security)\b\D{0,15}(\d{3}[ -]?\d\d[ -]?\d{4})\b")
 
@@ -22,7 +24,7 @@ _SOCIAL_SECURITY = re.compile(r"(?i)\b(?:ssn|social security)\b\D{0,15}(\d{3}[ -
 def find_account_numbers(text: str) -> Iterator[Span]:
     yield from (card.span() for card in _CARD.finditer(text) if _passes_luhn(card[0]))
     yield from (number.span(1) for number in _SOCIAL_SECURITY.finditer(text))
-    for match in _IBAN.finditer(text):
+    for match in (_IBAN_IN_ANY_CASE if "iban" in text.lower() else _IBAN).finditer(text):
         candidate = match[0]
         while candidate and not _is_iban(candidate):  # the last group may be the next word, such as BIC
             candidate = candidate.rpartition(" ")[0]

@@ -51,6 +51,9 @@ _FORMATS = [
         r"\$(?:2[aby]|[156y]|apr1|argon2id?)\$[\w./$=,+]{20,}",  # a password's hash
         rf"[?&][\w.\[\]-]{{1,40}}= (?P<secret>{EMAIL})",
         r"/ (?P<secret>[\w.+-]++%40[\w.-]++)",  # an email address in a URL's path
+        r"(?<![\w-]) (?:[A-Z\d]{5}-){4}[A-Z\d]{5} (?![\w-]) (?<!XXXXX)",  # a product key
+        r"(?<![\w-]) (?:\d{6}-){7}\d{6} (?![\w-])",  # BitLocker's recovery key
+        r"(?i:\b(?:key|secret)) [\ -] (?P<secret>[\da-f]{32}(?:-\w+)?) \b",  # a GPG key's id has another length
         r"\blogin\ (?P<secret>[\da-f]{32,})",
         r"(?i)[?&](?:app_?id|code|ticket|access|otp|invite|reset)= (?P<secret>(?=[\w-]{0,9}\d)[\w.%-]{20,})",
     )
@@ -81,6 +84,7 @@ _PLACES = [
     re.compile(pattern.replace("VALUE", _VALUE))
     for pattern in (
         *(rf"\b(?:{command})(?:\s++[^\s|]++){{0,16}}?\s{flag}VALUE" for command, flag in _PASSWORD_FLAGS.items()),
+        r"\b(?:wpa_passphrase|net\suser)\s[^\s/]++\s(?!/|[a-z]++(?:\s|$))VALUE",
         r"\bhtpasswd\s-\w{0,4}b\w{0,4}(?:\s-\w++){0,3}\s\S++\s\S++\sVALUE",
         r"\becho\s(?:-n\s)?VALUE\s?\|\s?(?:sudo\s-S|(?:sudo\s)?chpasswd|[^|]{0,100}--password-stdin)",
         r"""(?i)\b(?:identified\s(?:with\s\w++\s)?by|set\spassword\s(?:for\s\S++\s)?=)\s(?=["'])VALUE""",
@@ -89,6 +93,11 @@ _PLACES = [
         r"""(?i)(?:auth|login|credentials?)\s?=?\s?\(\s?["'][^"']{0,100}["'],\s?(?=["'])VALUE""",
         r"(?i)\bauthorization\W{1,5}(?:bearer|basic|token|bot|api-?key)\s(?=\S{8})(?!(?-i:[a-z]++)\b)VALUE",
         r"(?<!\S)[\w.*-]++:(?:\d{4,5}|\*):[\w*-]++:[a-z][\w-]*+:(?!\d++\b)VALUE",  # a line of .pgpass
+        # Secrets with spaces in them: a wallet's words, and the four groups of an app password.
+        r"(?i:\b(?:(?:seed|recovery)[\s_](?:phrase|words)|mnemonic))(?:\s?[:=]|\sis)\s?[\"']?"
+        r"(?P<value>(?:[a-z]{3,8},?\s){11,23}[a-z]{3,8})\b",
+        r"(?i:password)(?:\s?[:=]|\sis)\s?(?P<value>(?:[a-z]{4}\s){3}[a-z]{4})\b",
+        r"(?i)\b(?:pin|passcode|cv[vc]|(?:verification|security|recovery|backup)\scode)\sis\s(?P<value>\d{3,10})\b(?!\s(?:digit|char))",
     )
 ]
 # These are also how a port, an image or a user's group is written.
@@ -96,6 +105,10 @@ _LIKELY_PLACES = [
     re.compile(pattern.replace("VALUE", _VALUE))
     for pattern in (
         r"(?<![\w:/.@-])(?!mailto)[\w.-]++:(?!//)(?P<value>[^\s/]{1,100})@(?!sha\d)[a-z\d]",
+        r"(?i)\bpass(?:word|phrase)\s(?:for|of|on|to)(?:\s\S++){1,5}?\s(?:is|was):?\sVALUE",
+        r"\b(?:enable|username\s\S++(?:\sprivilege\s\d++)?)\ssecret\s(?:\d\s)?VALUE",  # Cisco's IOS
+        r"(?i)\bis\sVALUE\san?\s(?:good|strong|safe|secure|weak|bad)(?:\s\w++){0,2}?\spassword\b(?!\s(?:manager|hash))",
+        r"(?:密码|密碼|パスワード|비밀번호)[是为為は는]\s?(?P<value>[!-~]{1,100})",
         r"(?<!\S)(?:-[uU]|--user(?:name)?)[\s=]?[\w.@-]++(?::|\s-[pP]\s?)VALUE",
         r"""(?i)(?:connect|bind|auth|begin|pw)\w{0,9}\([^()]{0,200}["'],\s?(?=["'][^"']{1,99}["']\))VALUE""",
     )
@@ -135,14 +148,15 @@ _NAME_AND_VALUE = re.compile(
                         | ["'],\s?(?=["'][^"']{1,200}["']\s?\))             # define('NAME',
                         | ["']?,?\s++["']?value["']?[:=]\s? )               # name: NAME value:
           | (?P<colon> \s?[:\uff1a]\s*+ )
-          | \s++(?:(?:is|was|to):?\s)? )""" + _VALUE,
+          | (?:'s)? \s++ (?:(?:is|are|was|to|set|ist|lautet|est|es|é|è|är|er|je|это):?\s)? )""" + _VALUE,
     re.VERBOSE,
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\s.-]+")
 _NAME_SUFFIX = re.compile(r"(?:_(?:base|value|b64|base64|hex|prod|dev|test|old|new)|_?\d{1,2})$")
 _PASSWORD_NAME = re.compile(
     r"(?:pass(?:word|wd|wort|phrase|code)|(?<!by)(?<!com)(?<!sur)(?<!low)(?<!high)(?<!band)(?<!over)pass|pwd|secret"
-    r"|contraseña|senha|passe|пароль|密码|パスワード|비밀번호|(?:^|_|root|bind)(?:pw|psk|creds|credentials?)"
+    r"|contraseña|senha|passe|kennwort|wachtwoord|hasło|heslo|lösenord|passord|adgangskode|salasana|jelszó|şifre|parola"
+    r"|пароль|密码|パスワード|비밀번호|(?:^|_|root|bind)(?:pw|psk|creds|credentials?)|_secret_id"
     r"|(?:admin|user|card|sim|auth)_pin|masterauth|mnemonic|seed_phrase)$"
 )
 _KEY_NAME = re.compile(
@@ -169,8 +183,10 @@ _EVERYDAY_NAME = re.compile(
 _ACCOUNT_BEFORE = re.compile(
     r"\b(?:user\w*|log ?[io]n|sign ?in|account|admin|root|e?mail|host|server|db|database|\w*sql|ssh|s?ftp|smtp|vpn|ssid"
     r"|wi ?fi|wlan|router|temp\w*|client|api|app|jwt|webhook|shared|signing|mot de)\b|@"
-    r"|\b(?:my|our|the|his|her|new|old|with|and) (?:pass|secret)$"
+    r"|\b(?:with|and) (?:pass|secret)$"
 )
+_OWNER_BEFORE = re.compile(r"(?i)\b(?:my|our|the|his|her|new|old) $")
+_CAPITALISED_BEFORE = re.compile(r"\b[A-Z][a-z]+ $")
 _DIGIT_FOR_LETTER = re.compile(r"[A-Za-z][013457][a-z]")
 _ASSIGNED_HEX = re.compile(
     r"""(?<![\w.-]) (?P<name>[\w.-]{2,60}+) (?P<quote>["'])? \s?(?:=|(?P<colon>:))\s? ["']?
@@ -205,6 +221,11 @@ def _is_everyday_word(label: re.Match[str], before: str) -> bool:
     is_prose = label["colon"] != ":"  # prose has a space after its colon
     if not (is_prose and _EVERYDAY_NAME.fullmatch(name)) or (not before and name in ("pass", "secret")):
         return False
+    is_stated = label["colon"] or label.string[label.end("name") : label.start("value")].strip()  # "my pass is …"
+    if is_stated and name.islower() and _OWNER_BEFORE.search(before):
+        return False
+    if name.istitle() and (word := _CAPITALISED_BEFORE.search(before)):
+        before = word[0]  # it is part of a title, whatever came before
     return not _ACCOUNT_BEFORE.search(_snake_case(f"{before} {name}").replace("_", " "))
 
 

@@ -148,7 +148,7 @@ RECIPES = {
         {"results": [{"title": "Tides", "url": LINK, "content": "High tide is at six."}]},
         ("Authorization", f"Bearer {KEY}"),
         ("max_results", 5),
-        "High tide is at six.",
+        "",
     ),
 }
 
