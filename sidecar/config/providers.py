@@ -58,6 +58,8 @@ def is_secret_name(name: str) -> bool:
 
 
 def _named_secrets(fields: Any) -> Iterator[str]:
+    for item in fields if isinstance(fields, list) else ():
+        yield from _named_secrets(item)
     for name, value in fields.items() if isinstance(fields, dict) else ():
         if isinstance(value, str) and is_secret_name(name):
             yield value

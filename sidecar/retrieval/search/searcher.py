@@ -22,7 +22,7 @@ from sidecar.retrieval.search.health import ProviderHealth, ProviderState
 from sidecar.retrieval.search.personal import OwnKeys, note_key_failures, own_members
 from sidecar.retrieval.search.plan import SearchPlan, plan_search
 from sidecar.retrieval.search.pool import INCOMPLETE, Pool
-from sidecar.retrieval.search.private import only_private, private_members
+from sidecar.retrieval.search.private import PrivateSites
 from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.registry import NO_PROVIDER, ProviderRegistry
 from sidecar.retrieval.search.replies import shown_reply
@@ -63,11 +63,13 @@ class Searcher:
 
     async def __aenter__(self) -> Self:
         self._client = ProviderClient()
+        self._private = PrivateSites(self._store.clock)
         self._pool = Pool(self._client, self._store, self._metrics)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
+        await self._private.close()
 
     async def search(
         self, query: Query, caller: Caller, keys: OwnKeys, settings: Settings, deadline: float, log: CallLog
@@ -76,12 +78,13 @@ class Searcher:
         if not settings.web_search.enabled:
             raise SearchFailed("not_allowed", "Web search is switched off by the administrator")
         refuse_barred_user(caller, settings)
-        plans = _plan(query, settings.web_search, deadline, log)
+        query = await self._private.with_site_terms_as_domains(query, settings.web_search)
+        plans = await _plan(query, settings.web_search, self._private, deadline, log)
 
         self._registry.follow(settings)
         shared = self._registry.in_rotation
         if plans.private:
-            shared, own = private_members(shared, settings.web_search), []
+            shared, own = await self._private.providers(shared, settings.web_search), []
         else:
             own = own_members(keys, settings, self._store.clock)
         if own:
@@ -188,18 +191,18 @@ class Searcher:
         self._pool.count(provider or NO_PROVIDER, status, seconds)
 
 
-def _plan(query: Query, options: WebSearch, deadline: float, log: CallLog) -> _Plans:
+async def _plan(query: Query, options: WebSearch, private_sites: PrivateSites, deadline: float, log: CallLog) -> _Plans:
     anywhere = plan_search(replace(query, domains=()), options, deadline, log)
-    private = only_private(anywhere.domains, options)
+    private = await private_sites.cover(anywhere.domains, options)
     if not query.domains:
         return _Plans(anywhere, private=private)
     try:
         on_sites = plan_search(query, options, deadline, log)
     except SearchFailed as error:
-        if error.kind != "not_allowed" or only_private(DomainFilter(Scope(query.domains)), options):
+        if error.kind != "not_allowed" or await private_sites.cover(DomainFilter(Scope(query.domains)), options):
             raise
         on_sites = None
-    if on_sites and not private and only_private(on_sites.domains, options):
+    if on_sites and not private and await private_sites.cover(on_sites.domains, options):
         return _Plans(on_sites, private=True)  # a wider search would take the query outside
     return _Plans(anywhere, names_sites=True, on_sites=on_sites, private=private)
 

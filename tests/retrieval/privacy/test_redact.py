@@ -110,6 +110,6 @@ def test_no_surrounding_text_hides_a_key(before, secret, frame, after):
 
 def test_a_secret_in_a_providers_address_or_params_is_known_by_its_value(settings_for):
     entry = {"type": "http", "url": "http://ann:plainpassword@a.test/?api_key=plainlettersonly&engine=duckduckgo-news"}
-    entry["params"] = {"login": {"token": "moreplainletters"}}
+    entry["params"] = {"logins": [{"token": "moreplainletters"}]}
     patterns = secret_patterns(settings_for(integrations={"search": {"providers": {"a": entry}}}))
     assert redact("plainpassword plainlettersonly moreplainletters duckduckgo-news", patterns) == "duckduckgo-news"

@@ -45,6 +45,28 @@ async def test_only_the_wiki_is_asked(rig, providers, team, query, web_search):
     assert providers.called == "w"
 
 
+@pytest.mark.parametrize("text", [f"site:{WIKI} pay", f"pay (site:https://{WIKI}/pay OR site:10.1.2.3)"])
+async def test_a_site_term_limits_a_search_too(rig, providers, team, text):
+    findings = await rig.search(team("aw"), text)
+    assert (findings.query, len(findings.results), providers.called) == ("pay", 1, "w")
+
+
+@pytest.mark.parametrize("text", [f"pay -site:{WIKI}", f"pay site:{WIKI} OR site:example.org"])
+async def test_other_site_terms_stay_as_written(rig, providers, team, text):
+    assert (await rig.search(team("aw"), text)).query == text
+    assert sorted(providers.called) == ["a", "w"]
+
+
+async def test_a_name_in_a_listed_network_is_private(rig, providers, team):
+    await rig.search(team("aw", private_hosts=["127.0.0.0/8"]), scope=Scope(("localhost",)))
+    assert providers.called == "w"
+
+
+async def test_a_searxng_is_not_private_for_being_in_a_listed_network(rig, providers, team):
+    failure = await rig.failure(team("s", private_hosts=[WIKI, "127.0.0.0/8"]), scope=Scope((WIKI,)))
+    assert (failure.kind, providers.called) == ("not_allowed", "")
+
+
 async def test_it_is_not_widened_to_the_web_when_it_finds_nothing(rig, providers, team):
     providers.script("w", answers([]))
     assert (await rig.search(team("aw"), domains=(WIKI,))).results == ()
