@@ -18,7 +18,8 @@ from sidecar.retrieval.pages.errors import PageFailed
 from sidecar.retrieval.pages.fetch import Fetched, Fetcher, SecretCheck
 from sidecar.retrieval.pages.load import Load
 from sidecar.retrieval.pages.reach import Reach
-from sidecar.retrieval.pages.routes import Resolver, Rules, new_socket
+from sidecar.retrieval.pages.routes import Rules, new_socket
+from sidecar.retrieval.resolver import Resolver
 from sidecar.types import Caller, PageRead, PageStatus, Query, Result, Scope
 
 CACHE_BYTES = 32 << 20

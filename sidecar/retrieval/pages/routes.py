@@ -3,11 +3,10 @@
 import asyncio
 import errno
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.abc import AbstractResolver
 from msgspec import Struct
 from yarl import URL
 
@@ -22,7 +21,6 @@ from sidecar.retrieval.pages.errors import (
     Refused,
     Unreachable,
 )
-from sidecar.retrieval.pages.shares import MAX_CONNECTIONS
 from sidecar.retrieval.proxies import Proxies, ProxyFailed
 from sidecar.types import Scope
 
@@ -47,24 +45,6 @@ class Route(Struct, frozen=True):
     is_private: bool
     # The networks that may be dialled beside the public ones. None allows any address.
     networks: tuple[str, ...] | None
-
-
-class Resolver(AbstractResolver):
-    """Has threads of its own, so that dead result hosts never hold up the look-up of the model server's name."""
-
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(MAX_CONNECTIONS, "page-dns")  # a thread starts only when all are busy
-
-    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
-        loop = asyncio.get_running_loop()
-        found = await loop.run_in_executor(self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
-        return [
-            ResolveResult(hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=0)
-            for kind, _, proto, _, address in found
-        ]
-
-    async def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 def new_socket(address: aiohttp.AddrInfoType) -> socket.socket:

@@ -14,7 +14,7 @@ from sidecar.clock import Clock
 from sidecar.config import Provider, WebSearch
 from sidecar.domains import DomainFilter
 from sidecar.retrieval.errors import SearchFailed
-from sidecar.retrieval.pages.routes import Resolver
+from sidecar.retrieval.resolver import Resolver
 from sidecar.retrieval.search.health import ProviderHealth
 from sidecar.types import Query, Scope
 

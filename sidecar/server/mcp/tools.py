@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.evidence.sanitize import safe_url
-from sidecar.evidence.sources import Evidence, Sources, failure_text
+from sidecar.evidence.sanitize import safe_url, sanitize
+from sidecar.evidence.sources import Evidence, Sources
 from sidecar.jsonio import Json
 from sidecar.retrieval.evidence import gather_evidence
 from sidecar.services import Services
@@ -74,7 +74,7 @@ class McpTools:
                 return await self._search(arguments, settings, trace)
             return await self._fetch(arguments, settings, trace)
         except LookupFailed as error:
-            return ToolResult(failure_text(error), is_error=True)
+            return ToolResult(_reason(error), is_error=True)
 
     async def _search(self, arguments: Json, settings: Settings, trace: Trace) -> ToolResult:
         """A model may put several queries in one call. It fails only if all of them do."""
@@ -86,7 +86,7 @@ class McpTools:
             try:
                 texts.append((await self._gather(query, settings, trace, sources)).results())
             except LookupFailed as error:
-                texts.append(failure_text(error))
+                texts.append(_reason(error))
                 failures += 1
         is_error = failures == len(texts)
         if len(queries) > most:
@@ -118,3 +118,8 @@ class McpTools:
         """The name under which the store notes that this caller's search returned this very URL."""
         parts = (self._caller.user, *self._credentials, url.partition("#")[0])
         return "mcp-result:" + hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _reason(error: LookupFailed) -> str:
+    """With no advice on what to do next, since an agent has other tools and a task of its own."""
+    return f"{sanitize(str(error)).rstrip('.')}."
