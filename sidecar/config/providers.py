@@ -25,6 +25,8 @@ HOSTED_QUOTA = "500/hour"
 _SECRET_NAME = re.compile(
     r"(?i)(?:key|token|secret|pass(?:word|wd)?|pwd|auth(?:orization)?|sig(?:nature)?|app_?id|^code)$"
 )
+# Other programs' placeholders. Sent as they are, they would give every query the same results.
+_OTHER_PLACEHOLDER = re.compile(r"(?!\{query\})(?i:(?:\{\{?|<) ?(?:query|q|searchTerms) ?(?:\}\}?|>))")
 
 
 def _provider_url(text: str, info: ValidationInfo) -> str:
@@ -97,6 +99,8 @@ class Provider(Section):
             raise ValueError("only tavily has a keyless mode")
         if self.type != "http" and (self.method != "POST" or self.results):
             raise ValueError("only an http provider takes method and results")
+        if self.type == "http" and (other := _OTHER_PLACEHOLDER.search(str([self.url_params, self.params]))):
+            raise ValueError(f"write {{query}} in place of {other[0]}")
         if self.type == "duckduckgo" and self.enabled and not find_spec("ddgs"):
             raise ValueError("duckduckgo needs its extra: pip install 'search-sidecar[duckduckgo]'")
         return self

@@ -57,7 +57,7 @@ async def launch(tmp_path):
     async def launch(*arguments, **variables):
         environ = {name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")}
         environ |= {"SIDECAR_PORT": "0", "SIDECAR_ADMIN_PORT": "0", "SIDECAR_DATA_DIR": str(tmp_path)}
-        pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
         command = [sys.executable, "-m", "sidecar", *arguments]
         processes.append(await asyncio.create_subprocess_exec(*command, env=environ | variables, **pipes))
         return processes[-1]

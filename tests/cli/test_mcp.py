@@ -1,3 +1,5 @@
+import asyncio
+import signal
 import sys
 
 import pytest
@@ -33,3 +35,13 @@ async def test_the_flag_serves_them_on_the_proxy_port(launch, model, engine):
     assert f"{url}{MCP}" in summary
     async with Client(f"{url}{MCP}") as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == ["web_search", "web_fetch"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+async def test_a_signal_ends_it_although_its_input_is_open(launch, engine, number):
+    process = await launch("mcp", "--search", engine.url)
+    process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+    await process.stdout.readline()
+    process.send_signal(number)
+    async with asyncio.timeout(20):
+        assert await process.wait() == 0

@@ -162,3 +162,10 @@ async def test_the_manuals_recipe_works(rig, providers, tmp_path, name):
     assert (call.headers[header], call.fields[field]) == (header_value, field_value)
     assert (result.title, result.snippet, result.text) == ("Tides", "High tide is at six.", text)
     assert result.url.lower().endswith("/tides")
+
+
+@pytest.mark.parametrize("placeholder", ["{{query}}", "{{ query }}", "{Query}", "<query>", "{q}", "{searchTerms}"])
+def test_another_programs_placeholder_is_a_mistake(placeholder):
+    for fields in {"params": {"text": [f"find {placeholder}"]}}, {"url": f"http://a.test/?q={placeholder}"}:
+        with pytest.raises(ValidationError, match=r"write \{query\} in place of"):
+            Provider.model_validate({"type": "http", "url": "http://a.test/", **fields})
