@@ -42,6 +42,10 @@ class Region(Struct):
     start: int
     end: int = 0
 
+    @property
+    def span(self) -> range:
+        return range(self.start, self.end)
+
 
 def is_hidden(attributes: Attributes) -> bool:
     if "hidden" in attributes or attributes.get("aria-hidden") == "true":

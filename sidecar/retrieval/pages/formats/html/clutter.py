@@ -1,7 +1,14 @@
-"""Drops what surrounds a page's content. A ranker follows, so keeping content matters more than dropping clutter."""
+"""Drops what surrounds a page's content.
+
+A ranker follows, so keeping content matters more than dropping clutter. Hence no rule trusts a name or a tag alone:
+each also looks at what the element holds. `evals/wcxb.py` measures what each rule earns.
+"""
 
 import re
-from itertools import accumulate
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import accumulate, compress, groupby
+from operator import mul
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -9,27 +16,237 @@ from sidecar.evidence.document import Block
 from sidecar.retrieval.pages.formats.html.blocks import Region
 from sidecar.retrieval.pages.formats.limits import size_of
 
-_NAMES = re.compile(r"cookie|consent|share|social|sidebar|related|newsletter|breadcrumb|footer|menu|\bnav|modal|popup")
+# In characters:
+MIN_PROSE = 80  # of a block that reads as a sentence
+MAX_LABEL = 100  # a longer link is content that happens to be linked
+MIN_ARTICLE = 2000  # of prose
+MIN_COMMENTED_ARTICLE = 4000  # a shorter text may be a forum's question, and the comments its answers
+
+# As shares of the page's text:
+SURE_MAIN = 0.75  # a <main> that holds this much is read alone
+MAX_NAMED_CLUTTER = 0.15
+MAX_FORM = 0.2
+MAX_LINK_LIST = 0.3
+MIN_ARTICLE_PROSE = 0.4  # a page with less is a shop's shelf or an index, whose links and short lines are its content
+
+# As shares of the page's prose:
+MAIN_PROSE = 0.3  # a <main> with less is not believed
+ARTICLE_PROSE = 0.6  # the smallest element that holds this much is the article
+MAX_MARGIN = 0.15  # what may stand before the title, or after the comments
+
+LINK_LIST = 0.05  # an element is a list of links if lines that are only a link make this share of its text
+LONE_LINK = 0.7  # a line is only a link if links make this share of it
+
+_FRAME_TAGS = ("nav", "footer", "dialog")
+_FRAME_ROLES = ("navigation", "contentinfo", "dialog", "alertdialog", "menu", "search", "listbox")
+# These words in a class or an id name clutter.
+_CLUTTER_WORDS = frozenset(
+    "bio consent cookie flyout modal newsletter popup recommendations signup subscribe".split()  # noqa: SIM905
+)
+# These may also name content, such as a restaurant's menu, so they count only for a list of links.
+_LINK_LIST_WORDS = frozenset(
+    "facet facets filter filters footer menu nav navigation related share sidebar social submenu".split()  # noqa: SIM905
+)
+_COMMENT_WORDS = frozenset(("comment", "comments", "commentlist"))
+_KNOWN_WORDS = _CLUTTER_WORDS | _LINK_LIST_WORDS | _COMMENT_WORDS
+_WORD = re.compile("[A-Z]?[a-z]+")
+_PROMOTION = re.compile(
+    r"(?:related|similar|recommended|popular|recent|latest|trending|more) (?:\w+ )?"
+    r"(?:posts|articles|products|stories|reads|content|news|threads|items|blogs?|recipes)$"
+    r"|you (?:may|might) (?:also|like)|more like this|recently viewed|(?:customers|people) also|frequently bought"
+    r"|leave a (?:reply|comment)|about the author|read next|keep reading|share this"
+)
+
+
+class Totals:
+    """The sum of one measure over the blocks that are still kept, for any region at once."""
+
+    def __init__(self, measures: Iterable[int], kept: list[bool]) -> None:
+        self.before: list[int] = [0, *accumulate(map(mul, measures, kept))]
+        self.whole = self.before[-1]
+
+    def within(self, region: Region) -> int:
+        return self.before[region.end] - self.before[region.start]
+
+
+class Page:
+    """A page's blocks, some measures of each in characters, and which of them are still kept."""
+
+    def __init__(self, blocks: list[Block], regions: list[Region]) -> None:
+        self.blocks = blocks
+        self.regions = regions
+        self.kept = [True] * len(blocks)
+        self.sizes = list(map(size_of, blocks))
+        self.unlinked = list(map(_unlinked_size, blocks, self.sizes))
+        self.prose = list(map(_prose_size, blocks, self.unlinked))
+        self.lone_links = list(map(_lone_link_size, blocks, self.sizes, self.unlinked))
+        self._titles = [at for at, block in enumerate(blocks) if block.level == 1 and block.kind == "heading"]
+        self._names = [(region, words) for region in regions if (words := self._words_of(region))]
+
+    def totals(self, measures: list[int]) -> Totals:
+        return Totals(measures, self.kept)
+
+    def title_index(self) -> int:
+        """Where the first top heading is, or -1."""
+        return next((at for at in self._titles if self.kept[at]), -1)
+
+    def named(self, words: frozenset[str]) -> list[Region]:
+        """A word of the title names the page's subject, be that a cookie or a modal."""
+        title = self.title_index()
+        subject = self.blocks[title].text.lower() if title >= 0 else ""
+        words = frozenset(word for word in words if word not in subject)
+        return [region for region, names in self._names if not words.isdisjoint(names)]
+
+    def link_lists(self, regions: Iterable[Region]) -> list[Region]:
+        sizes, links = self.totals(self.sizes), self.totals(self.lone_links)
+        return [region for region in regions if links.within(region) > LINK_LIST * sizes.within(region)]
+
+    def drop(self, spans: Iterable[range]) -> None:
+        """Clutter has no code and no table of data, so those stay wherever they stand."""
+        done = 0  # elements nest, and each block is looked at once
+        for span in sorted(spans, key=lambda span: span.start):
+            for at in range(max(span.start, done), span.stop):
+                block = self.blocks[at]
+                if block.kind != "code" and not block.header_rows:
+                    self.kept[at] = False
+            done = max(done, span.stop)
+
+    def drop_small(self, regions: list[Region], share: float) -> None:
+        """Drops each region that holds at most this share of the text, and not the title."""
+        if regions:
+            sizes, title = self.totals(self.sizes), self.title_index()
+            small = (region.span for region in regions if sizes.within(region) <= share * sizes.whole)
+            self.drop(span for span in small if title not in span)
+
+    def _words_of(self, region: Region) -> frozenset[str]:
+        names = region.attributes.get("class") or ""
+        # A manual makes a section's id from its heading, which may well be "Cookie objects".
+        if "id" in region.attributes and self.blocks[region.start].kind not in ("heading", "term"):
+            names = f"{names} {region.attributes['id']}"
+        return _known_words_in(names)
 
 
 def main_element(tree: LexborHTMLParser) -> LexborNode | None:
-    body = tree.body
-    main = tree.css_first('main, [role="main"]')
-    if body and main and len(main.text(strip=True)) >= 0.3 * len(body.text(strip=True)):
-        return main
-    return body
+    """The element to read. Choosing it first saves walking through the rest."""
+    body, main = tree.body, tree.css_first('main, [role="main"]')
+    is_sure = body and main and len(main.text(strip=True)) > SURE_MAIN * len(body.text(strip=True))
+    return main if is_sure else body
 
 
 def without_clutter(blocks: list[Block], regions: list[Region]) -> list[Block]:
-    ends = [0, *accumulate(map(size_of, blocks))]
-    dropped = {index for index, block in enumerate(blocks) if _is_only_links(block)}
-    for region in regions:
-        is_small = ends[region.end] - ends[region.start] < ends[-1] / 4
-        if region.tag == "nav" or (is_small and _NAMES.search(region.attributes.get("class") or region.tag)):
-            dropped.update(range(region.start, region.end))
-    return [block for index, block in enumerate(blocks) if index not in dropped] or blocks
+    page = Page(blocks, regions)
+    for rule in RULES:
+        rule(page)
+    return list(compress(blocks, page.kept)) or blocks
 
 
-def _is_only_links(block: Block) -> bool:
-    linked = sum(link.end - link.start for link in block.links)
-    return block.kind in ("item", "paragraph") and 0.7 * len(block.text) < linked < 100
+def drop_the_frame(page: Page) -> None:
+    """Navigation, footers and dialogs, unless one was left open and so holds the page."""
+    unlinked = page.totals(page.unlinked)
+    frame = (r for r in page.regions if r.tag in _FRAME_TAGS or r.attributes.get("role") in _FRAME_ROLES)
+    page.drop(region.span for region in frame if 2 * unlinked.within(region) <= unlinked.whole)
+
+
+def drop_named_clutter(page: Page) -> None:
+    page.drop_small(page.named(_CLUTTER_WORDS), MAX_NAMED_CLUTTER)
+
+
+def drop_what_is_outside_main(page: Page) -> None:
+    """A page that is streamed may send its text after <main>, for a script to move there."""
+    prose = page.totals(page.prose)
+    mains = [region for region in page.regions if region.tag == "main" or region.attributes.get("role") == "main"]
+    main = max(mains, key=prose.within, default=None)
+    if main and prose.within(main) > MAIN_PROSE * prose.whole:
+        page.kept = [is_kept and main.start <= at < main.end for at, is_kept in enumerate(page.kept)]
+
+
+def drop_named_link_lists(page: Page) -> None:
+    asides = [r for r in page.regions if r.tag == "aside" or r.attributes.get("role") == "complementary"]
+    page.drop_small(page.link_lists(page.named(_LINK_LIST_WORDS) + asides), MAX_LINK_LIST)
+
+
+def drop_forms(page: Page) -> None:
+    """Those that are mostly labels. Some forums put each post in a form."""
+    sizes, prose = page.totals(page.sizes), page.totals(page.prose)
+    forms = (region for region in page.regions if region.tag in ("form", "fieldset"))
+    page.drop_small([form for form in forms if 2 * prose.within(form) < sizes.within(form)], MAX_FORM)
+
+
+def drop_comments(page: Page) -> None:
+    """Those that close the page, under a long article."""
+    prose = page.totals(page.prose)
+    comments = [region for region in page.named(_COMMENT_WORDS) if prose.within(region) and prose.before[region.start]]
+    article = min((prose.before[region.start] for region in comments), default=0)
+    if article >= MIN_COMMENTED_ARTICLE:
+        page.drop(region.span for region in comments if prose.whole - prose.before[region.end] < MAX_MARGIN * article)
+
+
+def drop_what_precedes_the_title(page: Page) -> None:
+    """Only its short lines, since a warning may stand there."""
+    title, prose = page.title_index(), page.totals(page.prose)
+    if title > 0 and prose.before[title] <= MAX_MARGIN * prose.whole:
+        page.drop(range(at, at + 1) for at in range(title) if not page.prose[at])
+
+
+def drop_promotions(page: Page) -> None:
+    """Elements that open with a heading such as "Related posts"."""
+    starts = {at for at, block in enumerate(page.blocks) if block.kind == "heading" and _is_promotion(block.text)}
+    page.drop_small([region for region in page.regions if region.start in starts], MAX_LINK_LIST)
+
+
+def drop_link_lists_after_the_article(page: Page) -> None:
+    prose = page.totals(page.prose)
+    if prose.whole < max(MIN_ARTICLE, MIN_ARTICLE_PROSE * page.totals(page.sizes).whole):
+        return
+    articles = (r for r in page.regions if prose.within(r) >= ARTICLE_PROSE * prose.whole and len(r.span) > 2)
+    if article := next(articles, None):
+        after = [region for region in page.regions if region.start >= article.end]
+        page.drop_small(page.link_lists(after), MAX_LINK_LIST)
+
+
+def drop_lone_links(page: Page) -> None:
+    """Lines that are only a link, unless they are much of the page, or a colon announces them."""
+    if page.totals(page.lone_links).whole >= MAX_LINK_LIST * page.totals(page.sizes).whole:
+        return
+    is_lone = [size > 0 and block.kind != "heading" for block, size in zip(page.blocks, page.lone_links, strict=True)]
+    runs = [list(run) for lone, run in groupby(range(len(is_lone)), is_lone.__getitem__) if lone]
+    page.drop(range(run[0], run[-1] + 1) for run in runs if not page.blocks[run[0] - 1].text.endswith(":"))
+
+
+RULES: list[Callable[[Page], None]] = [
+    drop_the_frame,
+    drop_named_clutter,
+    drop_what_is_outside_main,
+    drop_named_link_lists,
+    drop_forms,
+    drop_comments,
+    drop_what_precedes_the_title,
+    drop_promotions,
+    drop_link_lists_after_the_article,
+    drop_lone_links,
+]
+
+
+def _unlinked_size(block: Block, size: int) -> int:
+    linked = sum(link.end - link.start for link in block.links) if block.links else 0
+    return size - linked if linked < MAX_LABEL else size
+
+
+def _prose_size(block: Block, unlinked: int) -> int:
+    return unlinked if unlinked >= MIN_PROSE or block.kind in ("code", "table") else 0
+
+
+def _lone_link_size(block: Block, size: int, unlinked: int) -> int:
+    """A term or a name in code is often linked to its own entry, and is content all the same."""
+    is_lone = size - unlinked > LONE_LINK * size and block.kind != "term" and "`" not in block.text
+    return size if is_lone else 0
+
+
+def _is_promotion(heading: str) -> bool:
+    return _PROMOTION.match(heading.lower().rstrip(":")) is not None
+
+
+@lru_cache(maxsize=1024)
+def _known_words_in(names: str) -> frozenset[str]:
+    """Of the words of "site-footer" or "shareButtons", those that a rule looks for."""
+    return _KNOWN_WORDS.intersection(map(str.lower, _WORD.findall(names)))
