@@ -39,9 +39,9 @@ bench-wait: .venv/.test  ## the wait for the prompt: NEWS=FILE and PAGES='QUESTI
 	$(BIN)/python -m benchmarks.page_wait $(if $(NEWS),--news '$(NEWS)') $(if $(PAGES),--pages $(PAGES)) \
 		$(if $(PEERS),--peers) $(if $(BASELINE),--baseline '$(BASELINE)') $(ARGS)
 
-eval: .venv/.test  ## DATA=FILE or CITED=FILES; UPSTREAM=… MODEL=… asks a real model, and PEERS=1 Open WebUI too
+eval: .venv/.test  ## DATA=FILE, WCXB=FOLDER or CITED=FILES; UPSTREAM=… MODEL=… asks a real model, and PEERS=1 Open WebUI too
 	$(BIN)/python -m evals $(if $(DATA),--data '$(DATA)') $(if $(PAGES),--pages '$(PAGES)') \
-		$(if $(CITED),--cited $(CITED)) $(if $(PEERS),--peers) \
+		$(if $(CITED),--cited $(CITED)) $(if $(WCXB),--wcxb '$(WCXB)') $(if $(PEERS),--peers) \
 		$(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(if $(MODEL),--model '$(MODEL)') $(ARGS)
 
 .venv/.run: pyproject.toml

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.process import clean_up_on_sigterm
-from evals import answer_log, answers, citations, dataset, decision, evidence, real_pages
+from evals import answer_log, answers, citations, dataset, decision, evidence, real_pages, wcxb
 from evals.harness import DEFAULT_BUDGET, ChatFailed
 
 
@@ -22,6 +22,7 @@ def parse_options():
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path, metavar="FILE", help="questions and pages, as evals.make_data writes")
     source.add_argument("--cited", type=Path, nargs="+", metavar="FILE", help="answers whose citations were judged")
+    source.add_argument("--wcxb", type=Path, metavar="FOLDER", help="a clone of WCXB, whose pages are read")
     source.add_argument("--decision", choices=decision.HALVES, help="test the decision to search, on these messages")
     source.add_argument("--score", type=Path, metavar="FILE", help="score the file of --answers again")
     parser.add_argument("--pages", type=Path, metavar="DIR", help="the data's real pages, from evals.collect_pages")
@@ -32,6 +33,10 @@ def parse_options():
         "--evidence-chars", type=positive, nargs="+", default=[DEFAULT_BUDGET], metavar="N", help="budgets to compare"
     )
     parser.add_argument("--verbose", action="store_true", help="with no model, print what each search hands over")
+    reading = parser.add_argument_group("with --wcxb")
+    reading.add_argument("--split", choices=wcxb.SPLITS, default="test", help="tune on dev, and report on test")
+    reading.add_argument("--exclude", type=Path, metavar="FILE", help="leave out the pages that these questions use")
+    reading.add_argument("--each-rule", action="store_true", help="also measure without each rule in turn")
     model = parser.add_argument_group("with a real model")
     model.add_argument("--upstream", metavar="URL", help="its key, if any, is read from UPSTREAM_API_KEY")
     model.add_argument("--model")
@@ -59,6 +64,8 @@ def parse_options():
 
 
 def choose_eval(options):
+    if options.wcxb:
+        return wcxb.run(options)
     if options.cited:
         return citations.run(options.cited)
     if options.score:

@@ -40,7 +40,7 @@ async def run(options):
     if not pages:
         sys.exit(f"{options.wcxb} has no pages in {options.split}/ground-truth")
     rows = [measure("all the page's text", all_text, pages), measure("the sidecar", sidecar_text, pages)]
-    for rule in clutter.RULES if options.ablate else ():
+    for rule in clutter.RULES if options.each_rule else ():
         with mock.patch.object(clutter, "RULES", [other for other in clutter.RULES if other is not rule]):
             rows.append(measure(f"without {rule.__name__}", sidecar_text, pages))
     print(f"{len(pages)} pages of {options.split}/")

@@ -7,13 +7,13 @@ from msgspec import Struct
 BlockKind = Literal["heading", "term", "paragraph", "item", "code", "table"]
 
 
-class Link(Struct, frozen=True):
+class Link(Struct, frozen=True, gc=False):
     start: int  # the link's words are `text[start:end]` of its block
     end: int
     url: str  # absolute, with its path and query as the page spells them
 
 
-class Block(Struct, frozen=True):
+class Block(Struct, frozen=True, gc=False):
     """The page's own words. They are made safe for a prompt only when they are written out."""
 
     kind: BlockKind

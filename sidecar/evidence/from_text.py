@@ -63,6 +63,7 @@ class _Reader:
         self._found: dict[str, Any] = {}  # where the parser leaves the targets of [links][by-name]
         self._slugs: Counter[str] = Counter()
         self._depth = 0  # of lists
+        self._open_details = 0
         self._marker = ""  # of the item whose first block is still to come
 
     def read_markdown(self) -> None:
@@ -83,7 +84,7 @@ class _Reader:
                 case "tr_open":
                     rows.append([])
                 case "table_close":
-                    self.blocks.append(Block("table", rows=tuple(map(tuple, rows)), header_rows=int(len(rows) > 1)))
+                    self._add(Block("table", rows=tuple(map(tuple, rows)), header_rows=int(len(rows) > 1)))
                     rows = []
                 case "inline" if rows:
                     rows[-1].append(self._words_of(_IMAGE.sub(r"\1", token.content))[0])
@@ -96,8 +97,12 @@ class _Reader:
     def add_words(self, block: Block, source: str) -> None:
         text, links = self._words_of(source)
         if text:
-            self.blocks.append(replace(block, text=text, links=links))
+            self._add(replace(block, text=text, links=links))
             self._marker = ""
+
+    def _add(self, block: Block) -> None:
+        """The Markdown inside a <details> stands under its summary."""
+        self.blocks.append(replace(block, term_depth=block.term_depth + self._open_details))
 
     def _add_heading(self, source: str, level: int) -> None:
         """Its anchor is the one that it names, or else the one that GitHub would give it."""
@@ -111,7 +116,10 @@ class _Reader:
 
     def _add_paragraph(self, token: "Token") -> None:
         if self._read_html and _HTML_BLOCK.match(token.content):
-            self.blocks += self._read_html(token.content, self._url)
+            for block in self._read_html(token.content, self._url):
+                self._add(block)
+            opened = token.content.count("<details") - token.content.count("</details")
+            self._open_details = max(0, self._open_details + opened)
             return
         lines = token.content.split("\n")
         if token.level == 1 and any(line.startswith(("  ", "\t")) for line in lines):
@@ -125,7 +133,7 @@ class _Reader:
 
     def _add_code(self, code: str, language: str = "") -> None:
         if code.strip():
-            self.blocks.append(Block("code", code.lstrip("\n").rstrip(), language=language))
+            self._add(Block("code", code.lstrip("\n").rstrip(), language=language))
 
     def _source_of(self, token: "Token") -> str:
         start, end = token.map or (0, 0)

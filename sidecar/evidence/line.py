@@ -33,6 +33,13 @@ class Line:
         if count := len(self.pieces) - start:
             self.pieces[start:] = [text] + [""] * (count - 1)
 
+    def end_with(self, sign: str) -> None:
+        """Puts the sign right after the last word, if there is one."""
+        for at in reversed(range(len(self.pieces))):
+            if self.pieces[at].strip():
+                self.pieces[at] = self.pieces[at].rstrip() + sign
+                return
+
     def finish(self) -> tuple[str, tuple[Link, ...]]:
         """The text with single spaces, and where the links stand in it."""
         self.set_link(self.link)

@@ -24,5 +24,5 @@ def test_it_is_not_root_and_can_write_nowhere_but_its_volume(image):
 
 
 def test_it_has_both_extras(image):
-    check = "import asyncpg, pypdf, resiliparse.extract.html2text, sidecar; print(sidecar.__file__)"
+    check = "import asyncpg, pypdfium2, python_calamine, selectolax.lexbor, sidecar; print(sidecar.__file__)"
     assert run(*image.command({}, {}), "python", "-c", check).startswith("/opt/sidecar/")

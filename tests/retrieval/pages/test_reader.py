@@ -1,13 +1,10 @@
 import asyncio
 import gzip
 from contextlib import nullcontext
-from io import BytesIO
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from sidecar.config import Settings, StoreSettings
 from sidecar.evidence.sources import Sources
@@ -18,29 +15,13 @@ from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.retriever import Retriever
 from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, PageQuery, Scope
+from tests.retrieval.pages.formats.pdfs import line, pdf
 from tests.retrieval.pages.network import PUBLIC, redirect, reply
 
 FILLER = "<p>The harbour was quiet all week, and the boats stayed in.</p>" * 500
 ARTICLE = f"""<title>Harbour
 news</title><nav><a href="/">Home</a> <a href="/shop">Shop</a></nav><script>track()</script>
 <article><p hidden>Unseen tide words.</p>{FILLER}<p>High tide is at six.</p>{FILLER}</article>"""
-
-
-def pdf(text):
-    def dictionary(**entries):
-        return DictionaryObject({NameObject(f"/{name}"): value for name, value in entries.items()})
-
-    writer = PdfWriter()
-    page = writer.add_blank_page(200, 200)
-    font = dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    page[NameObject("/Resources")] = dictionary(Font=dictionary(F1=font))
-    content = DecodedStreamObject()
-    content.set_data(f"BT /F1 12 Tf ({text}) Tj ET".encode())
-    page.replace_contents(content)
-    writer.add_metadata({"/Title": "Tide tables"})
-    file = BytesIO()
-    writer.write(file)
-    return file.getvalue()
 
 
 @pytest.fixture
@@ -87,7 +68,9 @@ async def test_a_pdf_is_read_whatever_it_is_called(site):
         ("binary/octet-stream", b"\xef\xbb\xbf"),
         ("text/html", b"\n"),
     ]:
-        site.routes["/"] = reply(junk + pdf("High tide is at six."), content_type)
+        site.routes["/"] = reply(
+            junk + pdf([line("High tide is at six.", 700)], info="/Title(Tide tables)"), content_type
+        )
         page = await site.read("https://site.example/")
         assert (page.title, page.text) == ("Tide tables", "## Page 1\nHigh tide is at six.")
 
@@ -120,7 +103,7 @@ async def test_text_is_read_as_a_browser_would(site):
         ("H<sub>2</sub>O on the 4<sup>th</sup>", "H2O on the 4th"),
         ('In 1889<sup><a href="#note">[2]</a></sup> it opened', "In 1889 it opened"),
         ("<math><msup><mn>2</mn><mn>31</mn></msup> + <mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "2^31 + 1/2"),
-        ("Now <del>$10</del>$8", "Now ~~$10~~ $8"),
+        ("Now <del>$10</del>$8", "Now ~~$10~~$8"),
         ("<code>List&lt;User&gt; {**x,**y}</code>", "`List<User> {**x,**y}`"),
         ("Fares<ul><li>Adults <a href=/a>5</a><li>Dogs 0</ul><ul><li><a href=/>Home</a></ul>", "Fares Adults 5 Dogs 0"),
         ("1<!-- <nav> --> 2<script>a = '<s><nav>'</script > 3 <s>4</s><nav id=n>Home</nav>5<!--> 6", "1 2 3 ~~4~~ 5 6"),

@@ -51,6 +51,8 @@ def parse(html: str) -> LexborHTMLParser:
 
 
 def _read_content(tree: LexborHTMLParser, url: str) -> list[Block]:
+    for formula in tree.css('script[type^="math/tex"]'):
+        formula.replace_with(formula.text())
     tree.strip_tags(["script", "style"])
     reader = _walk(clutter.main_element(tree), url)
     return clutter.without_clutter(reader.blocks, reader.regions)

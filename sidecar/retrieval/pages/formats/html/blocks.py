@@ -13,28 +13,61 @@ from selectolax.lexbor import LexborNode
 from sidecar.evidence.document import Block, BlockKind
 from sidecar.evidence.line import Line, in_backticks, link_target
 from sidecar.evidence.text import raised
-from sidecar.retrieval.pages.formats.html import tables
-from sidecar.retrieval.pages.formats.html.code import is_gutter, read_code
+from sidecar.retrieval.pages.formats.html import pictures, tables
+from sidecar.retrieval.pages.formats.html.code import (
+    is_gutter,
+    is_listing,
+    is_styled_as_listing,
+    numbers_the_lines_of,
+    read_code,
+)
+from sidecar.retrieval.pages.formats.html.elements import (
+    FOOTNOTE,
+    Attributes,
+    element_after,
+    element_before,
+    is_folded_text,
+    is_footnote,
+    is_hidden,
+    is_mark,
+    is_struck_out,
+    stands_apart,
+)
 from sidecar.retrieval.pages.formats.html.mathml import formula
+from sidecar.retrieval.pages.formats.html.tabs import Tab, take_label
 
-Attributes = dict[str, str | None]
 # An element's handler runs up to its `yield`, then the children are read, and then the rest of it runs.
 # A handler that ends without yielding has dealt with the children itself.
 Steps = Iterator[None]
 
-_UNREAD = frozenset(("-comment", "head", "template", "select", "datalist", "iframe", "video", "audio", "canvas", "rp"))
+_UNREAD = frozenset("-comment head template select datalist iframe video audio canvas rp rt".split())  # noqa: SIM905
 _BLOCKS = frozenset(
     """address article aside blockquote body caption center dialog div dl fieldset figcaption figure footer form header
     hgroup hr legend main nav noscript p section td th tr""".split()  # noqa: SIM905
 )
-_HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden")
-_KEEPS_SPACES = re.compile(r"white-space: ?pre(?![-\w])")
-_FOOTNOTE = re.compile(r"\[(?:\d+|[a-z]+ [\w ]+)\]")  # [2], [note 2] or [citation needed]
-_ICON = re.compile(r"(?<![a-z])(?:(check|checkmark|tick|yes)|cross|times|xmark|close|x|no)(?![a-z]|-[a-z]{4})")
+_PANEL = re.compile(r"\btab(?:bed|s)?[-_]+(?:pane|panel|block)\b")
 MAX_BUTTON = 25  # characters; a longer label is a question that opens its answer
+MAX_TAB = 60
+MAX_NESTED_RECORDS = 5
 
 
-class Region(Struct):
+class List(Struct):
+    """A list that is open."""
+
+    number: int | None  # of its next item; None for bullets
+    step: int = 1
+    style: str = "1"  # or "a" or "A"
+
+    def next_marker(self, value: str | None) -> str:
+        if self.number is None:
+            return "-"
+        number = _number(value, self.number)
+        self.number = number + self.step
+        is_letter = self.style in ("a", "A") and 1 <= number <= 26
+        return f"{chr(ord(self.style) + number - 1) if is_letter else number}."
+
+
+class Region(Struct, gc=False):
     """An element, and the blocks that it holds: `blocks[start:end]`."""
 
     tag: str
@@ -47,13 +80,6 @@ class Region(Struct):
         return range(self.start, self.end)
 
 
-def is_hidden(attributes: Attributes) -> bool:
-    if "hidden" in attributes or attributes.get("aria-hidden") == "true":
-        return True
-    style = attributes.get("style")
-    return bool(style and _HIDING_STYLE.search(style))
-
-
 class BlockReader:
     def __init__(self, url: str) -> None:
         self.blocks: list[Block] = []
@@ -64,8 +90,10 @@ class BlockReader:
         self._kind: BlockKind = "paragraph"
         self._level = 0
         self._marker = ""  # of the item whose first block is still to come
-        self._lists: list[int | None] = []  # the next number of each open list; None for bullets
+        self._lists: list[List] = []
+        self._tabs: list[Tab] = []  # their panels are still to come
         self._term_depth = 0
+        self._records_open = 0
         self._in_cell = False
         self._in_code = False
         self._is_struck = False
@@ -96,45 +124,64 @@ class BlockReader:
     def _steps_for(self, node: LexborNode, tag: str) -> Steps | None:
         """Gives None for an element that only styles its text."""
         attributes = node.attributes
+        if "role" in attributes and self._keep_tab(node, attributes):
+            return iter(())
         if tag in _BLOCKS or tag in _STRUCTURES or "-" in tag:
-            return self._block(node, tag, attributes)
+            return self._block_in_cell(node, attributes) if self._in_cell else self._block(node, tag, attributes)
+
+        handler = _INLINE.get(tag)
         if attributes:
-            if is_hidden(attributes) and not node.css_first("math, p"):
-                return iter(())
             if anchor := attributes.get("id") or (tag == "a" and attributes.get("name")):
                 self._anchors.append(anchor)
-        if self._in_cell and tag in ("img", "svg", "i", "span", "input"):
-            self._add_icon(node, attributes)
-        handler = _INLINE.get(tag)
+            if node.first_child is None and tag in ("i", "span"):
+                return self._picture(node, attributes)
+            if tag != "svg" and is_hidden(attributes) and not is_folded_text(node):
+                return iter(())
+            if handler is None and is_struck_out(attributes):
+                return self._struck(node, attributes)
+        pieces = self._line.pieces
+        if pieces and pieces[-1][-1:].isalnum() and not self._in_code and stands_apart(node, pieces[-1][-1]):
+            pieces.append(" ")
         return handler(self, node, attributes) if handler else None
 
     # Blocks
 
     def _block(self, node: LexborNode, tag: str, attributes: Attributes) -> Steps:
         is_custom = "-" in tag  # such as <relative-time>, which may stand inside a sentence
-        if self._in_cell:
-            if not is_hidden(attributes):
-                self._line.pieces.append("; " if tag == "li" and _follows_an_item(node) else " ")
-                self._add_icon(node, attributes)
-                yield
-                self._line.pieces.append(" ")
-            return
-
         if not is_custom:
             self._end_block()
-        region = Region(tag, attributes, len(self.blocks))
-        if anchor := attributes.get("id"):
-            self._anchors.append(anchor)
-        handler = _STRUCTURES.get(tag) or _structure_by_attributes(attributes)
+        start = len(self.blocks)
+        handler = _STRUCTURES.get(tag)
+        if attributes:
+            if anchor := attributes.get("id"):
+                self._anchors.append(anchor)
+            handler = handler or self._structure_by_attributes(node, attributes)
         if handler:
             yield from handler(self, node, attributes)
         else:
             yield
         if not is_custom:
             self._end_block()
-        region.end = len(self.blocks)
-        if region.end > region.start:
-            self.regions.append(region)
+        if len(self.blocks) > start:
+            self.regions.append(Region(tag, attributes, start, len(self.blocks)))
+
+    def _block_in_cell(self, node: LexborNode, attributes: Attributes) -> Steps:
+        if is_hidden(attributes) and not is_folded_text(node):
+            return
+        if node.tag in ("li", "tr") and element_before(node):
+            self._line.end_with(";")
+        self._line.pieces.append(" ")
+        yield
+        self._line.pieces.append(" ")
+
+    def _structure_by_attributes(self, node: LexborNode, attributes: Attributes) -> "Structure | None":
+        if role := attributes.get("role"):
+            return _ROLES.get(role)
+        if self._tabs and _PANEL.search(attributes.get("class") or ""):
+            return BlockReader._panel
+        if is_struck_out(attributes):
+            return BlockReader._struck
+        return BlockReader._listing if is_styled_as_listing(node, attributes) else None
 
     def _end_block(self) -> None:
         line = self._line
@@ -197,53 +244,96 @@ class BlockReader:
         if node.parent is not None and node.parent.tag == "details":
             self._term_depth += 1
 
+    def _keep_tab(self, node: LexborNode, attributes: Attributes) -> bool:
+        """A tab's label is written later, above its panel."""
+        if attributes["role"] == "tablist":
+            self._tabs = []
+        if attributes["role"] != "tab" or self._in_cell or self._kind != "paragraph":
+            return False
+        label = " ".join(node.text(separator=" ").split())
+        if len(label) > MAX_TAB or node.css_first("h2, h3, h4, h5"):  # an accordion, whose panel follows at once
+            return False
+        self._tabs.append(Tab(label, attributes))
+        return True
+
+    def _panel(self, node: LexborNode, attributes: Attributes) -> Steps:
+        label = take_label(self._tabs, attributes, is_hidden(attributes))
+        outer_tabs, self._tabs = self._tabs, []
+        yield from self._under_term(label)
+        self._tabs = outer_tabs
+
+    def _under_term(self, term: str) -> Steps:
+        if not term:
+            yield
+            return
+        start = len(self.blocks)
+        self._add(Block("term", term, level=self._term_depth + 1))
+        self._term_depth += 1
+        yield
+        self._end_block()
+        self._term_depth -= 1
+        if len(self.blocks) == start + 1:  # or it would share the next term's definition
+            self.blocks[start] = replace(self.blocks[start], kind="paragraph", level=0)
+
     def _list(self, node: LexborNode, attributes: Attributes) -> Steps:
-        self._lists.append(_number(attributes.get("start"), 1) if node.tag == "ol" else None)
+        if node.tag != "ol":
+            self._lists.append(List(None))
+        else:
+            is_reversed = "reversed" in attributes
+            first = sum(child.tag == "li" for child in node.iter()) if is_reversed else 1
+            style = attributes.get("type") or "1"
+            self._lists.append(List(_number(attributes.get("start"), first), -1 if is_reversed else 1, style))
         yield
         self._end_block()
         self._lists.pop()
 
     def _item(self, node: LexborNode, attributes: Attributes) -> Steps:
-        self._marker = "-"
-        if self._lists and (number := self._lists[-1]) is not None:
-            number = _number(attributes.get("value"), number)
-            self._marker = f"{number}."
-            is_reversed = node.parent is not None and "reversed" in node.parent.attributes
-            self._lists[-1] = number + 1
-            if is_reversed:
-                self._marker = "-"
+        self._marker = self._lists[-1].next_marker(attributes.get("value")) if self._lists else "-"
         yield
         self._end_block()
         self._marker = ""
 
     def _listing(self, node: LexborNode, attributes: Attributes) -> Steps:
         self._end_block()
-        if not is_gutter(node):
+        beside = element_after(node)
+        if not (is_gutter(node) or (beside and beside.tag == "pre" and numbers_the_lines_of(node, beside))):
             self._add(read_code(node))
         return iter(())
 
     def _table(self, node: LexborNode, attributes: Attributes) -> Steps:
         groups = tables.rows_of(node)
         rows = [row for group in groups for row in group if row]
-        if tables.is_listing(rows):
+        shape = tables.shape_of(node, rows)
+        if shape == "listing":
             self._add(read_code(node if len(rows) > 1 else rows[0][1].css_first("pre") or rows[0][1]))
-        elif tables.holds_data(node, rows):
+        elif shape == "layout" or self._records_open >= MAX_NESTED_RECORDS:
+            yield
+        else:
             for child in node.iter():
                 if child.tag == "caption":
                     self.read(child)
-            self._add(tables.read_table(groups, self._text_of_cell))
-        else:
-            yield
+            if shape == "grid":
+                self._add(tables.read_table(groups, self._text_of_cell))
+            else:
+                self._read_records(groups)
+
+    def _read_records(self, groups: list[list[tables.Row]]) -> None:
+        """A cell is one line, which a listing is not. So each row is a term, and each value follows its header."""
+        self._records_open += 1
+        for record in tables.records_of(groups, self._text_of_cell):
+            for _ in self._under_term(record.name):
+                for header, cell in record.fields:
+                    self._line.pieces.append(f"{header}: " if header else "")
+                    self.read(cell)
+        self._records_open -= 1
 
     def _text_of_cell(self, cell: LexborNode) -> str:
         outer_line = self._line
         self._line, self._in_cell = Line(), True
-        self._add_icon(cell, cell.attributes)
         self._read_children(cell)
         text = " ".join(self._line.text_from(0).split())
         self._line, self._in_cell = outer_line, False
-        # A tick is often hidden from screen readers, with nothing in its place.
-        return text or " ".join(cell.text().split())
+        return text or pictures.value_of_wordless(cell)
 
     # Inside a block
 
@@ -255,7 +345,7 @@ class BlockReader:
 
     def _link(self, node: LexborNode, attributes: Attributes) -> Steps:
         href = attributes.get("href") or ""
-        if href.startswith("#") and not self._in_cell and _is_mark(node, attributes, self._kind):
+        if href.startswith("#") and not self._in_cell and is_mark(node, attributes):
             return
         self._line.set_link(link_target(href, self._url) if href else "")
         yield
@@ -265,8 +355,7 @@ class BlockReader:
         if self._in_code:
             yield
             return
-        text = node.text()
-        if self._kind == "paragraph" and not self._in_cell and _is_listing(node, text):
+        if self._kind == "paragraph" and not self._in_cell and is_listing(node):
             yield from self._listing(node, attributes)
             return
         line, start = self._line, len(self._line.pieces)
@@ -277,12 +366,12 @@ class BlockReader:
 
     def _raised(self, node: LexborNode, attributes: Attributes) -> Steps:
         is_prose = not (self._in_cell or self._in_code)
-        if is_prose and node.tag == "sup" and _is_footnote(node):
+        if is_prose and node.tag == "sup" and is_footnote(node):
             return
         line, start = self._line, len(self._line.pieces)
         yield
         text = line.text_from(start).strip()
-        if not _FOOTNOTE.fullmatch(text):
+        if not FOOTNOTE.fullmatch(text):
             before = line.pieces[start - 1][-1:] if start else ""
             after = (node.next.text_content or "")[:1] if node.next else ""
             line.replace_from(start, raised(node.tag or "", text, before, after))
@@ -297,44 +386,59 @@ class BlockReader:
         self._is_struck = False
         if self._line is not line:  # it held whole blocks, which have their marks already
             line, start = self._line, 0
-        if text := line.text_from(start).strip():
-            line.replace_from(start, f" ~~{text}~~ ")
+        text = line.text_from(start)
+        if words := text.strip():
+            line.replace_from(start, text.replace(words, f"~~{words}~~", 1))
 
     def _math(self, node: LexborNode, attributes: Attributes) -> Steps:
         self._line.pieces.append(formula(node))
         return iter(())
 
+    def _quotation(self, node: LexborNode, attributes: Attributes) -> Steps:
+        self._line.pieces.append("“")
+        yield
+        self._line.pieces.append("”")
+
     def _button(self, node: LexborNode, attributes: Attributes) -> Steps:
-        if self._in_cell or self._kind != "paragraph" or len(node.text(strip=True)) > MAX_BUTTON:
+        """A button's label is content where it names what the button unfolds."""
+        unfolds = "aria-expanded" in attributes and "aria-controls" in attributes and "aria-haspopup" not in attributes
+        if unfolds or self._in_cell or self._kind != "paragraph" or len(node.text(strip=True)) > MAX_BUTTON:
             self._line.pieces.append(" ")
             yield
             self._line.pieces.append(" ")
 
-    def _drawing(self, node: LexborNode, attributes: Attributes) -> Steps:
+    def _label(self, node: LexborNode, attributes: Attributes) -> None:
+        """Tabs that work without a script are the labels of radio buttons."""
+        if node.parent is not None and "tab" in (node.parent.attributes.get("class") or "") and "for" in attributes:
+            if element_before(node) is None:
+                self._tabs = []
+            self._tabs.append(Tab(" ".join(node.text().split())[:MAX_TAB], attributes))
+        self._line.pieces.append(" ")
+
+    def _input(self, node: LexborNode, attributes: Attributes) -> None:
+        if attributes.get("type") == "checkbox" and (self._in_cell or (self._marker and "disabled" in attributes)):
+            self._line.pieces.append("☑ " if "checked" in attributes else "☐ ")
+
+    def _text_area(self, node: LexborNode, attributes: Attributes) -> Steps:
+        if "\n" in node.text().strip() and not self._in_cell and not is_hidden(attributes):
+            return self._listing(node, attributes)
         return iter(())
 
-    def _add_icon(self, node: LexborNode, attributes: Attributes) -> None:
-        """In a table, a picture is often the value."""
-        if node.tag == "input":
-            if attributes.get("type") == "checkbox":
-                self._line.pieces.append("☑" if "checked" in attributes else "☐")
-            return
-        if node.tag == "svg" and (title := node.css_first("title")):
-            self._line.pieces.append(f" {title.text()} ")
-            return
-        is_picture = node.tag in ("img", "svg") or (node.first_child is None and node.tag in ("i", "span"))
-        if not is_picture:
-            return
-        label = attributes.get("alt") or attributes.get("aria-label") or attributes.get("title")
-        if not label and (icon := _ICON.search(attributes.get("class") or "")):
-            label = "✓" if icon[1] else "✗"
-        if label:
-            self._line.pieces.append(f" {label} ")
+    def _picture(self, node: LexborNode, attributes: Attributes) -> Steps:
+        words = pictures.label_of(node) if self._in_cell else pictures.words_in_prose(node)
+        opens_item = self._marker and len(self._line.pieces) < 3 and not self._line.text_from(0).strip()
+        # A tick is often only a bullet, but a cross turns its item into the opposite.
+        if not words and opens_item and not self._in_cell and pictures.mark_of(node) == pictures.CROSS:
+            words = pictures.CROSS
+        if words:
+            self._line.pieces.append(f" {words} " if self._in_cell or opens_item else words)
+        return iter(())
 
 
 Handler = Callable[[BlockReader, LexborNode, Attributes], Steps | None]
+Structure = Callable[[BlockReader, LexborNode, Attributes], Steps]
 
-_STRUCTURES: dict[str, Callable[[BlockReader, LexborNode, Attributes], Steps]] = {
+_STRUCTURES: dict[str, Structure] = {
     **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6"), BlockReader._heading),
     **dict.fromkeys(("ul", "ol", "menu"), BlockReader._list),
     **dict.fromkeys(("pre", "xmp", "listing"), BlockReader._listing),
@@ -345,58 +449,27 @@ _STRUCTURES: dict[str, Callable[[BlockReader, LexborNode, Attributes], Steps]] =
     "summary": BlockReader._summary,
     "table": BlockReader._table,
 }
+_ROLES: dict[str, Structure] = {
+    "heading": BlockReader._heading,
+    "table": BlockReader._table,
+    "grid": BlockReader._table,
+    "tabpanel": BlockReader._panel,
+}
 _INLINE: dict[str, Handler] = {
-    **dict.fromkeys(("code", "tt", "samp"), BlockReader._code),
+    **dict.fromkeys(("code", "tt", "samp", "kbd"), BlockReader._code),
     **dict.fromkeys(("sup", "sub"), BlockReader._raised),
     **dict.fromkeys(("del", "s", "strike"), BlockReader._struck),
-    **dict.fromkeys(("svg", "textarea"), BlockReader._drawing),
+    **dict.fromkeys(("img", "svg"), BlockReader._picture),
     "a": BlockReader._link,
     "br": BlockReader._break,
+    "q": BlockReader._quotation,
     "math": BlockReader._math,
     "button": BlockReader._button,
+    "label": BlockReader._label,
+    "input": BlockReader._input,
+    "textarea": BlockReader._text_area,
 }
-
-
-def _structure_by_attributes(attributes: Attributes) -> Callable[[BlockReader, LexborNode, Attributes], Steps] | None:
-    role = attributes.get("role")
-    if role in ("table", "grid"):
-        return BlockReader._table
-    if role == "heading":
-        return BlockReader._heading
-    style = attributes.get("style")
-    return BlockReader._listing if style and _KEEPS_SPACES.search(style) else None
 
 
 def _number(value: str | None, default: int) -> int:
     return int(value) if value and re.fullmatch(r"-?\d{1,9}", value) else default
-
-
-def _follows_an_item(node: LexborNode) -> bool:
-    earlier = node.prev
-    while earlier is not None and not earlier.is_element_node:
-        earlier = earlier.prev
-    return earlier is not None
-
-
-def _is_listing(code: LexborNode, text: str) -> bool:
-    """Whether a <code> outside any <pre> has lines of its own. One in a sentence may only be wrapped in the source."""
-    if code.first_child is not None and code.first_child.next is not None and code.css_first("br, div"):
-        return True
-    if "\n" not in text.strip():
-        return False
-    return code.parent is not None and code.parent.text().strip() == text.strip()
-
-
-def _is_mark(link: LexborNode, attributes: Attributes, kind: BlockKind) -> bool:
-    """Whether a link within the page is only a heading's ¶, or a footnote's number."""
-    text = link.text(strip=True)
-    if len(text) > 5 or link.css_first("[id], [name]") not in (None, link):
-        return False
-    if text in ("¶", "#", "§", "🔗", "↩", "↩︎"):
-        return True
-    is_raised = link.first_child is not None and link.first_child.tag == "sup"
-    return is_raised or attributes.get("role") == "doc-noteref"
-
-
-def _is_footnote(sup: LexborNode) -> bool:
-    return bool(_FOOTNOTE.fullmatch(sup.text(strip=True)) or sup.css_first('a[href*="#"]'))

@@ -49,6 +49,7 @@ _LINK_LIST_WORDS = frozenset(
 )
 _COMMENT_WORDS = frozenset(("comment", "comments", "commentlist"))
 _KNOWN_WORDS = _CLUTTER_WORDS | _LINK_LIST_WORDS | _COMMENT_WORDS
+_DIGIT = re.compile(r"\d")
 _WORD = re.compile("[A-Z]?[a-z]+")
 _PROMOTION = re.compile(
     r"(?:related|similar|recommended|popular|recent|latest|trending|more) (?:\w+ )?"
@@ -143,7 +144,12 @@ def without_clutter(blocks: list[Block], regions: list[Region]) -> list[Block]:
 def drop_the_frame(page: Page) -> None:
     """Navigation, footers and dialogs, unless one was left open and so holds the page."""
     unlinked = page.totals(page.unlinked)
-    frame = (r for r in page.regions if r.tag in _FRAME_TAGS or r.attributes.get("role") in _FRAME_ROLES)
+    frame = [r for r in page.regions if r.tag in _FRAME_TAGS or r.attributes.get("role") in _FRAME_ROLES]
+    # The footer of an article or a quotation holds its notes or its author.
+    ends = {region.end for region in page.regions if region.tag in ("article", "blockquote", "figure")}
+    own_footers = [region for region in frame if region.tag == "footer" and region.end in ends]
+    frame = [region for region in frame if region.tag != "footer" or region.end not in ends]
+    frame += page.link_lists(own_footers)
     page.drop(region.span for region in frame if 2 * unlinked.within(region) <= unlinked.whole)
 
 
@@ -166,10 +172,13 @@ def drop_named_link_lists(page: Page) -> None:
 
 
 def drop_forms(page: Page) -> None:
-    """Those that are mostly labels. Some forums put each post in a form."""
-    sizes, prose = page.totals(page.sizes), page.totals(page.prose)
-    forms = (region for region in page.regions if region.tag in ("form", "fieldset"))
-    page.drop_small([form for form in forms if 2 * prose.within(form) < sizes.within(form)], MAX_FORM)
+    """Those that are only labels. A shop puts its price in a form, and some forums each post."""
+    forms = [region for region in page.regions if region.tag in ("form", "fieldset")]
+    if forms:
+        figures = page.totals([_DIGIT.search(block.text) is not None for block in page.blocks])
+        sizes, prose = page.totals(page.sizes), page.totals(page.prose)
+        labels = [form for form in forms if not figures.within(form) and 2 * prose.within(form) < sizes.within(form)]
+        page.drop_small(labels, MAX_FORM)
 
 
 def drop_comments(page: Page) -> None:
@@ -208,7 +217,7 @@ def drop_lone_links(page: Page) -> None:
     """Lines that are only a link, unless they are much of the page, or a colon announces them."""
     if page.totals(page.lone_links).whole >= MAX_LINK_LIST * page.totals(page.sizes).whole:
         return
-    is_lone = [size > 0 and block.kind != "heading" for block, size in zip(page.blocks, page.lone_links, strict=True)]
+    is_lone = [size > 0 and _is_navigation(block) for block, size in zip(page.blocks, page.lone_links, strict=True)]
     runs = [list(run) for lone, run in groupby(range(len(is_lone)), is_lone.__getitem__) if lone]
     page.drop(range(run[0], run[-1] + 1) for run in runs if not page.blocks[run[0] - 1].text.endswith(":"))
 
@@ -240,6 +249,11 @@ def _lone_link_size(block: Block, size: int, unlinked: int) -> int:
     """A term or a name in code is often linked to its own entry, and is content all the same."""
     is_lone = size - unlinked > LONE_LINK * size and block.kind != "term" and "`" not in block.text
     return size if is_lone else 0
+
+
+def _is_navigation(link: Block) -> bool:
+    """A model may want to open the file that a page offers."""
+    return link.kind != "heading" and not link.links[0].url.endswith((".pdf", ".docx", ".pptx", ".xlsx", ".csv"))
 
 
 def _is_promotion(heading: str) -> bool:

@@ -2,7 +2,6 @@
 
 import html
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser
 
 from sidecar.evidence.line import link_target
+from sidecar.retrieval.pages.address import refresh_target
 from sidecar.retrieval.pages.formats.dates import iso_date
 
 _DATE_NAMES = (
@@ -25,8 +25,6 @@ _DATE_NAMES = (
     "publishdate",
     "date",
 )
-_REFRESH = re.compile(r"""(?i)\s*(\d{1,9})[\d.]*\s*[;,\s]\s*(?:url\s*=\s*)?["']?([^"']+)""")
-MAX_REFRESH_S = 10  # a page that waits longer is meant to be read first
 
 Thing = dict[str, Any]
 
@@ -57,14 +55,13 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
         elif node.parent is not None and node.parent.tag in ("head", "body"):  # a drawing has a <title> too
             title = title or node.text()
 
-    refresh = _REFRESH.match(named.get("refresh", ""))
-    is_prompt = refresh is not None and int(refresh[1]) <= MAX_REFRESH_S
+    refresh = refresh_target(named.get("refresh", ""))
     return Metadata(
         title=title.strip() or named.get("og:title", ""),
         date=_date_of(tree, named, things),
         description=named.get("description") or named.get("og:description", ""),
         base_url=base or url,
-        refresh=link_target(refresh[2], base or url) if refresh and is_prompt else "",
+        refresh=refresh and link_target(refresh, base or url),
         is_indexable="noindex" not in named.get("robots", "").lower(),
         things=things,
     )

@@ -1,20 +1,31 @@
 """Tells a table of data from one that only lays out the page, and reads the first kind."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Literal
 
+from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
 from sidecar.evidence.document import Block
 from sidecar.retrieval.pages.formats.grid import Cell, table_of
-from sidecar.retrieval.pages.formats.html.code import is_gutter
+from sidecar.retrieval.pages.formats.html.code import is_gutter, numbers_the_lines_of
 
 MAX_COLUMN_SPAN = 1000  # as in browsers
 MAX_CELL = 1000  # characters; with no header, a longer cell is a column of the page
+MAX_NAME = 200
 
 Row = list[LexborNode]
+Shape = Literal["grid", "records", "listing", "layout"]  # records are data whose cells hold listings
 
 _CELL_ROLES = ("cell", "gridcell", "columnheader", "rowheader")
+
+
+class Record(Struct, frozen=True):
+    """One row of a table."""
+
+    name: str  # its first cell
+    fields: list[tuple[str, LexborNode]]  # each other cell that is not empty, after its header
 
 
 def rows_of(table: LexborNode) -> list[list[Row]]:
@@ -27,32 +38,64 @@ def rows_of(table: LexborNode) -> list[list[Row]]:
     return [[_cells_of(row) for row in group.iter() if row.tag == "tr"] for group in groups]
 
 
-def is_listing(rows: list[Row]) -> bool:
-    """Whether the table is code, with its line numbers in the first column."""
-    return bool(rows) and all(len(row) == 2 and is_gutter(row[0]) for row in rows)
-
-
-def holds_data(table: LexborNode, rows: list[Row]) -> bool:
+def shape_of(table: LexborNode, rows: list[Row]) -> Shape:
+    if _is_listing(table, rows):
+        return "listing"
     if table.attributes.get("role") in ("presentation", "none") or max(map(len, rows), default=0) < 2:
-        return False
-    # A cell is one line of text, so a listing could not keep its lines there.
-    if any("\n" in listing.text().strip() or listing.css_first("br, div") for listing in table.css("pre")):
-        return False
+        return "layout"
+    has_code = any("\n" in pre.text().strip() or pre.css_first("br, div") for pre in table.css("pre"))
     if _count_header_rows(rows):
-        return True
-    if len(rows) < 2 or any(cell.css_first("table, h1, h2") for row in rows for cell in row):
-        return False
-    return all(len(cell.text(strip=True)) <= MAX_CELL for row in rows for cell in row)
+        return "records" if has_code and len(rows) > _count_header_rows(rows) else "grid"
+    if has_code or len(rows) < 2 or any(inner != table for inner in table.css("table, h1, h2")):
+        return "layout"
+    return "grid" if all(len(cell.text(strip=True)) <= MAX_CELL for row in rows for cell in row) else "layout"
 
 
 def read_table(groups: list[list[Row]], text_of: Callable[[LexborNode], str]) -> Block | None:
+    rows = [row for group in groups for row in group]
+    cells = _cells_with_spans(groups, text_of)
+    return table_of(cells, _count_header_rows(rows) or int(_looks_like_header(rows[0], cells)))
+
+
+def records_of(groups: list[list[Row]], text_of: Callable[[LexborNode], str]) -> Iterator[Record]:
+    rows = [row for group in groups for row in group]
+    nodes = {str(node.mem_id): node for row in rows for node in row}
+    grid = table_of(_cells_with_spans(groups, lambda node: str(node.mem_id)), _count_header_rows(rows))
+    if grid is None:
+        return
+    headers: dict[int, list[str]] = {}
+    for row in grid.rows[: grid.header_rows]:
+        for column, key in enumerate(row):
+            headers.setdefault(column, []).append(text_of(nodes[key]) if key in nodes else "")
+    for row in grid.rows[grid.header_rows :]:
+        fields = {
+            key: (" ".join(dict.fromkeys(headers.get(column, ()))).strip(), nodes[key])
+            for column, key in enumerate(row)
+            if key in nodes and nodes[key].text(strip=True)
+        }
+        first = nodes.get(row[0])
+        is_name = first is not None and len(first.text()) < MAX_NAME and not first.css_first("pre")
+        if first is not None and is_name:
+            yield Record(text_of(first), [field for key, field in fields.items() if key != row[0]])
+        else:
+            yield Record("", list(fields.values()))
+
+
+def _is_listing(table: LexborNode, rows: list[Row]) -> bool:
+    """Whether the table is code, with its line numbers in the first column."""
+    if not rows or any(len(row) != 2 for row in rows):
+        return False
+    is_numbered = all(is_gutter(row[0]) for row in rows) or (len(rows) == 1 and numbers_the_lines_of(*rows[0]))
+    return is_numbered and not table.css_first("p, h1, h2, h3")
+
+
+def _cells_with_spans(groups: list[list[Row]], text_of: Callable[[LexborNode], str]) -> list[list[Cell]]:
     cells = []
     for group in groups:
         for number, row in enumerate(group):
             rows_left = len(group) - number  # no cell spans beyond its group
             cells.append([_read_cell(node, text_of(node), rows_left) for node in row])
-    rows = [row for group in groups for row in group]
-    return table_of(cells, _count_header_rows(rows) or int(_is_bold(rows[0])))
+    return cells
 
 
 def _cells_of(row: LexborNode) -> Row:
@@ -61,6 +104,8 @@ def _cells_of(row: LexborNode) -> Row:
 
 def _read_cell(node: LexborNode, text: str, rows_left: int) -> Cell:
     attributes = node.attributes
+    if "colspan" not in attributes and "rowspan" not in attributes:
+        return Cell(text)
     columns = _span(attributes.get("colspan")) or 1
     rows = _span(attributes.get("rowspan")) or rows_left  # 0 means all that are left
     return Cell(text, min(columns, MAX_COLUMN_SPAN), min(rows, rows_left))
@@ -93,7 +138,9 @@ def _is_header(row: Row) -> bool:
     return named[-1] and all(is_named or not cell.text(strip=True) for is_named, cell in zip(named, row, strict=True))
 
 
-def _is_bold(row: Row) -> bool:
-    """Editors that have no <th> make a header bold."""
-    filled = [cell for cell in row if cell.text(strip=True)]
-    return len(filled) > 1 and all(cell.css_first("b, strong") for cell in filled)
+def _looks_like_header(row: Row, cells: list[list[Cell]]) -> bool:
+    """Editors that have no <th> make a header bold, or just write words above the figures."""
+    filled = [node for node, cell in zip(row, cells[0], strict=True) if cell.text]
+    if len(filled) > 1 and all(node.css_first("b, strong") for node in filled):
+        return True
+    return len(row) > 2 and len(cells) > 2 and not any(re.search(r"\d", cell.text) for cell in cells[0])

@@ -1,0 +1,72 @@
+"""What an element's attributes and neighbours say about it."""
+
+import re
+
+from selectolax.lexbor import LexborNode
+
+Attributes = dict[str, str | None]
+
+MIN_FOLDED_WORDS = 6  # fewer hidden words in a sentence are a tooltip, an icon or a key for sorting
+_LABELS = frozenset(("span", "a", "time", "label", "small", "strong", "b"))
+_HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden")
+FOOTNOTE = re.compile(r"\[(?:\d+|[a-z]+ [\w ]+)\]")  # [2], [note 2] or [citation needed]
+
+
+def is_hidden(attributes: Attributes) -> bool:
+    if "hidden" in attributes or attributes.get("aria-hidden") == "true":
+        return True
+    style = attributes.get("style")
+    return bool(style and _HIDING_STYLE.search(style))
+
+
+def element_before(node: LexborNode) -> LexborNode | None:
+    earlier = node.prev
+    while earlier is not None and not earlier.is_element_node:
+        earlier = earlier.prev
+    return earlier
+
+
+def element_after(node: LexborNode) -> LexborNode | None:
+    later = node.next
+    while later is not None and not later.is_element_node:
+        later = later.next
+    return later
+
+
+def is_folded_text(hidden: LexborNode) -> bool:
+    """Whether a hidden part of a sentence is content, such as what "Read more" unfolds."""
+    return len(hidden.text().split()) >= MIN_FOLDED_WORDS or hidden.css_first("math, p") is not None
+
+
+def is_struck_out(attributes: Attributes) -> bool:
+    return (
+        "line-through" in (attributes.get("style") or "") or "line-through" in (attributes.get("class") or "").split()
+    )
+
+
+def stands_apart(node: LexborNode, character_before: str) -> bool:
+    """Whether an element that touches its neighbour starts a new word. Style sheets put the space between such."""
+    before = node.prev
+    if before is None or before.tag not in _LABELS or node.tag not in _LABELS:
+        return False
+    first = node.text()[:1]
+    if node.tag == "a" and before.tag == "a":
+        return first.isalnum()
+    if first.isdigit() and character_before.isdigit():  # a word processor may cut 2024 anywhere, but names no part
+        return before.attributes.get("class") != node.attributes.get("class")
+    return first.isdigit() or (first.isupper() and not character_before.isupper())
+
+
+def is_mark(link: LexborNode, attributes: Attributes) -> bool:
+    """Whether a link within the page is only a heading's ¶, or a footnote's number."""
+    text = link.text(strip=True)
+    if len(text) > 5 or link.css_first("[id], [name]") not in (None, link):
+        return False
+    if text in ("¶", "#", "§", "🔗", "↩", "↩︎"):
+        return True
+    is_raised = link.first_child is not None and link.first_child.tag == "sup"
+    return is_raised or attributes.get("role") == "doc-noteref"
+
+
+def is_footnote(sup: LexborNode) -> bool:
+    return bool(FOOTNOTE.fullmatch(sup.text(strip=True)) or sup.css_first('a[href*="#"]'))
