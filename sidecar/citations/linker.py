@@ -51,7 +51,8 @@ class CitationLinker:
         self._waiting: list[str | _Found] = []  # from a mark that opens its sentence
         self._waited = 0  # characters
         self._after_stop = False  # the next word will show whether the sentence has ended
-        self._is_first_sentence = True
+        self._sentences_done = 0
+        self._is_closed = False
         self._begin_sentence()
 
     def _begin_sentence(self) -> None:
@@ -60,6 +61,15 @@ class CitationLinker:
         self._is_marked = False
         self._starts_with_mark = False
         self._replaced: dict[int, Source] = {}  # the model's sources, by the numbers that took their place
+
+    @property
+    def _opens_answer(self) -> bool:
+        """A small model may spend its first sentence on repeating the question."""
+        return self._sentences_done < 2
+
+    @property
+    def _is_whole_answer(self) -> bool:
+        return self._is_closed and not self._sentences_done
 
     @property
     def trigger(self) -> str:
@@ -91,7 +101,8 @@ class CitationLinker:
 
     def close(self) -> str:
         self._scan(self._held, final=True)
-        self._end_sentence(ends_answer=True)
+        self._is_closed = True
+        self._end_sentence()
         released = self._output.take(final=True)
         return "" if self._mode == "marks" else released
 
@@ -206,7 +217,7 @@ class CitationLinker:
         if self._waited >= MAX_WAIT:
             self._write_waiting()
 
-    def _end_sentence(self, ends_answer: bool = False) -> None:
+    def _end_sentence(self) -> None:
         self._after_stop = False
         if self._waiting:
             self._write_waiting()
@@ -214,20 +225,20 @@ class CitationLinker:
             self._begin_sentence()
             return
         if self._adds_links and not self._is_marked:
-            self._add_link(is_whole_answer=ends_answer and self._is_first_sentence)
-        self._is_first_sentence = False
+            self._add_link()
+        self._sentences_done += 1
         self._begin_sentence()
 
     # Writing.
 
-    def _add_link(self, is_whole_answer: bool) -> None:
-        prose, sentence = self._prose, self._sentence
+    def _add_link(self) -> None:
+        prose, sentence, is_whole_answer = self._prose, self._sentence, self._is_whole_answer
         prose.update()
         if prose.in_code or prose.in_thinking:
             return
         if not sentences.may_take_link(sentence, prose.markdown.line, is_whole_answer):
             return
-        match = self._attributor.added(sentence, self._is_first_sentence, is_whole_answer)
+        match = self._attributor.added(sentence, self._opens_answer, is_whole_answer)
         if not match or not (link := link_to(match.source)):
             return
         spaces = sentence[len(sentence.rstrip()) :]
@@ -283,7 +294,9 @@ class CitationLinker:
             return True
         if any(source.url in line or line.strip(" .*") == source.title for source in sources):
             return True
-        return sentences.has_full_stop(line) and len(terms_of(line)) > 2 and bool(self._attributor.added(line))
+        is_sentence = sentences.has_full_stop(line) and len(terms_of(line)) > 2
+        is_answer = self._is_whole_answer or (self._opens_answer and sentences.has_full_stop(line))
+        return (is_sentence or is_answer) and bool(self._attributor.added(line, is_answer, not self._sentences_done))
 
     def _is_users(self, found: _Found) -> bool:
         return not self._attributor.user_marks.used.keys().isdisjoint(found.mark.numbers)
@@ -299,7 +312,7 @@ class CitationLinker:
     def _attribute(self, claim: str, marked: list[Source], may_correct: bool) -> dict[int, Match]:
         """Where each of the model's numbers is to lead."""
         if may_correct:
-            matches = self._attributor.corrected(claim, marked, self._is_first_sentence)
+            matches = self._attributor.corrected(claim, marked, self._opens_answer)
         else:
             # In "[1], [2]", the first may have become a 2 already. Then the second takes the 1, and none is lost.
             matches = self._attributor.as_marked(claim, [self._replaced.get(own.number, own) for own in marked])

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sidecar.citations.code_lines import has_operator, outside_inline_code
 from sidecar.markdown import MarkdownContext
 from sidecar.url_scan import ends_in_url
 
@@ -50,7 +51,9 @@ _RANGE = re.compile(rf"({_NUMBER})(?:{_DASH}({_NUMBER}))?")
 _PLAIN = re.compile(r"[\[\]0-9,; #^_-]+")
 _SLICE = re.compile(r"\[ ?[:,;]|: ?[\d:]")  # `[:3]`, `[, 1]` or `[1::2]`
 _BEFORE_VALUE = re.compile(
-    r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? | (?<=\S\ )(?:->|[*<>])[ ] | \]
+    r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? | (?<=\S\ )(?:->|[*<>])[ ]
+          | \] | \?\. | -> | <\w[^<>]*>
+          | [\s(,=]["']+ | \S\s+(?:\#|//)\ .*  # first in a string, or in a comment after code
           | \b(?:[a-z]\ in|return|yield)[ ]
           | (?<!\S)\$(?![\s\d$]) [^$]*  # inside LaTeX
         ) \Z""",
@@ -141,13 +144,17 @@ def _standing(run: str, after: str, context: MarkdownContext) -> Standing | None
         return None
     token = _TOKEN_BEFORE.search(before)
     if not _PLAIN.fullmatch(run):
-        is_subscript = run[0] == "[" and token and _STATEMENT.search(before)  # as in `x = data[result_1]`
+        is_subscript = (
+            run[0] == "[" and token and _STATEMENT.search(outside_inline_code(before))
+        )  # as in `x = data[result_1]`
         return None if is_subscript else "mark"
     if run.startswith("[^"):  # a footnote, or else a part of a regular expression
         return None if "-" in run or _AFTER_VALUE.match(after[:1]) else "mark"
 
     after = after[: 2 if token or after.startswith(" ") else 1]  # no more has been waited for
     if _AFTER_VALUE.match(after) or _BEFORE_VALUE.search(before) or _CALL_BEFORE.search(before):
+        return None
+    if before.endswith(")") and has_operator(before):
         return None
     if _LINE_START.fullmatch(before):
         return "label"
@@ -165,8 +172,10 @@ def _standing(run: str, after: str, context: MarkdownContext) -> Standing | None
 
 def _standing_after_word(word: str, after: str, before: str) -> Standing | None:
     """With no space before it, a mark has the form of a subscript."""
-    if _IDENTIFIER.fullmatch(word) or _STATEMENT.search(before) or (after[:1].isascii() and after[:1].isalnum()):
+    if _IDENTIFIER.fullmatch(word) or has_operator(before) or (after[:1].isascii() and after[:1].isalnum()):
         return None
-    if _CLAUSE_END.match(after) or not word.islower():
+    if after.startswith(";") or "_" in outside_inline_code(before) or _STATEMENT.search(outside_inline_code(before)):
+        return "doubtful"
+    if not word.islower() or (_CLAUSE_END.match(after) and not (after[0] == "," and before.strip() == word)):
         return "mark"
     return "doubtful"

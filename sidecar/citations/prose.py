@@ -2,6 +2,7 @@
 
 import re
 
+from sidecar.citations.code_lines import ends_as_code, is_code_line
 from sidecar.markdown import MarkdownContext
 
 MAX_DEPTH = 100  # of the brackets that are tracked
@@ -9,13 +10,15 @@ MAX_DEPTH = 100  # of the brackets that are tracked
 # An element whose name has an underscore is a tool call, as agents have their models write them.
 _CODE_TAG = r"(?:\w+:)?(?:[A-Za-z]+_\w+|function|invoke|parameter|tool|pre|code|script|style)\b"
 _TOKEN = re.compile(
-    rf"""(?=[\\$<`"()\[\]{{}}]) (?:
-        \\(?:begin|end)\b | \\. | \$+ | `+ | </?think(?:ing)?> | </(?P<closed>{_CODE_TAG})>
+    rf"""(?=[\\$<`"'/*()\[\]{{}}]) (?:
+        \\(?:begin|end)\b | \\. | \$+ | `+ | "{{3}} | '{{3}} | (?<!\S)/\*(?![\w/.]) | \*/
+      | </?think(?:ing)?> | </(?P<closed>{_CODE_TAG})>
       | (?<![\w`]) <(?P<opened>{_CODE_TAG}) [^<>\n]{{0,200}}> | (?P<call>(?<=[A-Za-z0-9_])\() | ["()\[\]{{}}]
     )""",
     re.VERBOSE,
 )
 _MATHS_ENDS = {"$$": "$$", "\\[": "\\]", "\\(": "\\)", "\\begin": "\\end"}
+_COMMENT_ENDS = {"/*": "*/", '"""': '"""', "'''": "'''"}
 _OPENED_BY = {")": ("(", "call", "["), "]": ("[",), "}": ("{",)}  # an interval may open with `[` and close with `)`
 _PRICE_RANGE_END = re.compile(r" ?[.,;)|]| -")  # after the "$$" of a restaurant's prices
 
@@ -28,6 +31,7 @@ class Prose:
         self.in_thinking = False
         self._queued: list[str] = []
         self._tag = ""  # the element of code that is open
+        self._comment_end = ""  # of the comment or the long string that is open
         self._in_backticks = False
         self._begin_paragraph()
 
@@ -36,6 +40,7 @@ class Prose:
         self._brackets: list[str] = []
         self._in_string = False
         self._maths_end = ""
+        self._follows_code = False  # the line before this one was code
 
     def add(self, text: str) -> None:
         self._queued.append(text)
@@ -56,6 +61,8 @@ class Prose:
         self.update()
         if not self.markdown.line.strip() or self.markdown.in_code_block:
             self._begin_paragraph()
+        else:
+            self._follows_code = self._in_code_line or ends_as_code(self.markdown.before.rpartition("\n")[2])
         self._in_backticks = self._in_string = False
         self.markdown.add("\n")
         self.markdown.update()
@@ -65,11 +72,19 @@ class Prose:
         markdown = self.markdown
         if markdown.in_code_block or markdown.in_inline_code or markdown.in_json():
             return True
-        return bool(self._tag or self._maths_end) or any(bracket != "(" for bracket in self._brackets)
+        if self._tag or self._maths_end or self._comment_end or self._in_code_line:
+            return True
+        return any(bracket != "(" for bracket in self._brackets)
+
+    @property
+    def _in_code_line(self) -> bool:
+        return bool(self.markdown.line) and is_code_line(self.markdown.line, self._follows_code)
 
     def _read(self, text: str, line_before: str) -> None:
         for token in _TOKEN.finditer(text):
-            if token[0][0] == "<":
+            if self._comment_end and "think" not in token[0]:
+                self._comment_end = "" if token[0] == self._comment_end else self._comment_end
+            elif token[0][0] == "<":
                 self._read_tag(token, opens_line=not (line_before + text[: token.start()][-80:]).strip())
             elif token[0][0] == "`":
                 self._in_backticks = not self._in_backticks
@@ -81,6 +96,8 @@ class Prose:
                 self._in_string = not self._in_string and "{" in self._brackets
             elif self._in_string:
                 continue
+            elif token[0] in _COMMENT_ENDS:
+                self._comment_end = _COMMENT_ENDS[token[0]]
             elif token[0] in _MATHS_ENDS:
                 is_price = token[0] == "$$" and _PRICE_RANGE_END.match(text, token.end())
                 self._maths_end = "" if is_price else _MATHS_ENDS[token[0]]
@@ -97,7 +114,7 @@ class Prose:
                 self._tag = self._tag or tag["opened"]
         else:
             self.in_thinking = tag[0][1] != "/"
-            self._tag, self._in_backticks = "", False
+            self._tag, self._comment_end, self._in_backticks = "", "", False
             self._begin_paragraph()
 
     def _read_bracket(self, bracket: str) -> None:

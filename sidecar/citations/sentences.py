@@ -22,6 +22,8 @@ _INLINE_CODE = re.compile(r"`[^`]*`")
 _CODE_SIGN = re.compile(r"[{}<>\\|]|://|[=!+-]=|\w=| = |\w\(\)|;\s*\Z")
 # A heading, a table's row, a comment, a shell's prompt, or a key of YAML.
 _NO_PROSE_LINE = re.compile(r"\s*(?:[#|%;]|//|/\*|--|\$ |(?:- )?[a-z_][\w.-]*:|[\"'][^\"']*[\"']:)")
+# A command's argument, or a string in a list of YAML.
+_QUOTED_VALUE = re.compile(r"""\s*(?:[a-z][\w.-]*(?: -\S+)* |- )["']|.*("{3}|'{3})""")
 _PLAIN_WORDS = re.compile(
     r"(?![A-Z]{2,} )(?:[\w,'\u2019\u201c\u201d$%*]|(?<=\w)[-.:&](?=\w)|(?<=\w)[.+](?= |\Z)| (?:& )?)+"
 )
@@ -66,7 +68,9 @@ def is_lead_in(words: str, following: str) -> bool:
 def may_take_link(sentence: str, line: str, is_whole_answer: bool) -> bool:
     """Whether a finished sentence without a mark is surely prose. `line` is how its line begins."""
     words = without_list_marker(sentence).strip().lstrip("> ")
-    if not words or _NO_PROSE_LINE.match(line) or _CODE_SIGN.search(_INLINE_CODE.sub("", words)):
+    if not words or _NO_PROSE_LINE.match(line) or _QUOTED_VALUE.match(line):
+        return False
+    if _CODE_SIGN.search(_INLINE_CODE.sub("", words)):
         return False
     if has_full_stop(words):
         return True
