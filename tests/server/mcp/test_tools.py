@@ -135,6 +135,8 @@ async def test_a_call_leaves_a_trace_and_an_audit_event_without_its_key(start, e
     assert (trace.ending, trace.traceparent, trace.lookups[0].status) == ("ok", parent, "success")
     (event,), _ = await sidecar.app[SERVICES].store.audit(limit=9)
     assert (event.user, event.query, engine.queries) == ("ada", "zorblax [redacted]", ["zorblax"])
+    assert event.request_id == trace.id
+    assert 0 < trace.lookups[0].evidence_chars <= trace.lookups[0].evidence_limit
 
 
 async def test_a_tool_that_is_switched_off_is_neither_listed_nor_run(pages, start):
