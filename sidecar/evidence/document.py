@@ -33,3 +33,4 @@ class Document(Struct, frozen=True):
     date: str | None = None  # YYYY-MM-DD
     blocks: tuple[Block, ...] = ()
     is_cut: bool = False  # the file goes on, past the size that we read
+    is_shell: bool = False  # scripts would fill the page, and these blocks are only what it says about itself

@@ -32,6 +32,7 @@ class Page(Struct, frozen=True):
     section_starts: list[int]
     folded_paths: list[bytes]  # all its headings
     folded_headings: list[bytes]  # its own
+    is_shell: bool = False  # as in `Document`
 
     def __len__(self) -> int:
         return len(self.encoded)
@@ -50,7 +51,7 @@ class Page(Struct, frozen=True):
 
 
 def index_document(document: Document) -> Page:
-    page = Page(document.title, document.date, document.is_cut, {}, [], [], [], [], [], [], [])
+    page = Page(document.title, document.date, document.is_cut, {}, [], [], [], [], [], [], [], document.is_shell)
     sections = split_into_sections(document)
     for section in sections:
         start = len(page)

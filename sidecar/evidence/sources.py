@@ -138,6 +138,8 @@ class Sources:
             part = part.ending_at(part.start + shown)
         if page.is_cut and part.end == len(page):
             notes.append(wording.PAGE_GOES_ON)
+        if page.is_shell:
+            notes.append(wording.ONLY_A_SHELL)
 
         evidence = Evidence(opened.query, with_texts([source], {}), None, tuple(notes), True, part=part)
         if self._seen.holds_text(source.number, text):

@@ -15,6 +15,7 @@ BEST_PASSAGES = (
 )
 FROM_ANCHOR = "This starts at the URL's anchor."
 NO_SUCH_ANCHOR = "The page has no such anchor, so this starts at its top."
+ONLY_A_SHELL = "The page needs a browser, so this is only what it says about itself."
 PAGE_GOES_ON = "The page goes on, but the rest is past the size that can be read."
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -79,6 +80,9 @@ class Fetcher:
                     failure.reason += f"; scraper: {scrapers.reason}"
                     raise failure from None
                 by_scraper = True
+            if page.is_shell and settings.web_search.scraper.url and not by_scraper:
+                with suppress(PageFailed):  # what the shell says about itself is better than nothing
+                    page, by_scraper = await self._scrape(address, visit, caller, settings), True
         return Fetched(page, str(visit.url), visit.is_private, visit.may_share, by_scraper)
 
     async def parse_given(self, address: str, text: str, rules: Rules) -> Fetched:

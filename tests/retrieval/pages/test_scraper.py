@@ -38,6 +38,13 @@ async def test_a_page_that_needs_scripts_is_read_by_the_scraper_which_alone_gets
     assert scraper.calls == [{"url": APP, "formats": ["markdown"], "timeout": 15_000, **private}]
 
 
+async def test_a_shell_s_description_stands_in_only_when_the_scraper_fails(reading, pages, scraper):
+    pages.html["/app"] = pages.html["/other"] = f'<meta name="description" content="Ferry times.">{SHELL}'
+    assert (await reading.open(APP))[0] == "It leaves at six."
+    scraper.reply = lambda: web.Response(status=500)
+    assert (await reading.open("http://site.example/other"))[0] == "Ferry times."
+
+
 async def test_a_page_behind_a_bot_check_is_scraped_once_for_all(reading, pages, scraper):
     pages.routes["/walled"] = reply(b"Just a moment", status=403, **{"Cache-Control": "private, no-store"})
     assert [await reading.search("http://site.example/walled") for _ in range(2)] == [["read"]] * 2

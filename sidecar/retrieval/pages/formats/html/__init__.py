@@ -6,6 +6,7 @@ from itertools import islice
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
 from sidecar.evidence.document import Block, Document
+from sidecar.evidence.passages import block_text
 from sidecar.retrieval.pages.formats.errors import Refresh, Unreadable
 from sidecar.retrieval.pages.formats.html import clutter, walls
 from sidecar.retrieval.pages.formats.html.blocks import BlockReader
@@ -14,6 +15,7 @@ from sidecar.retrieval.pages.formats.html.metadata import Metadata, offers_of, r
 MAX_OPEN_STYLES = 20
 MAX_OFFERS = 5
 
+_PRICE = re.compile(r"[$€£¥₹] ?(\d[\d.,]*+)|(?<![\d.,])(\d[\d.,]*+) ?(?:[$€£¥₹]|[A-Z]{3}\b)")
 # A tag such as <b class=x> whose end tag is not the next tag.
 _OPEN_STYLE = re.compile(
     r"<(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/][^>]*+(?:>|\Z)(?![^<]*+</\1>)", re.IGNORECASE
@@ -24,10 +26,10 @@ def read_html(html: str, url: str) -> Document:
     tree = parse(html)
     metadata = read_metadata(tree, url)
     blocks = _read_content(tree, metadata.base_url)
+    is_shell = False
     if walls.is_short(blocks):
-        blocks = _check_short_page(html, blocks, metadata)
-    blocks += _unstated_prices(blocks, metadata)
-    return Document(metadata.title, metadata.date, tuple(blocks))
+        blocks, is_shell = _check_short_page(html, blocks, metadata)
+    return Document(metadata.title, metadata.date, _with_prices(blocks, metadata), is_shell=is_shell)
 
 
 def read_fragment(html: str, url: str) -> list[Block]:
@@ -65,25 +67,25 @@ def _walk(root: LexborNode | None, url: str) -> BlockReader:
     return reader
 
 
-def _check_short_page(html: str, blocks: list[Block], metadata: Metadata) -> list[Block]:
-    """Gives the blocks if they are the page, and else what the file holds besides them."""
+def _check_short_page(html: str, blocks: list[Block], metadata: Metadata) -> tuple[list[Block], bool]:
+    """Gives the blocks if they are the page, and else what the file holds besides them. Also tells which it is."""
     tree = parse(html)  # with its scripts again
+    refreshes_without_scripts = tree.css_first('noscript meta[http-equiv="refresh" i]') is not None
     machinery = walls.machinery_of(tree)
     is_shell = walls.is_shell(blocks, machinery)
-    if metadata.refresh:
-        is_for_all_browsers = tree.css_first('noscript meta[http-equiv="refresh" i]') is None
-        if is_shell or is_for_all_browsers:
-            raise Refresh(metadata.refresh)
+    if metadata.refresh and (is_shell or not refreshes_without_scripts):
+        raise Refresh(metadata.refresh)
 
-    is_wall = walls.is_wall(blocks, machinery, metadata.is_indexable)
-    if not (is_wall or is_shell):
-        return blocks
     stated = _stated_blocks(metadata)
-    if is_wall and walls.is_short(stated):
-        raise Unreadable("wall")
+    has_more = walls.length_of(stated) > max(walls.MAX_TERSE_WALL, 2 * walls.length_of(blocks))
+    if walls.is_wall(blocks, machinery, metadata):
+        if not has_more:
+            raise Unreadable("wall")
+    elif not is_shell:
+        return [*blocks, *stated] if has_more else blocks, False
     if not stated and not any(offers_of(metadata.things)):
         raise Unreadable("shell", "a browser would have to run its scripts" if machinery.has_script else "")
-    return stated
+    return stated, True
 
 
 def _stated_blocks(metadata: Metadata) -> list[Block]:
@@ -91,15 +93,16 @@ def _stated_blocks(metadata: Metadata) -> list[Block]:
     return read_fragment("".join(f"<div>{text}</div>" for text in texts).replace("\n", "<br>"), metadata.base_url)
 
 
-def _unstated_prices(blocks: list[Block], metadata: Metadata) -> list[Block]:
-    """Many shops fill in the price with a script, and state it for search engines in JSON-LD."""
+def _with_prices(blocks: list[Block], metadata: Metadata) -> tuple[Block, ...]:
+    """Many shops fill in the price with a script, and state it only for search engines. It goes under the title."""
     offers = list(islice(offers_of(metadata.things), MAX_OFFERS))
     if not offers:
-        return []
-    text = " ".join(" ".join([block.text, *map(" ".join, block.rows)]) for block in blocks)
-    numbers = {_digits(number) for number in re.findall(r"\d[\d.,]*", text)}
-    lines = dict.fromkeys(line for price, line in offers if _digits(price) not in numbers and _digits(price))
-    return [Block("paragraph", " ".join(line.split())) for line in lines]
+        return tuple(blocks)
+    text = " ".join(map(block_text, blocks))
+    shown = {_digits(price[1] or price[2]) for price in _PRICE.finditer(text)}
+    lines = dict.fromkeys(line for price, line in offers if _digits(price) and _digits(price) not in shown)
+    place = next((at + 1 for at, block in enumerate(blocks) if block.kind == "heading" and block.level == 1), 0)
+    return (*blocks[:place], *(Block("paragraph", " ".join(line.split())) for line in lines), *blocks[place:])
 
 
 def _digits(number: str) -> str:

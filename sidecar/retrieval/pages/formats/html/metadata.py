@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from sidecar.evidence.line import link_target
 from sidecar.retrieval.pages.address import refresh_target
@@ -23,8 +23,12 @@ _DATE_NAMES = (
     "dcterms.date",
     "pubdate",
     "publishdate",
+    "parsely-pub-date",
+    "sailthru.date",
     "date",
 )
+_CHANGE_NAMES = ("article:modified_time", "og:updated_time", "datemodified", "dcterms.modified")
+MAX_DATELINE = 100  # characters around a <time>; one in a longer sentence dates what the sentence tells
 
 Thing = dict[str, Any]
 
@@ -55,13 +59,19 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
         elif node.parent is not None and node.parent.tag in ("head", "body"):  # a drawing has a <title> too
             title = title or node.text()
 
+    title = title.strip() or named.get("og:title", "")
+    if price := named.get("product:price:amount") or named.get("og:price:amount") or named.get("price"):
+        currency = named.get("product:price:currency") or named.get("og:price:currency") or named.get("pricecurrency")
+        if not any(offers_of(things)):
+            things.append({"name": title, "offers": {"price": price, "priceCurrency": currency}})
     refresh = refresh_target(named.get("refresh", ""))
+    refresh = refresh and link_target(refresh, base or url)
     return Metadata(
-        title=title.strip() or named.get("og:title", ""),
+        title=title,
         date=_date_of(tree, named, things),
         description=named.get("description") or named.get("og:description", ""),
         base_url=base or url,
-        refresh=refresh and link_target(refresh, base or url),
+        refresh=refresh if refresh.partition("#")[0] != url.partition("#")[0] else "",
         is_indexable="noindex" not in named.get("robots", "").lower(),
         things=things,
     )
@@ -71,6 +81,8 @@ def offers_of(things: list[Thing]) -> Iterator[tuple[str, str]]:
     """Each price, and a line that says what it is for."""
     for thing in things:
         for offer in _objects(thing.get("offers")):
+            if "price" not in offer:
+                offer = next(iter(_objects(offer.get("priceSpecification"))), {}) | offer
             prices = [str(offer[key]) for key in ("price", "lowPrice", "highPrice") if _is_value(offer.get(key))]
             if not prices:
                 continue
@@ -96,19 +108,37 @@ def texts_of(things: list[Thing]) -> Iterator[str]:
 
 
 def _date_of(tree: LexborHTMLParser, named: dict[str, str], things: list[Thing]) -> str | None:
+    return next(filter(None, map(iso_date, _stated_dates(tree, named, things))), None)
+
+
+def _stated_dates(tree: LexborHTMLParser, named: dict[str, str], things: list[Thing]) -> Iterator[str]:
+    """The surest first. The date of the last change counts only where the page states no other."""
     # A review or a comment has a date too, which is not the page's.
-    own_things = [thing for thing in things if thing.get("@type") not in ("Review", "Comment", "Answer")]
-    stated = [named.get(name, "") for name in _DATE_NAMES] + [_text(thing.get("datePublished")) for thing in own_things]
-    if date := next(filter(None, map(iso_date, stated)), None):
-        return date
-    times = tree.css("time[datetime]")
-    marked = [time for time in times if time.css_matches('[pubdate], [itemprop="datePublished"], .published')]
-    # Among several dates with no mark, only the first in the page's one article is surely its own.
-    articles = tree.css("article") if len(times) > 1 and not marked else []
-    candidates = marked or (
-        articles[0].css("time[datetime]") if len(articles) == 1 else times if len(times) == 1 else []
-    )
-    return iso_date(candidates[0].attributes["datetime"] or "") if candidates else None
+    others = ("Review", "Comment", "Answer", "ImageObject", "VideoObject", "WebSite")
+    own_things = [thing for thing in things if thing.get("@type") not in others]
+    yield from (named.get(name, "") for name in _DATE_NAMES)
+    yield from (_text(thing.get(key)) for key in ("datePublished", "dateCreated") for thing in own_things)
+    if shown := tree.css_first('[itemprop="datePublished"], time[pubdate], time.published') or _own_time(tree):
+        yield shown.attributes.get("datetime") or shown.attributes.get("content") or shown.text()
+    yield from (named.get(name, "") for name in _CHANGE_NAMES)
+    yield from (_text(thing.get("dateModified")) for thing in own_things)
+
+
+def _own_time(tree: LexborHTMLParser) -> LexborNode | None:
+    """The page's only <time>, or else the first in its own article."""
+    times = tree.css("time")
+    if len(times) > 1:
+        articles = tree.css("article")
+        titled = articles if len(articles) == 1 else [article for article in articles[:20] if article.css_first("h1")]
+        times = titled[0].css("time") if len(titled) == 1 else []
+    elif tree.css_first("body > footer time, aside time, nav time"):
+        return None
+    is_dateline = times and times[0].parent and _is_short_line(times[0].parent)
+    return times[0] if is_dateline else None
+
+
+def _is_short_line(element: LexborNode) -> bool:
+    return len(element.text(deep=False, strip=True)) < MAX_DATELINE
 
 
 def _things_in(script: str) -> list[Thing]:

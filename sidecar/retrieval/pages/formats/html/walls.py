@@ -10,14 +10,29 @@ from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser
 
 from sidecar.evidence.document import Block
+from sidecar.retrieval.pages.formats.html.metadata import Metadata
 
-MAX_WALL = 1500  # characters
+# In characters:
+MAX_WALL = 4000
+MAX_TERSE_WALL = 1500  # a longer one must show surer signs
 MAX_SHELL = 200
+MAX_PLACEHOLDER = 300
+MIN_SENTENCE = 40
 
-_GATE_NAMES = ("challenge", "captcha", "turnstile", "consent")
-_GATE = ", ".join(
-    ['input[type="password"]']
-    + [f'[{attribute}*="{name}" i]' for name in _GATE_NAMES for attribute in ("id", "class", "src", "action")]
+MAX_BARE_LINKS = 5  # a page with no more has none of its site's menus
+
+_CHALLENGE = ", ".join(
+    f'[{attribute}*="{name}" i]'
+    for name in ("challenge", "captcha", "turnstile")
+    for attribute in ("id", "class", "src", "action")
+)
+_MOUNTS = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app]"
+_SPINNERS = '[class*="spinner" i], [class*="loading" i], [class*="loader" i], [aria-busy="true"], [role="progressbar"]'
+_WALL_TITLE = re.compile(
+    r"(?:access (?:to this page has been )?denied|request (?:rejected|blocked)|(?:403 )?forbidden|just a moment"
+    r"|attention required|pardon our interruption|(?:security|robot|bot) check|(?:human|bot) verification"
+    r"|are you (?:a )?(?:human|robot)|client challenge|too many requests|cookie (?:consent|settings))\W*(?:[|:].*)?$"
+    r"|before you continue"
 )
 _WALL_WORDS = re.compile(
     r"cookie|куки|\u00e7erez|(?:your?|manage) consent|before you continue|(?:accept|reject) all|your privacy"
@@ -25,8 +40,9 @@ _WALL_WORDS = re.compile(
     r"|captcha|ad ?blocker|(?:are|re) (?:a )?human|not a (?:ro)?bot|checking your browser|security of your connection"
     r"|just a moment|access denied|unusual traffic|(?:subscribe|sign in|log in) to (?:continue|read)"
 )
-_SHELL_WORDS = re.compile(
-    r"^\W*(?:loading|please wait|redirecting)\b|^\w+ ?(?:\.\.\.|…)$"
+_PLACEHOLDER = re.compile(
+    r"^\W*(?:loading|please wait|redirecting)\W*$|^(?:loading|please wait|redirecting to) .*(?:\.\.\.|…)$"
+    r"|^redirecting to|^\w+ ?(?:\.\.\.|…)$"
     r"|(?:enable|turn on|requires?|without|aktivier|activ).{0,20}javascript|javascript.{0,30}(?:abled|required|aktiv)"
 )
 
@@ -35,46 +51,78 @@ class Machinery(Struct, frozen=True):
     """What a page has besides its text."""
 
     has_script: bool
-    has_gate: bool  # a password field, or an element that is named as challenges and consent forms are
+    has_challenge: bool  # an element is named as bot checks are, and it guards no form for a message
+    has_password: bool
+    is_bare: bool
+    awaits_script: bool  # all that a browser would show outside the frame is a spinner, or an app's placeholder
     has_empty_mount: bool  # an empty element at the top, for an app to fill
 
 
 def machinery_of(tree: LexborHTMLParser) -> Machinery:
-    mounts = tree.css("body > div[id], body > div > div[id], app-root")
-    return Machinery(
-        has_script=tree.css_first('script:not([type="application/ld+json"])') is not None,
-        has_gate=tree.css_first(_GATE) is not None,
-        has_empty_mount=any(not mount.text(strip=True) for mount in mounts),
-    )
+    """This takes the tree apart."""
+    has_script = tree.css_first('script:not([type="application/ld+json"])') is not None
+    has_challenge = bool(tree.css_first(_CHALLENGE) and not tree.css_first('textarea:not([name*="captcha" i])'))
+    is_bare = len(tree.css("a[href]")) <= MAX_BARE_LINKS
+    has_password = tree.css_first('input[type="password"]') is not None
+    tree.strip_tags(["script", "style"])
+    has_empty_mount = any(not mount.text(strip=True) for mount in tree.css("body > div[id], body > div > div[id]")[:50])
+
+    tree.strip_tags(["noscript", "nav", "header", "footer", "svg"])
+    shown = tree.body.text(strip=True) if tree.body else ""
+    is_label = len(shown) < MIN_SENTENCE and not re.search(r"\d", shown) and not tree.css_first("h1, h2")
+    holders = tree.css(f"{_MOUNTS}, {_SPINNERS}")[:50] if is_label else []
+    awaits_script = has_script and any(holder.text(strip=True) == shown for holder in holders)
+    return Machinery(has_script, has_challenge, has_password, is_bare, awaits_script, has_empty_mount)
 
 
 def is_short(blocks: Sequence[Block]) -> bool:
     """Whether there is so little that the page might be a wall or a shell. Neither has code or a table."""
-    return all(block.kind not in ("code", "table") for block in blocks) and _length(blocks) < MAX_WALL
+    return all(block.kind not in ("code", "table") for block in blocks) and length_of(blocks) < MAX_WALL
 
 
-def is_wall(blocks: Sequence[Block], machinery: Machinery, is_indexable: bool) -> bool:
+def is_wall(blocks: Sequence[Block], machinery: Machinery, metadata: Metadata) -> bool:
     """A real page may have a login form, shun search engines or speak of cookies, but seldom two of these."""
-    wording = _length([block for block in blocks if _WALL_WORDS.search(block.text.lower())])
-    is_mostly_wording = 2 * wording > _length(blocks)
-    has_sections = sum(block.kind == "heading" for block in blocks) > 2
-    signs = [machinery.has_gate, not is_indexable and machinery.has_script, wording > 0]
-    return not has_sections and (is_mostly_wording or sum(signs) >= 2)
+    headings = [block.text.lower() for block in blocks if block.kind == "heading"]
+    titles = [metadata.title.lower(), *headings[:1]]
+    is_unlisted = not metadata.is_indexable and machinery.has_script
+    if machinery.has_challenge and is_unlisted and machinery.is_bare:
+        return True
+    is_terse = length_of(blocks) < MAX_TERSE_WALL
+    if is_terse and any(map(_WALL_TITLE.match, titles)) and (machinery.is_bare or machinery.has_challenge):
+        return True
+    if len(headings) > 2:
+        return False
+
+    wording = length_of([block for block in blocks if _WALL_WORDS.search(block.text.lower())])
+    if is_terse and machinery.has_challenge and (wording or (machinery.is_bare and length_of(blocks) < MAX_SHELL / 2)):
+        return True
+    if machinery.has_password and not any(map(_states_a_fact, blocks)):
+        return True
+    is_their_subject = any(_WALL_WORDS.search(title) and not _WALL_TITLE.match(title) for title in titles)
+    if is_their_subject and metadata.is_indexable:
+        return False
+    return 3 * wording > 2 * length_of(blocks) or (is_terse and is_unlisted and 3 * wording > length_of(blocks))
 
 
 def is_shell(blocks: Sequence[Block], machinery: Machinery) -> bool:
-    content = [block for block in blocks if not is_placeholder(block)]
+    content = [block for block in blocks if not _is_placeholder(block)]
     if not content:
         return True
-    has_sentence = any(block.kind != "heading" and len(block.text) > 40 for block in content)
-    if not machinery.has_script or has_sentence or _length(content) > MAX_SHELL:
+    if machinery.awaits_script:  # then the text is the frame's, or what <noscript> says
+        return not any(len(block.text) > 2 * MIN_SENTENCE and "JavaScript" not in block.text for block in content)
+    has_sentence = any(block.kind != "heading" and len(block.text) > MIN_SENTENCE for block in content)
+    if not machinery.has_script or has_sentence or length_of(content) > MAX_SHELL:
         return False
     return machinery.has_empty_mount or len(content) < len(blocks)
 
 
-def is_placeholder(block: Block) -> bool:
-    return len(block.text) < MAX_SHELL and _SHELL_WORDS.search(block.text.lower()) is not None
-
-
-def _length(blocks: Sequence[Block]) -> int:
+def length_of(blocks: Sequence[Block]) -> int:
     return sum(len(block.text) for block in blocks)
+
+
+def _is_placeholder(block: Block) -> bool:
+    return len(block.text) < MAX_PLACEHOLDER and _PLACEHOLDER.search(block.text.lower()) is not None
+
+
+def _states_a_fact(block: Block) -> bool:
+    return len(block.text) > 2 * MIN_SENTENCE or re.search(r"\d", block.text) is not None
