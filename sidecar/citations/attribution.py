@@ -32,20 +32,26 @@ HABIT = 4  # marks in a row with one number
 COPIED_SCORE = 0.99  # for a few words that stand in the source exactly so
 SUPPORT_SCORE = 0.4  # for brackets that may be no mark at all
 COPIED_SHARE = 0.6  # of a claim's terms, where it repeats the user's own sentence
+RECENT_SOURCES = 30  # beside this turn's own, those that may gain a link
 MAX_QUESTION, MAX_ASKED = 50_000, 400  # characters of the last message that are searched, and that give its terms
 
 Messages = Callable[..., Iterable[tuple[int, str]]]  # gives the place and text of each message of these roles
 
 
 class Attributor:
-    """One request's. It follows `sources` as they grow."""
+    """One request's. `sources` may grow between texts."""
 
     def __init__(self, sources: Sources, messages: Messages = lambda *roles: ()) -> None:
         self.sources = sources
         self._messages = messages
         self._latest_matcher: Matcher | None = None
-        self._earlier_numbers = {source.number for source in sources}
+        self._earlier = {source.number: source for source in sources}
+        self._cited: set[int] = set()
         self._marks: list[int] = []  # the numbers that the model has cited in this answer
+        self._has_chosen = False  # they are not all the same
+
+    def begin_text(self) -> None:
+        self._latest_matcher = None
 
     @cached_property
     def user_marks(self) -> UserMarks:
@@ -53,12 +59,12 @@ class Attributor:
 
     def as_marked(self, sentence: str, marked: Sequence[Source]) -> list[Match]:
         """The model's own sources, each with its best sentence."""
-        claim, matcher = read_claim(sentence), self._matcher()
+        claim, matcher = read_claim(sentence), self._matcher(marked)
         return [matcher.match(claim, source.number) for source in marked]
 
     def corrected(self, sentence: str, marked: Sequence[Source], opens_answer: bool) -> list[Match]:
         """The same, but a source that fits clearly better than all of them takes the place of the worst."""
-        claim, matcher = read_claim(sentence), self._matcher()
+        claim, matcher = read_claim(sentence), self._matcher(marked)
         lead = self._lead_needed(marked)
         answer = as_short_answer(claim, self._asked, is_whole_answer=True) if opens_answer else None
         if answer and (best := matcher.best(answer, ANSWER_SCORE)):
@@ -82,13 +88,11 @@ class Attributor:
     def added(self, sentence: str, opens_answer: bool = False, is_whole_answer: bool = False) -> Match | None:
         """The source for a sentence without a mark, where the match is strong."""
         claim, matcher = read_claim(sentence), self._matcher()
-        if not states_something(claim):
-            return None
         answer = as_short_answer(claim, self._asked, is_whole_answer) if opens_answer else None
         if answer and not matcher.has_any(answer.key_terms):
             return None  # it only repeats the question, with a name that no source has
         best = (answer and matcher.best(answer, ANSWER_SCORE)) or self._strong_match(without_label(claim))
-        if not best:
+        if not best or not states_something(claim):
             return None
         if not all(any(number in text.numbers for text in matcher.texts.values()) for number in claim.numbers):
             return None
@@ -97,9 +101,9 @@ class Attributor:
         return best
 
     def _strong_match(self, claim: Claim) -> Match | None:
-        if claim.length < 2:
+        if (length := claim.length) < 2:
             return None
-        needed = ADD_SCORE * (1 + SHORT_CLAIM / claim.length)
+        needed = ADD_SCORE * (1 + SHORT_CLAIM / length)
         best = self._matcher().best(claim, min(needed, COPIED_SCORE))
         is_copied = best and folded(claim.text).strip() in " ".join(folded(best.sentence).split())
         return best if best and (best.score >= needed or is_copied) else None
@@ -126,20 +130,26 @@ class Attributor:
         """A sentence that the user gave, to be proofread or quoted, stays as it is."""
         return len(claim.terms) > 2 and claim.text in self._question
 
-    def _matcher(self) -> Matcher:
-        sources = list(self.sources)
-        if not self._latest_matcher or self._latest_matcher.sources != sources:
-            self._latest_matcher = Matcher(sources, self._asked)
-        return self._latest_matcher
+    def _matcher(self, marked: Sequence[Source] = ()) -> Matcher:
+        """A long conversation has too many sources to read for each sentence, so the old ones wait to be cited."""
+        matcher = self._latest_matcher
+        if not matcher or any(source.number not in matcher.texts for source in marked):
+            self._cited.update(source.number for source in marked)
+            sources = list(self.sources)
+            old = {source.number for source in sources[:-RECENT_SOURCES] if source is self._earlier.get(source.number)}
+            old -= self._cited
+            matcher = Matcher([source for source in sources if source.number not in old], self._asked)
+        self._latest_matcher = matcher
+        return matcher
 
     def _lead_needed(self, marked: Sequence[Source]) -> float:
         """A small model copies the number in our example, which is that of the turn's first source, or repeats one."""
         self._marks += [source.number for source in marked]
-        if self._marks.count(self._marks[0]) < len(self._marks):
+        self._has_chosen |= any(source.number != self._marks[0] for source in marked)
+        if self._has_chosen:
             return LEAD_OVER_CHOICE
         numbers = self._matcher().texts.keys()
-        example = min(numbers - self._earlier_numbers or numbers)
-        if self._marks[0] not in (1, example) and len(self._marks) < HABIT:
+        if len(self._marks) < HABIT and self._marks[0] not in (1, min(numbers - self._earlier.keys() or numbers)):
             return LEAD_OVER_CHOICE
         return LEAD_OVER_FIRST if len(self._marks) == 1 else LEAD_OVER_HABIT
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,7 +35,7 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 _NAME_OR_NUMBER = re.compile(r"(?<=\W)[A-Z]\w*|\d[\d.,]*|\A[A-Z]\w*(?= [A-Z])")
 _LIST_MARKER = re.compile(r"[\s>]*(?:[-*+\u2022]|\d{1,3}[.)])\s+")
 _LABEL = re.compile(r"[^:.]{1,50}:\** ")
-_OPENING = re.compile(r"(?:(?:according to|based on) [^,.]{1,50}, )?(?:the (?:\w+ )?answer is:? )?", re.IGNORECASE)
+_OPENING = re.compile(r"\A(?:(?:according to|based on) [^,.]{1,50}, )?(?:the (?:\w+ )?answer is:? )?", re.IGNORECASE)
 LONG_CLAIM = 6  # terms
 SHORT_ANSWER = 5  # terms that a sentence adds to those of the question
 
@@ -68,26 +69,34 @@ _LANGUAGE_OF_WORD = {word: language for language, words in _FUNCTION_WORDS.items
 _SAMPLE = 600  # characters that tell a text's language
 
 
-class Claim(Struct, frozen=True):
-    """A sentence of the answer, or the part of one that a mark follows."""
+class Claim(Struct, frozen=True, dict=True):
+    """A sentence of the answer, or the part of one that a mark follows. Most are judged by their terms alone."""
 
     text: str
     terms: list[str]  # in the order of the text, each once
-    numbers: set[str]
-    names: list[str]  # the terms of its capitalised words
     key_terms: list[str] = []  # of a short answer: those that one sentence of its source must hold
+
+    @cached_property
+    def numbers(self) -> set[str]:
+        return numbers_in_text(self.text)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The terms of its capitalised words."""
+        names = _NAME.findall(self.text)
+        return [term for term in terms_of(" ".join(names)) if term in self.terms] if names else []
 
     @property
     def length(self) -> int:
         """In terms, where the parts of a number such as 7.3 count once."""
-        return sum(not term.strip()[:1].isdigit() for term in self.terms) + len(_DIGITS.findall(self.text))
+        numbers = _DIGITS.findall(self.text)
+        digit_terms = sum(term.strip()[:1].isdigit() for term in self.terms) if numbers else 0
+        return len(self.terms) - digit_terms + len(numbers)
 
 
 def read_claim(sentence: str) -> Claim:
     text = without_list_marker(sentence).strip()
-    words = _OPENING.sub("", text, count=1)
-    names = _NAME.findall(words)
-    return Claim(text, terms_of(words), numbers_in_text(text), terms_of(" ".join(names)) if names else [])
+    return Claim(text, terms_of(_OPENING.sub("", text, count=1)))
 
 
 def as_short_answer(claim: Claim, asked: list[str], is_whole_answer: bool) -> Claim | None:
@@ -106,8 +115,9 @@ def as_short_answer(claim: Claim, asked: list[str], is_whole_answer: bool) -> Cl
 
 def without_label(claim: Claim) -> Claim:
     """In "Pain relief: The peppers …", the label is the model's own summary, which no source need have."""
-    label = _LABEL.match(claim.text)
-    rest = read_claim(claim.text[label.end() :]) if label else claim
+    if not (label := _LABEL.match(claim.text)):
+        return claim
+    rest = read_claim(claim.text[label.end() :])
     return rest if len(rest.terms) >= LONG_CLAIM else claim
 
 

@@ -43,6 +43,7 @@ class CitationLinker:
 
     def __init__(self, attributor: Attributor, mode: CitationMode = "links", adds_links: bool = False) -> None:
         self._attributor = attributor
+        attributor.begin_text()
         self._mode = mode
         self._adds_links = adds_links and mode == "links"
         self._prose = Prose()
@@ -83,7 +84,8 @@ class CitationLinker:
     def idle(self) -> bool:
         if self._mode == "marks":
             return True
-        return not (self._held or self._waiting or self._output.gap or (self._after_stop and self._adds_links))
+        may_add_link = self._after_stop and self._adds_links and not self._is_marked
+        return not (self._held or self._waiting or self._output.gap or may_add_link)
 
     @property
     def citations(self) -> list[Citation]:
@@ -95,7 +97,10 @@ class CitationLinker:
         return self._output.length()
 
     def feed(self, text: str) -> str:
-        self._scan(self._held + text, final=False)
+        if self._held and may_grow(self._held + text, 0, self._prose.markdown):
+            self._held += text
+        else:
+            self._scan(self._held + text, final=False)
         released = self._output.take()
         return text if self._mode == "marks" else released
 

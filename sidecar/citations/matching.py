@@ -44,39 +44,38 @@ class Matcher:
     """For one set of sources. `asked` holds the question's terms."""
 
     def __init__(self, sources: list[Source], asked: Collection[str]) -> None:
-        self.sources = sources
         self.texts = {source.number: SourceText(source) for source in sources}
         self._asked = asked
         self._sentences = sum(len(text.sentences) for text in self.texts.values())
         self._terms: dict[str, _Term] = {}
 
     def best(self, claim: Claim, at_least: float) -> Match | None:
-        """The source that fits best, if it reaches that score and holds the claim's key terms. The first wins a tie."""
+        """The source that fits best, if it passes that score and holds the claim's key terms. The first wins a tie."""
         terms = self._terms_of(claim)
-        total = sum(term.weight for term in terms)
+        total = sum([term.weight for term in terms])
+        # Most claims, and most sources, have too few of the terms to be worth a closer look.
+        if _highest_score([term.weight for term in terms if term.places], len(terms), total) <= at_least:
+            return None
         held: defaultdict[int, list[float]] = defaultdict(list)
         for term in terms:
             for number in term.places:
                 held[number].append(term.weight)
         best = None
         for number, weights in sorted(held.items()):
-            # Most sources have too few of the terms to be worth a closer look.
-            most_pairs = (len(weights) - 1) / (len(terms) - 1) if len(terms) > 1 else 1
-            if (BEST_SHARE + WHOLE_SHARE) * sum(weights) / total + PAIR_SHARE * most_pairs < at_least:
+            if _highest_score(weights, len(terms), total) <= at_least:
                 continue
             if claim.key_terms and not self.places_of_all(claim.key_terms, number):
                 continue
-            score = self._score(claim, number)
-            if score > at_least or (score == at_least and best is None):
+            if (score := self._score(claim, terms, number)) > at_least:
                 best, at_least = number, score
         return None if best is None else self.match(claim, best)
 
     def match(self, claim: Claim, number: int) -> Match:
-        text, found = self.texts[number], self._found(claim, number)
-        if not found:
+        text, terms = self.texts[number], self._terms_of(claim)
+        if not (found := _found_in(number, terms)):
             return Match(text.source)
         sentence = text.best_sentence(found, among=self.places_of_all(claim.key_terms, number))
-        return Match(text.source, self._score(claim, number), excerpt(sentence, claim.text, MAX_QUOTE))
+        return Match(text.source, self._score(claim, terms, number), excerpt(sentence, claim.text, MAX_QUOTE))
 
     def places_of_all(self, terms: list[str], number: int) -> set[int]:
         """The sentences of a source that hold every one of these terms."""
@@ -86,8 +85,8 @@ class Matcher:
     def has_any(self, terms: list[str]) -> bool:
         return any(self._term(term).places for term in terms)
 
-    def _score(self, claim: Claim, number: int) -> float:
-        terms, found = self._terms_of(claim), self._found(claim, number)
+    def _score(self, claim: Claim, terms: list[_Term], number: int) -> float:
+        found = _found_in(number, terms)
         by_sentence: defaultdict[int, float] = defaultdict(float)
         for weight, places in found:
             for place in places:
@@ -107,11 +106,8 @@ class Matcher:
             score *= MISSING_NAME
         return score
 
-    def _found(self, claim: Claim, number: int) -> list[FoundTerm]:
-        return [(term.weight, term.places[number]) for term in self._terms_of(claim) if number in term.places]
-
     def _terms_of(self, claim: Claim) -> list[_Term]:
-        return list(map(self._term, claim.terms))
+        return [self._terms.get(term) or self._term(term) for term in claim.terms]
 
     def _term(self, term: str) -> _Term:
         if term not in self._terms:
@@ -120,6 +116,18 @@ class Matcher:
             weight = log(1 + self._sentences / max(holders, 1))
             self._terms[term] = _Term(weight * ASKED_WEIGHT if term in self._asked else weight, places)
         return self._terms[term]
+
+
+def _found_in(number: int, terms: list[_Term]) -> list[FoundTerm]:
+    return [(term.weight, term.places[number]) for term in terms if number in term.places]
+
+
+def _highest_score(weights: list[float], terms: int, total: float) -> float:
+    """What a source would score that had these of a claim's terms all in one sentence."""
+    if not weights:
+        return 0.0
+    pairs = (len(weights) - 1) / (terms - 1) if terms > 1 else 1
+    return (BEST_SHARE + WHOLE_SHARE) * sum(weights) / total + PAIR_SHARE * pairs
 
 
 def excerpt(sentence: str, claim: str, limit: int) -> str:

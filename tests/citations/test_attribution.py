@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sidecar.citations.attribution import RECENT_SOURCES
 from sidecar.citations.linker import MAX_WAIT
 from sidecar.citations.links import LINK
+from sidecar.citations.marks import MAX_RUN
 from sidecar.citations.matching import excerpt
 from sidecar.evidence.sources import Evidence, Source, Sources
 from tests.citations.answers import linker_for
@@ -274,3 +276,100 @@ def test_the_result_does_not_depend_on_the_pieces_or_on_feeding_plain_ones_late(
 
 def without_marks(text):
     return re.sub(r"[\[\]【】\d, ]", "", LINK.sub("", text))
+
+
+def answer_with(texts, answer, question="Which ferry company won the award this week?", earlier=()):
+    """The answer with short links, and its matching sentences. `earlier` are the sources of earlier turns."""
+    numbered = [Source(n, "A page", f"https://{n}.example/", text) for n, text in enumerate([*earlier, *texts], 1)]
+    sources = Sources()
+    sources.restore(Evidence("", tuple(numbered[: len(earlier)])))
+    linker = linker_for(sources, adds_links=True, user=[question])
+    sources.restore(Evidence("", tuple(numbered[len(earlier) :])))
+    text = linker.feed(answer) + linker.close()
+    return LINK.sub(r"<\g<number>>", text), [cited.quote for cited in linker.citations]
+
+
+WINNER = "The award went to Kestrel Lines, a great ferry company."
+AWARD = ["Which ferry company will win the award this week? Judges won no friends.", f"Rain fell. {WINNER}"]
+
+
+@pytest.mark.parametrize(
+    "answer, expected",
+    [
+        ("Kestrel Lines", "Kestrel Lines <2>"),
+        ("[1] Kestrel Lines", "<2> Kestrel Lines"),
+        ("The answer is Kestrel.", "The answer is Kestrel. <2>"),
+        ("Based on the search results, Kestrel won. Bye.", "Based on the search results, Kestrel won. <2> Bye."),
+        ("Great question! It was Kestrel Lines.", "Great question! It was Kestrel Lines. <2>"),
+        ("Kestrel won the award this week [1].", "Kestrel won the award this week <2>."),
+    ],
+)
+def test_a_short_answer_leads_to_the_sentence_that_has_its_new_words(answer, expected):
+    assert answer_with(AWARD, answer) == (expected, [WINNER])
+
+
+def test_a_name_that_no_source_has_gains_no_link_from_the_questions_words():
+    answer = "The ferry company Osprey won the award this week."
+    assert answer_with(AWARD, answer) == (answer, [])
+
+
+@pytest.mark.parametrize(
+    "text, claim, quote",
+    [
+        (
+            "## work_mem\nThe default is 4 MB.\n[\u2026]\n## sort_mem\nIt sorts. The default is 8 MB.",
+            "sort_mem's default",
+            "The default is 8 MB.",
+        ),
+        ("[\u2026]\n## Harbour \u203a Tides\nThey turn at six.", "Tides", "They turn at six."),
+        ("````yaml\nlimits:\n  - sort_mem: 16MB\n````", "Set sort_mem in YAML", "- sort_mem: 16MB"),
+        ("| Plan | Seats |\n| Team | 5 \\| 10 |", "Team has 5", "Team | 5 | 10"),
+        ("  3. Read [the tide table](https://z.example/t) first.", "Read the table", "Read the tide table first."),
+        ("\\# is the comment sign.", "A comment", "# is the comment sign."),
+    ],
+)
+def test_the_matching_sentence_is_the_pages_own_text(text, claim, quote):
+    assert answer_with([text], f"{claim} [1].", question="")[1] == [quote]
+
+
+def test_an_old_source_of_a_long_conversation_is_read_only_once_it_is_cited():
+    earlier = [FERRY, *["Rain fell."] * RECENT_SOURCES]
+    assert answer_with([TIDE], FERRY, earlier=earlier) == (FERRY, [])
+    assert answer_with([TIDE], f"{TIDE} {FERRY} [1]", earlier=earlier)[1] == [TIDE, FERRY]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *["cur->nb[1],", "my $file = (caller(1))[3];", "const name = found?.[1] || DEFAULT;", "match[2],"],
+        *["#define ROW Strings[3]", "__u8 tFreq[3];", 'case 6: return "[1,2]";', "run(a)  # see [1]", "// see [1]"],
+        *['"ref": "Text.<sup>[1]</sup>",', "call(a);\n    Rows [1], b", f"/*\n * {TIDE}\n\n * {FERRY}\n */"],
+        *[f'def tide():\n    """{TIDE}\n\n{FERRY}\n    """', f'echo "{TIDE} {FERRY}"', f'words:\n  - "{TIDE}"'],
+    ],
+)
+def test_lines_of_code_are_known_by_their_punctuation(code):
+    assert shown(f"Here it is:\n{code}\n{TIDE}") == f"Here it is:\n{code}\n{TIDE} <1>"
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(PARTS), max_size=12).map("".join))
+def test_only_a_mark_or_the_sentence_that_it_opens_is_held_back(text):
+    linker = linker_for(SOURCES, adds_links=True)
+    written = ""
+    for end, char in enumerate(text, 1):
+        written += linker.feed(char)
+        words, sent = words_of(text[:end]), words_of(written)
+        assert words.startswith(sent)
+        if len(words) > len(sent):
+            first_held = [match.start() for match in WORD_CHAR.finditer(text)][len(sent)]
+            mark = max(text.rfind(bracket, 0, first_held) for bracket in "[【")
+            assert mark >= 0
+            assert "\n" not in text[mark:end].strip()
+            assert end - mark <= MAX_WAIT + MAX_RUN
+
+
+WORD_CHAR = re.compile(r"[^\W\d]")
+
+
+def words_of(text):
+    return "".join(WORD_CHAR.findall(LINK.sub("", text)))
