@@ -15,7 +15,10 @@ SCRAPER = ("web_search", "scraper")  # its path in the settings
 
 # These two are in every prompt, so each word has to earn its place.
 TOOL_DESCRIPTION = "Search the web for recent events or facts you do not know."
-SYSTEM_NOTE = "If a web_search tool is available, use it for current facts."
+SYSTEM_NOTE = (
+    "For current facts, call web_search if you have it. Make the call at once, and write nothing else until its "
+    "results come."
+)
 # The prompts that front ends send for titles, tags and the like. Each is matched from the prompt's start.
 BACKGROUND_JOBS = (
     # Open WebUI. Its prompt for an upload opens with "### Task:" too, and is no job.

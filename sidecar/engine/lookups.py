@@ -9,6 +9,7 @@ from sidecar.config import Grant, WebSearch
 from sidecar.engine.events import Outcomes
 from sidecar.engine.given_urls import given_url
 from sidecar.engine.page_links import is_shown_link
+from sidecar.engine.uploads import without_uploads
 from sidecar.evidence.evidence import Evidence, TokenLimits
 from sidecar.evidence.sources import Sources
 from sidecar.jsonio import as_dict, strings_in
@@ -16,7 +17,7 @@ from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
 from sidecar.protocols.request import ClientRequest
-from sidecar.toolcalls.arguments import named_domains, read_page_query, read_queries
+from sidecar.toolcalls.arguments import named_domains, read_page_query, read_queries, with_url
 from sidecar.toolcalls.definitions import FETCH, FETCH_TOOL, NAMES, SEARCH, Tool, search_tool
 from sidecar.types import Findings, LookupFailed, PageQuery, Query
 from sidecar.urls import anchor_of
@@ -40,7 +41,9 @@ class LookupPolicy:
         self._earlier = earlier
         self._by_call: list[list[Lookup]] = []  # of the round in hand
         options = request.options
-        self.tools: tuple[Tool, ...] = (search_tool(settings.tool_description),) if SEARCH in options.tools else ()
+        # A client that brings tools of its own has a model that can handle a few more arguments.
+        search = search_tool(settings.tool_description, request.today, with_filters=bool(request.client_tools))
+        self.tools: tuple[Tool, ...] = (search,) if SEARCH in options.tools else ()
         fetches = FETCH in options.tools and (settings.read_pages or FETCH in options.declared)
         if fetches and FETCH not in request.client_tools:
             self.tools += (FETCH_TOOL,)
@@ -67,6 +70,12 @@ class LookupPolicy:
             lookups = [Lookup(new_id(), call, error=error.bare())]
         self._by_call.append([replace(lookup, by_model=by_model) for lookup in lookups])
         return self._by_call[-1]
+
+    def admit_no_query(self) -> Lookup:
+        """Where the sidecar was to search first and has no query, a failed search tells the client and the model."""
+        error = LookupFailed("failed", "The model wrote no search query")
+        self._by_call.append([Lookup(new_id(), ToolCall(SEARCH, {"query": ""}), error=error, by_model=False)])
+        return self._by_call[-1][0]
 
     def show_only(self, earlier: Sequence[Exchange]) -> None:
         if not self.exchanges:
@@ -96,11 +105,6 @@ class LookupPolicy:
         self.exchanges.append(Exchange(len(request.history), message, tuple(lookups)))
         self._by_call = []
         return tuple(lookups)
-
-    def is_quoted(self, markup: str) -> bool:
-        """Whether a text stands in a message of the user, a tool or a page."""
-        found = (lookup.text for lookup in lookups_in([*self._earlier, *self.exchanges]) if lookup.evidence)
-        return any(markup in text for texts in (self._conversation("assistant", "system"), found) for text in texts)
 
     def note_shown(self, shown: Sequence[Exchange]) -> None:
         """Where the newest exchange's part of a page was cut to fit, the next part must start at that cut."""
@@ -136,8 +140,12 @@ class LookupPolicy:
             return [self._search(replace(call, arguments={"query": query.text}), query) for query in queries]
         if not self._settings.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
+        call = replace(call, arguments=with_url(call.arguments, self._url_of_source))
         page = read_page_query(call.arguments, scope)
         return [Lookup(new_id(), call, replace(page, url=self._given(page.url), anchor=anchor_of(page.url)))]
+
+    def _url_of_source(self, number: int) -> str:
+        return source.url if (source := self._sources.numbered(number)) else ""
 
     def _search(self, call: ToolCall, query: Query) -> Lookup:
         options, domains = self._request.options, query.domains
@@ -174,7 +182,7 @@ class LookupPolicy:
             listed = (other for evidence in self._evidence(allowed.our_tools) for other in evidence.sources)
             if any(other.url == source.url for other in listed):
                 return source.url
-        typed = (text for _, text in self._request.texts("user")) if allowed.user else ()
+        typed = (without_uploads(text) for _, text in self._request.texts("user")) if allowed.user else ()
         if spelling := given_url(url, (*typed, *allowed.texts)):
             return spelling
         shown = self._evidence(NAMES)
@@ -187,7 +195,6 @@ class LookupPolicy:
         lookups = lookups_in([*self._earlier, *self.exchanges])
         return [lookup.evidence for lookup in lookups if lookup.evidence and lookup.call.name in tools]
 
-    def _conversation(self, *except_roles: str) -> Iterator[str]:
+    def _conversation(self) -> Iterator[str]:
         body = self._request.body
-        items = [item for item in self._request.history if as_dict(item).get("role") not in except_roles]
-        return strings_in(items if "system" in except_roles else [items, body.get("system"), body.get("instructions")])
+        return strings_in([self._request.history, body.get("system"), body.get("instructions")])

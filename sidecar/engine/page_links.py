@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from sidecar.addresses import is_address, is_listed, is_public, lists_networks
 from sidecar.citations.links import links_in
+from sidecar.engine.uploads import has_upload
 from sidecar.evidence.sources import Evidence
 from sidecar.evidence.writing import link_targets
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str
@@ -17,8 +18,6 @@ from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest
 from sidecar.types import LookupFailed
 from sidecar.urls import url_key
 
-# A front end puts a file's text into the prompt between such tags.
-_UPLOAD_TAG = re.compile(r"<(?:source|context|files?|file_\w+|files_info|documents?|attachments?)[\s>]", re.IGNORECASE)
 _TEXT_PARTS = ("text", "input_text")
 # With these, the server holds a part of the conversation that the sidecar cannot see.
 _UNSEEN = ("previous_response_id", "conversation", "documents")
@@ -102,7 +101,7 @@ def _is_clients_data(item: Json) -> bool:
     if item.get("images") or any(part.get("type") not in _TEXT_PARTS for part in parts):
         return True
     texts = (as_str(item.get("content")), *(as_str(part.get("text")) for part in parts))
-    return any(map(_UPLOAD_TAG.search, texts))
+    return any(map(has_upload, texts))
 
 
 def _origin(url: str) -> str:

@@ -5,7 +5,7 @@ may be one that the driver waits for. `states.py` names the states, and docs/arc
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from sidecar.engine.commands import (
     Fail,
     Finish,
     Relay,
+    Remember,
     ShowLookup,
     ShowResults,
     StartLookup,
@@ -31,7 +32,7 @@ from sidecar.engine.lookups import LookupPolicy
 from sidecar.engine.planner import Planner
 from sidecar.engine.quotes import is_quoted
 from sidecar.engine.states import Asking, CheckingKey, Done, LookingUp, NotStarted, State, WritingQuery
-from sidecar.engine.strategies import queries
+from sidecar.engine.strategies.queries import FirstLookups, only_thought
 from sidecar.engine.usage import TokenUsage
 from sidecar.evidence.sources import Sources
 from sidecar.protocols.events import ToolCall
@@ -47,7 +48,7 @@ from sidecar.protocols.results import (
     StopReason,
     WantsLookups,
 )
-from sidecar.upstream.profile import ModelProfile, Overflow, RefusedFeature
+from sidecar.upstream.profile import AlwaysThinks, ModelProfile, Overflow, RefusedFeature
 from sidecar.upstream.refusals import NO_TOOLS, context_size
 
 MAX_IDLE_ROUNDS = 2  # rounds that ask for nothing new, before the tools are withdrawn
@@ -83,7 +84,7 @@ class Run:
             return self._ask()
         if not self._strategy.searches_first:
             return [UseStrategy(self._strategy), *self._ask()]
-        if queries.ready_query(self._request):
+        if self._first.ready:
             return [UseStrategy(self._strategy), *self._check_key()]
         return [UseStrategy(self._strategy), *self._write_query()]
 
@@ -107,11 +108,15 @@ class Run:
                 return self._after_lookups(state, ended)
         raise RuntimeError(f"A run that is {type(self._state).__name__} cannot take {type(event).__name__}")
 
+    @cached_property
+    def _first(self) -> FirstLookups:
+        return FirstLookups(self._request, self._profile, self._lookups.fetches)
+
     # What each state does with its events.
 
     def _after_key_check(self, state: CheckingKey, accepted: bool) -> list[Command]:
         if accepted:
-            return self._search_first(written="")
+            return self._search_first(written=[])
         if state.query_round_failed:
             return self._give_up_search()
         # The check may have proved nothing, so a real request with the caller's key must come before the search.
@@ -133,12 +138,13 @@ class Run:
     def _after_query_round(self, state: WritingQuery, result: RoundResult) -> list[Command]:
         if not isinstance(result, Rejected):
             self._usage.add(result.output, against_limit=False)
-            return self._search_first(written=str(result.output.text))
+            thinks = only_thought(result.output) and not self._first.ready
+            return [*[Remember(AlwaysThinks())] * thinks, *self._search_first(self._first.written(result.output))]
         if self._is_final(result.status):
             return self._fail_with_status(result)
         if state.key_was_checked or result.status == 404:
             return self._give_up_search()
-        return self._check_key(query_round_failed=True)  # if the key is good, the user's own words do for a query
+        return self._check_key(query_round_failed=True)  # a refused key gets the server's own error
 
     def _after_round(self, state: Asking, result: RoundResult) -> list[Command]:
         output = result.output
@@ -185,7 +191,7 @@ class Run:
 
     def _write_query(self, key_was_checked: bool = False) -> list[Command]:
         self._state = WritingQuery(key_was_checked)
-        request, reason = queries.query_request(self._request, self._profile), self._fallback.take_reason()
+        request, reason = self._first.hidden_request(), self._fallback.take_reason()
         return [CallModel(request, RoundPlan(), (), lambda call: True, hidden=True, fallback=reason)]
 
     def _ask(self, discard_last: bool = False) -> list[Command]:
@@ -237,12 +243,13 @@ class Run:
 
     # Lookups.
 
-    def _search_first(self, written: str) -> list[Command]:
-        query = queries.ready_query(self._request) or queries.written_query(self._request, written)
+    def _search_first(self, written: list[ToolCall]) -> list[Command]:
         commands: list[Command] = []
-        for call in queries.first_calls(self._request, query, self._lookups.fetches):
+        for call in self._first.ready or written:
             commands += self._start_lookups(call, by_model=False)
-        return [*commands, *self._wait_for_lookups(LookingUp())] if self._lookups.pending else self._ask()
+        if not self._lookups.pending:
+            commands.append(ShowLookup(self._lookups.admit_no_query()))
+        return [*commands, *self._wait_for_lookups(LookingUp())]
 
     def _start_lookups(self, call: ToolCall, by_model: bool = True) -> list[Command]:
         running = set(self._lookups.admitted)

@@ -170,10 +170,13 @@ class Sources:
         self.start_above(source.number)
 
 
-def failure_text(error: LookupFailed) -> str:
+def failure_text(error: LookupFailed, is_page: bool = False) -> str:
     reason = sanitize(str(error)).rstrip(".")
-    # A bad call can be made again.
-    return f"{reason}." if error.kind == "bad_call" else f"{reason}; {wording.FALL_BACK}"
+    if error.kind == "bad_call":  # the call can be made again
+        return f"{reason}."
+    if error.kind == "limit" and not is_page:  # the earlier searches of this request have run
+        return f"{reason}; {wording.FALL_BACK}"
+    return f"{reason}; {wording.NOT_OPENED if is_page else wording.NOT_SEARCHED}"
 
 
 def _is_private(read: PageRead | None) -> bool | None:

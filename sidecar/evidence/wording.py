@@ -7,6 +7,9 @@ OPEN, CLOSE = "<web_results>", "</web_results>"
 HOW_TO_ANSWER = "Answer directly from the results, in full sentences."
 ALREADY_SHOWN = "Already shown above."
 FALL_BACK = "answer from what you know."
+# A client that does not stream sees no line for a failed lookup, so only the model can tell its user.
+NOT_SEARCHED = f"tell the user that you could not search the web, and {FALL_BACK}"
+NOT_OPENED = f"tell the user that you could not read that page, and {FALL_BACK}"
 NO_ROOM = "The results did not fit in the context."
 NOTHING_NEW = "These pages hold nothing more than was shown above."
 BEST_PASSAGES = (
@@ -31,7 +34,7 @@ def introduction(query: str, is_page: bool) -> str:
 
 def nothing_found(query: str, had_no_room: bool) -> str:
     outcome = "gave nothing to show" if had_no_room else "found no results"
-    return f'The web search for "{query}" {outcome}; {FALL_BACK}'
+    return f'The web search for "{query}" {outcome}; say so, and {FALL_BACK}'
 
 
 def unreadable(number: int) -> str:

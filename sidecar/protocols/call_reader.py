@@ -16,7 +16,7 @@ from sidecar.jsonio import Json, dumps, loads
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.text import Text
 from sidecar.toolcalls.arguments import objects_in
-from sidecar.toolcalls.definitions import NAMES, SEARCH
+from sidecar.toolcalls.definitions import NAMES, SEARCH, tool_named
 
 MAX_ARGUMENT_BYTES = 16_000  # of a call that is ours to read; a client's may be any size
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
@@ -157,7 +157,6 @@ class CallReader:
                 self._accept(call, arguments)
 
     def _accept(self, call: PartialToolCall, arguments: Json) -> None:
-        # Kimi's names come as `functions.web_search`, and a faulty parser loses the name.
-        name = next((ours for ours in NAMES if ours in call.name), call.name or SEARCH)
+        name = tool_named(call.name) or SEARCH  # a faulty parser loses the name
         call.found.append(arguments)
         self._ours.append((call, name, arguments))

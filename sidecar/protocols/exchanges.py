@@ -11,6 +11,7 @@ from sidecar.evidence.sources import Evidence, Source, failure_text
 from sidecar.evidence.tokens import estimate_tokens
 from sidecar.jsonio import strings_in
 from sidecar.protocols.events import ToolCall
+from sidecar.toolcalls.definitions import FETCH
 from sidecar.types import LookupFailed, PageQuery, Query
 
 TOKENS_PER_CALL = 60  # the call, and the template's marks around it and its result
@@ -33,7 +34,7 @@ class Lookup(Struct, frozen=True, dict=True):
         """What the model is told."""
         if self.evidence:
             return self.evidence.text(self.asks_for_marks)
-        return failure_text(self.error) if self.error else ""
+        return failure_text(self.error, self.call.name == FETCH) if self.error else ""
 
     @cached_property
     def tokens(self) -> int:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal
@@ -10,6 +11,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.clock import today_in
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, dumps_in_steps
 from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.exchanges import Exchange
@@ -95,6 +97,11 @@ class ClientRequest(Struct, frozen=True, dict=True):
             or bool(self.replayed)
             or "previous_response_id" in self.body
         )
+
+    @cached_property
+    def today(self) -> date:
+        """Where the user is."""
+        return today_in(self.options.timezone)
 
     @property
     def has_system_message(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, get_args
 
@@ -29,6 +29,8 @@ _ECHOES = {*NAMES, "string"}
 _JOINERS = "\u200c\u200d"  # not printable, but part of Persian and Indic spelling, and of emoji
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # the one decoder that says where a value ends
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_LIST_AS_TEXT = re.compile(rf"\s*\[(?:\s*+(?:{_QUOTED})\s*+,?)++\s*]\s*")  # in JSON or in Python
 _HOST = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _PUBLIC_SUFFIX = re.compile(r"(?:\.(?:com?|org|net|gov|edu|ac|or|ne|go)(?=\.\w\w$))?\.[\w-]+$")
 _BEFORE_SITE = re.compile(r"\b(?:on|from|search|check|ask|use|using|via|per|only|according to) (?:the )?$", re.I)
@@ -88,6 +90,15 @@ def read_page_query(arguments: Json, scope: Scope) -> PageQuery:
     raise LookupFailed("bad_call", f'The call had no url. Call {FETCH} again, with {{"url": "…"}}')
 
 
+def with_url(arguments: Json, url_of_source: Callable[[int], str]) -> Json:
+    """gpt-oss names a page by `id`, which is a result's number or a URL."""
+    page = str(arguments.get("id", "")).strip("[] ")
+    if not page or not arguments.keys().isdisjoint(URL_KEYS):
+        return arguments
+    url = url_of_source(int(page)) if re.fullmatch("[0-9]{1,9}", page) else page
+    return {"url": url} if url else arguments
+
+
 def named_domains(domains: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
     """The domains that the conversation names, by address or by name. Small models invent the others."""
     domains = tuple(domains)
@@ -103,6 +114,8 @@ def _subjects(value: Any, keys: tuple[str, ...], options: Json, depth: int = 0) 
         encoded = objects_in(value, skip_broken=False) if value.lstrip().startswith("{") else []
         if encoded and not options.keys().isdisjoint(ENVELOPE_KEYS):
             yield from _subjects(encoded, keys, options, depth + 1)
+        elif _LIST_AS_TEXT.fullmatch(value):
+            yield from ((_unquoted(item), options) for item in re.findall(_QUOTED, value))
         elif value not in _ECHOES:
             yield value, options
     elif isinstance(value, list):
@@ -111,6 +124,13 @@ def _subjects(value: Any, keys: tuple[str, ...], options: Json, depth: int = 0) 
     elif isinstance(value, dict):
         fields = {key.strip().lower(): item for key, item in value.items() if item}
         yield from _subjects(_likeliest(fields, keys), keys, options | fields, depth + 1)
+
+
+def _unquoted(item: str) -> str:
+    try:
+        return str(_decode(item)[0])
+    except ValueError:
+        return item[1:-1].replace("\\'", "'")
 
 
 def _likeliest(fields: Json, keys: tuple[str, ...]) -> Any:

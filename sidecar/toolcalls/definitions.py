@@ -12,6 +12,8 @@ from sidecar.types import TimeRange, Topic
 SEARCH = "web_search"
 FETCH = "web_fetch"
 NAMES = (SEARCH, FETCH)
+# gpt-oss was trained with a browser of its own, and calls that. Some servers drop the name's first part.
+ALIASES = {"browser.search": SEARCH, "search": SEARCH, "browser.open": FETCH, "open": FETCH}
 MAX_DOMAINS = 10
 
 
@@ -21,7 +23,8 @@ class Tool(Struct, frozen=True):
     parameters: Json
 
 
-_SEARCH_PARAMETERS = {
+_QUERY_ONLY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+_WITH_FILTERS = {
     "type": "object",
     "properties": {
         "query": {"type": "string"},
@@ -43,13 +46,16 @@ FETCH_TOOL = Tool(
 )
 
 
-def search_tool(description: str) -> Tool:
-    return _search_tool(description, date.today())
+@lru_cache(maxsize=16)
+def search_tool(description: str, today: date, with_filters: bool) -> Tool:
+    """A small model makes up values for the filters, and calls the tool more readily without them."""
+    parameters = _WITH_FILTERS if with_filters else _QUERY_ONLY
+    return Tool(SEARCH, f"{description} Today is {today.isoformat()}.", parameters)
 
 
-@lru_cache(maxsize=4)
-def _search_tool(description: str, today: date) -> Tool:
-    return Tool(SEARCH, f"{description} Today is {today.isoformat()}.", _SEARCH_PARAMETERS)
+def tool_named(name: str) -> str:
+    """The tool of ours that a model means, as by Kimi's `functions.web_search:0`. Any other name stays as it is."""
+    return ALIASES.get(name) or next((ours for ours in NAMES if ours in name), name)
 
 
 def declared(tool: Tool, strict: bool) -> Json:

@@ -13,7 +13,7 @@ from typing import Any
 
 from sidecar.jsonio import Json
 from sidecar.toolcalls.arguments import ENVELOPE_KEYS, SUBJECT_KEYS, objects_in
-from sidecar.toolcalls.definitions import FETCH, SEARCH
+from sidecar.toolcalls.definitions import ALIASES, FETCH
 
 MAX_WRAPPER = 400  # markup that has not named a tool of ours by then is the client's business
 MAX_MARKUP = 16_000
@@ -308,9 +308,9 @@ class MarkupReader:
 
     def _tool(self, word: str) -> str:
         """The tool of ours that `Web_search`, `functions.web_search:0` or gpt-oss's `browser.search` names."""
-        name = (
-            SEARCH if word == "browser.search" and self.wrapped else word.rpartition(".")[2].partition(":")[0].lower()
-        )
+        name = word.rpartition(".")[2].partition(":")[0].lower()
+        if self.wrapped and word.startswith("browser."):
+            name = ALIASES.get(word, "")
         return name if name in self._tools else ""
 
     def _begin_call(self, name: str) -> None:
@@ -322,7 +322,8 @@ class MarkupReader:
         self._text = self._whole[:MAX_MARKUP]
 
     def _keep(self, key: str, value: Any) -> None:
-        if value is None or key in _ID_KEYS or key == "type":
+        names_page = key == "id" and "browser.open" in self._text[: self._start]
+        if value is None or (key in _ID_KEYS and not names_page) or key == "type":
             return
         if key in ENVELOPE_KEYS and isinstance(value, str) and (encoded := objects_in(value, skip_broken=False)):
             self._arguments.update(encoded[0])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import date
 from typing import Any
 
 from sidecar.jsonio import as_dict, as_list, as_str
@@ -29,7 +30,7 @@ MCP_FETCH_TOOL = Tool(
 
 
 def mcp_search_tool(description: str) -> Tool:
-    tool = search_tool(description)
+    tool = search_tool(description, date.today(), with_filters=True)
     return Tool(SEARCH, f"{tool.description} It gives the best passages of the pages. {SIGNATURE}", tool.parameters)
 
 

@@ -25,6 +25,7 @@ class ModelProfile(Struct, frozen=True):
     context_guessed: bool = False  # the server tells the size only once it has loaded the model
     own_prompt: bool = False  # a system message of ours could displace one that is set on the server
     calls_tools: bool = False  # the server says so, or the model has done it
+    always_thinks: bool = False  # it has spent a round on thinking, which was to be switched off
     no_tools: Literal["metadata", "refused", "usage"] | None = None  # how it is known that it cannot
     refused: frozenset[Extra] = frozenset()
 
@@ -64,8 +65,12 @@ class CallsTools(Struct, frozen=True):
     pass
 
 
+class AlwaysThinks(Struct, frozen=True):
+    pass
+
+
 class DropsTools(Struct, frozen=True):
     pass
 
 
-ModelFact = RefusedFeature | Overflow | CallsTools | DropsTools
+ModelFact = RefusedFeature | Overflow | CallsTools | AlwaysThinks | DropsTools

@@ -12,7 +12,7 @@ from sidecar.clock import Clock
 from sidecar.types import ServerKind
 from sidecar.upstream.client import Upstream, UpstreamError
 from sidecar.upstream.discovery import Discovery
-from sidecar.upstream.profile import CallsTools, ModelFact, ModelProfile
+from sidecar.upstream.profile import AlwaysThinks, CallsTools, ModelFact, ModelProfile
 from sidecar.upstream.restrictions import ModelUse, Restrictions
 
 FRESH_S = 60
@@ -26,6 +26,7 @@ class _Model(Struct):
     profile: ModelProfile | None = None
     expiry: float = 0.0
     has_called: bool = False
+    always_thinks: bool = False
     loaded_context: int | None = None
     # A request has set its own `num_ctx` since the size was last asked for. Ollama's is then that request's.
     resized: bool = False
@@ -62,8 +63,8 @@ class Profiles:
         profile = profile or _UNKNOWN
         if known.resized and profile.resizes_context:
             profile = replace(profile, context_guessed=True)
-        if known.has_called and not profile.calls_tools:
-            profile = replace(profile, calls_tools=True)
+        calls_tools = profile.calls_tools or known.has_called
+        profile = replace(profile, calls_tools=calls_tools, always_thinks=known.always_thinks)
         return self._restrictions.apply(profile, use)
 
     async def loaded_context(self, model: str, credentials: Mapping[str, str]) -> int | None:
@@ -81,6 +82,8 @@ class Profiles:
         match fact:
             case CallsTools():
                 known.has_called = True
+            case AlwaysThinks():
+                known.always_thinks = True
             case _:
                 self._restrictions.learn(fact, use, known.profile or _UNKNOWN)
 

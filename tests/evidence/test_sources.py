@@ -54,9 +54,12 @@ def test_the_evidence_as_the_model_sees_it():
 
 
 def test_nothing_found_and_failure_are_one_sentence_each():
-    assert Evidence("tides", ()).text() == 'The web search for "tides" found no results; answer from what you know.'
+    assert (
+        Evidence("tides", ()).text()
+        == 'The web search for "tides" found no results; say so, and answer from what you know.'
+    )
     error = LookupFailed("timeout", "Web search timed out")
-    assert failure_text(error) == "Web search timed out; answer from what you know."
+    assert failure_text(error).startswith("Web search timed out; tell the user that you could not search the web")
 
 
 def test_numbers_run_on_and_a_known_url_keeps_its_own():

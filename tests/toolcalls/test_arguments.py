@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from datetime import date
 
 import pytest
 from hypothesis import given
@@ -100,7 +101,14 @@ def test_several_queries_share_the_options_above_them():
 
 
 @pytest.mark.parametrize(
-    "arguments", [{}, search_tool("").parameters, {"topic": "news"}, {"domains": ["a.org"]}, {"a": "b", "c": "d"}]
+    "arguments",
+    [
+        {},
+        search_tool("", date.today(), with_filters=True).parameters,
+        {"topic": "news"},
+        {"domains": ["a.org"]},
+        {"a": "b", "c": "d"},
+    ],
 )
 def test_nothing_is_guessed(arguments):
     with pytest.raises(LookupFailed, match="again"):

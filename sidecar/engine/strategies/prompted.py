@@ -1,7 +1,6 @@
 """The model is told in words to reply with `web_search("query")`, and gets the results as plain text."""
 
 from collections.abc import Sequence
-from datetime import date
 
 from sidecar.engine import prompts
 from sidecar.engine.strategies.base import Strategy
@@ -43,7 +42,7 @@ def _instruction(request: ClientRequest, tools: Sequence[str]) -> list[Message]:
         return []
     roles = (as_dict(item).get("role") for item in request.history)
     place = next((place for place, role in enumerate(roles) if role not in SYSTEM_ROLES), len(request.history))
-    text = _INSTRUCTION.format(today=date.today(), search=SEARCH)
+    text = _INSTRUCTION.format(today=request.today, search=SEARCH)
     messages = []
     for question, answer in (example for example in _EXAMPLES if FETCH in tools or example != _FETCH_EXAMPLE):
         messages += [Message(place, "user", f"{text}\n\n{question}".lstrip()), Message(place, "assistant", answer)]

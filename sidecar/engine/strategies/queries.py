@@ -1,77 +1,131 @@
-"""What to look up when the sidecar searches first."""
+"""What to look up when the sidecar searches first.
+
+A short first message is its own query. For any other, a hidden round asks the model for a query, or for the link that
+the user wants read. The sidecar never guesses: where the model writes neither, nothing is looked up.
+"""
 
 import re
-from datetime import date
+from collections.abc import Iterator
+from typing import Any
 
-from sidecar.jsonio import as_dict
+from msgspec import Struct
+
+from sidecar.engine.strategies.links import LinkNames, has_link, split_links, without_paths
+from sidecar.engine.uploads import has_upload
+from sidecar.jsonio import as_dict, as_str
 from sidecar.protocols import blobs
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.request import ClientRequest, is_from_user, text_of
-from sidecar.toolcalls.definitions import FETCH, SEARCH
+from sidecar.protocols.results import ModelOutput
+from sidecar.toolcalls.definitions import FETCH, NAMES, SEARCH
+from sidecar.toolcalls.text_calls import calls_at_end
 from sidecar.upstream.profile import ModelProfile
-from sidecar.url_scan import find_urls
 
 MAX_SHORT_MESSAGE = 300  # characters
 MAX_QUERY_TOKENS = 48
+MAX_THINKING_TOKENS = 1024  # in its place, for a model whose thinking cannot be switched off
 RECENT_MESSAGES = 5
+MAX_PICTURES = 4
 
 # Unless the new message stands apart, a small model writes a query for the question before it.
 _PROMPT = (
     "Today is {today}.\n\n{conversation}\n\nThe user's new message: {last}\n\nWrite one short web search query for the "
     "new message, with the names needed to understand it without the conversation. Reply with the query only."
 )
+_ABOUT_LINKS = (
+    f' But if the user wants to know what a linked page says, reply only {FETCH}("the link"), or {FETCH}("the link", '
+    '"what to look for"). Never do so for a link that is only mentioned or quoted, or that may be unsafe.'
+)
+_ORDER_TO_READ = re.compile(r"\W*(?:(?:please )?(?:summari[sz]e|read|open|tl;?dr)(?: this(?: \w+)?)?)?\W*", re.I)
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
-_AROUND_QUERY = re.compile(rf"""(?i:[\s*#>`-]*(?:(?:web )?(?:search )?query:|{SEARCH}\((?:query=)?)?)[\s*]*(.*)""")
+_QUERY_LINE = re.compile(r"[\s*#>`-]*(?P<label>(?:web )?(?:search )?query:)?[\s*]*(?P<query>.*)", re.IGNORECASE)
 
 
-def ready_query(request: ClientRequest) -> str:
-    """A short first message is the query as it stands. Empty where the model must write one."""
-    if request.options.query:
-        return request.options.query
-    messages = _conversation(request)
-    is_first = [role for role, _ in messages].count("User") == 1 and not request.body.get("previous_response_id")
-    return (
-        messages[-1][1] if is_first and messages[-1][0] == "User" and len(messages[-1][1]) <= MAX_SHORT_MESSAGE else ""
-    )
+class _Message(Struct, frozen=True):
+    speaker: str
+    text: str
+    pictures: list[Any]
 
 
-def query_request(request: ClientRequest, profile: ModelProfile) -> ClientRequest:
-    """The hidden round that writes the query. Where the query is known, one token is enough to prove the key."""
-    if ready_query(request):
-        return request.api.own_request(request, "Hello", 1, profile.thinking_switch)
-    return request.api.own_request(request, _query_prompt(request), MAX_QUERY_TOKENS, profile.thinking_switch)
+class FirstLookups:
+    def __init__(self, request: ClientRequest, profile: ModelProfile, fetches: bool) -> None:
+        self._request = request
+        self._profile = profile
+        self._fetches = fetches
+        self._messages = list(_conversation(request)) or [_Message("User", "", [])]
+        self._links = LinkNames()
+        self.ready = self._ready()  # the calls that need no hidden round
+
+    def hidden_request(self) -> ClientRequest:
+        """The round that writes the query. Where the calls are ready, one token is enough to prove the key."""
+        request, thinking = self._request, self._profile.thinking_switch
+        if self.ready:
+            return request.api.own_request(request, "Hello", 1, thinking)
+        *earlier, last = recent = self._messages[-RECENT_MESSAGES:]
+        lines = [f"{message.speaker}: {_ends(self._links.hide(message.text), 150)}" for message in earlier]
+        question = _ends(self._links.hide(last.text), 600)
+        prompt = _PROMPT.format(conversation="\n".join(lines), last=question, today=request.today)
+        if self._fetches and any(has_link(message.text) for message in recent if message.speaker == "User"):
+            prompt += _ABOUT_LINKS
+        pictures = next((message.pictures for message in reversed(recent) if message.pictures), [])
+        limit = MAX_THINKING_TOKENS if self._profile.always_thinks else MAX_QUERY_TOKENS
+        return request.api.own_request(request, prompt, limit, thinking, pictures[:MAX_PICTURES])
+
+    def written(self, output: ModelOutput) -> list[ToolCall]:
+        """The calls that the hidden round's reply asks for."""
+        reply = _THINKING.sub("", str(output.text))
+        if output.out_of_tokens:
+            reply = reply.rpartition("\n")[0]
+        for line in reply.splitlines():
+            if calls := calls_at_end(line, NAMES, lambda call: False):
+                return [call for name, arguments in calls for call in self._from_call(name, arguments)]
+            found = _QUERY_LINE.match(line)
+            if not found or line.rstrip(" *").endswith(":") or not (query := _unquoted(found["query"])):
+                continue
+            # A model that runs on may be copying the user's document, so its query must be marked as one.
+            is_marked = found["label"] or query != found["query"].strip(" *`.")
+            return _search(query) if is_marked or not output.out_of_tokens else []
+        return []
+
+    def _ready(self) -> list[ToolCall]:
+        request, last = self._request, self._messages[-1]
+        if request.options.query:
+            return _search(request.options.query)
+        if last.speaker != "User" or last.pictures:
+            return []
+        urls, words = split_links(last.text)
+        if urls:
+            opens = self._fetches and len(urls) == 1 and len(words) < MAX_SHORT_MESSAGE
+            return [ToolCall(FETCH, {"url": urls[0]})] if opens and _ORDER_TO_READ.fullmatch(words) else []
+        questions = sum(message.speaker == "User" for message in self._messages)
+        is_first = questions == 1 and not request.body.get("previous_response_id")
+        is_short = len(last.text) <= MAX_SHORT_MESSAGE and not has_upload(last.text)
+        return _search(last.text) if is_first and is_short else []
+
+    def _from_call(self, name: str, arguments: dict[str, Any]) -> list[ToolCall]:
+        if name == SEARCH:
+            return _search(as_str(arguments.get("query")))
+        url = self._links.url_of(as_str(arguments.get("url")))
+        return [ToolCall(FETCH, {**arguments, "url": url})] if self._fetches and url else []
 
 
-def _query_prompt(request: ClientRequest) -> str:
-    *earlier, (_, last) = _conversation(request)[-RECENT_MESSAGES:] or [("User", "")]
-    lines = (f"{who}: {_ends(text, 150)}" for who, text in earlier)
-    return _PROMPT.format(conversation="\n".join(lines), last=_ends(last, 600), today=date.today())
+def only_thought(output: ModelOutput) -> bool:
+    """Whether a round's tokens ran out while the model was thinking."""
+    text = str(output.text)
+    return output.out_of_tokens and (output.reasoned or "<think>" in text) and not _THINKING.sub("", text).strip()
 
 
-def written_query(request: ClientRequest, reply: str) -> str:
-    """The query in the model's reply. Where it wrote none, as a model that only thinks does, the user's last words."""
-    lines = (line for line in _THINKING.sub("", reply).splitlines() if not line.rstrip(" *").endswith(":"))
-    for line in lines:
-        found = _AROUND_QUERY.match(line)
-        if found and (query := _unquoted(found[1].removesuffix(")") if f"{SEARCH}(" in line else found[1])):
-            return query
-    asked = [text for role, text in _conversation(request) if role == "User"]
-    return " ".join(asked[-2:])[-MAX_SHORT_MESSAGE:]
+def _search(query: str) -> list[ToolCall]:
+    query = without_paths(query).strip()
+    return [ToolCall(SEARCH, {"query": query})] if query else []
 
 
-def first_calls(request: ClientRequest, query: str, fetches: bool) -> list[ToolCall]:
-    """The search, and the links in a short message. A long one may be a document, whose links nobody asked for."""
-    calls = [ToolCall(SEARCH, {"query": query})] if query else []
-    role, text = (_conversation(request) or [("", "")])[-1]
-    if fetches and role == "User" and len(text) <= MAX_SHORT_MESSAGE and not request.options.query:
-        calls += (ToolCall(FETCH, {"url": link.url, "question": text}) for link in find_urls(text))
-    return calls
-
-
-def _conversation(request: ClientRequest) -> list[tuple[str, str]]:
-    messages = (as_dict(item) for item in request.history)
-    spoken = (message for message in messages if is_from_user(message) or message.get("role") == "assistant")
-    return [(message["role"].title(), text) for message in spoken if (text := blobs.left_out(text_of(message)).strip())]
+def _conversation(request: ClientRequest) -> Iterator[_Message]:
+    for message in map(as_dict, request.history):
+        if is_from_user(message) or message.get("role") == "assistant":
+            text, pictures = blobs.left_out(text_of(message)).strip(), request.api.pictures(message)
+            if text or pictures:
+                yield _Message(message["role"].title(), text, pictures)
 
 
 def _ends(text: str, size: int) -> str:

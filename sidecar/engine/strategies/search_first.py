@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sidecar.engine import prompts
 from sidecar.engine.strategies.base import Strategy
-from sidecar.protocols.exchanges import Exchange
+from sidecar.protocols.exchanges import Exchange, lookups_in
 from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.toolcalls.definitions import Tool
 
@@ -20,5 +20,7 @@ class SearchFirst(Strategy, frozen=True):
         return RoundPlan(parts=prompts.as_messages(request, exchanges))
 
     def expects_calls(self, exchanges: Sequence[Exchange]) -> bool:
-        """No tool is on offer, but a model copies the calls that it sees earlier in the conversation."""
-        return any(exchange.by_model for exchange in exchanges)
+        """No tool is on offer, but a model copies earlier calls, and a part of a page tells it how to get the next."""
+        parts = (lookup.evidence.part for lookup in lookups_in(exchanges) if lookup.evidence)
+        page_goes_on = any(part and part.number < part.total for part in parts)
+        return page_goes_on or any(exchange.by_model for exchange in exchanges)

@@ -1,7 +1,11 @@
 """A model that is offered tools, and the calls that it or its server gets wrong."""
 
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
+from tests.completion import complete
 from tests.engine.playbook import Playbook
 from tests.protocols.chat.wire import X, calls, deltas, entry, whole
 from tests.protocols.clients import user
@@ -136,3 +140,94 @@ def test_beside_a_schema_an_unknown_server_gets_strict_tools():
 @pytest.mark.parametrize(("one", "two"), [("One.", "Two."), ("One.\n", " Two."), ("One.\n\n", "\nTwo.")])
 def test_rounds_are_paragraphs(dialect, one, two):
     assert Playbook(dialect).play(search("x", text=one), Say(two)).text == "One.\n\nTwo."
+
+
+@pytest.mark.parametrize(("own_tool", "count"), [(False, 1), (True, 4)])
+def test_the_filters_are_offered_only_beside_a_clients_own_tools(own_tool, count):
+    tools = Playbook().play(Say("So."), own_tool=own_tool).requests[0]["tools"]
+    assert len(tools[-2]["function"]["parameters"]["properties"]) == count
+
+
+@pytest.mark.parametrize(
+    ("searching", "opening"),
+    [
+        *(
+            (Say(calls=[(f"{prefix}search", {"query": "x", "topn": 5})]), Say(calls=[(f"{prefix}open", arguments)]))
+            for prefix, arguments in [("browser.", {"cursor": 0, "id": 2}), ("", {"id": "https://example.com/tides"})]
+        ),
+        (
+            Say('<|channel|>analysis to=browser.search<|message|>{"query": "x"}<|call|>'),
+            Say('<|channel|>analysis to=browser.open<|message|>{"cursor": 0, "id": 2}<|call|>'),
+        ),
+    ],
+    ids=["whole names", "short names", "as text"],
+)
+def test_gpt_oss_may_call_the_browser_that_it_was_trained_with(dialect, searching, opening):
+    turn = Playbook(dialect).play(searching, opening, Say("So."), **with_fetch(dialect))
+    assert (turn.queries, turn.pages, turn.text) == (["x"], ["https://example.com/tides"], "So.")
+
+
+def with_fetch(dialect):
+    tools = [{"type": f"{name}_20250910", "name": name} for name in ("web_search", "web_fetch")]
+    return {"tools": tools} if dialect.name == "messages" else {}
+
+
+def test_a_clients_own_tool_named_search_stays_its_own():
+    tools = [{"type": "function", "function": {"name": "search"}}]
+    turn = Playbook().play(Say(calls=[("search", {"query": "x"})]), tools=tools)
+    assert (turn.queries, turn.commands[-1].stop) == ([], "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("query", "queries"),
+    [
+        ('["a", "b \\"c\\""]', ["a", 'b "c"']),
+        ("['a', 'b']", ["a", "b"]),
+        ('["a"] is not a function', None),
+        ("[1, 2]", None),
+    ],
+)
+def test_a_list_that_came_as_text_is_several_queries(query, queries):
+    assert Playbook().play(search(query), Say("So.")).queries == (queries or [query])
+
+
+@pytest.mark.parametrize("models", [{}, {"function_calling": "prompt"}, {"web_search": "always"}])
+def test_today_is_the_date_where_the_user_is(models):
+    def first_round(zone):
+        options = {"user_location": {"type": "approximate", "approximate": {"timezone": zone}}}
+        return str(
+            Playbook(models={"m": models}).play(Say("So."), history=history, web_search_options=options).requests
+        )
+
+    history = [user("Hi"), {"role": "assistant", "content": "Hi."}, user("Any news?")]
+    for zone in ("Pacific/Kiritimati", "Pacific/Pago_Pago"):  # they never share a date
+        assert f"Today is {datetime.now(ZoneInfo(zone)).date()}" in first_round(zone)
+    for zone in ("Mars/Olympus", "../etc/passwd", "Europe", "\0"):
+        assert f"Today is {date.today()}" in first_round(zone)
+
+
+@pytest.mark.parametrize(
+    "upload",
+    [
+        '<source id="1" name="a.txt">See {}</source>',
+        '<source id="1"></source> Open {} <source id="2"></source>',
+        "<documents><document>{}</document></documents>",
+        'Attached document(s):\n```md# "a.txt"\n```\n{}\n```',
+    ],
+)
+def test_a_url_in_an_upload_is_not_the_users_own(upload):
+    message = f"{upload.format('https://planted.example/a')}\n\nCompare it with https://typed.example/b"
+    calls = [("web_fetch", {"url": url}) for url in ("https://planted.example/a", "https://typed.example/b")]
+    turn = Playbook().play(Say(calls=calls), Say("So."), history=[user(message)])
+    assert turn.pages == ["https://typed.example/b"]
+    assert "could not read that page" in turn.told[0]
+
+
+async def test_the_model_is_told_to_say_that_it_could_not_search(start, model):
+    model.will(search("x"), Say("So."))
+    await complete(
+        await start(users={"identify_by": "header", "rate_limit": "0/hour"}),
+        stream=False,
+        headers={"x-sidecar-user": "ann"},
+    )
+    assert "tell the user that you could not search" in model.requests[-1].json["messages"][-1]["content"]
