@@ -11,7 +11,7 @@ from aiohttp.test_utils import unused_port
 from benchmarks.process import ROOT, Process, sidecar_command
 from sidecar.config import WebSearch
 
-DEFAULT_BUDGET = WebSearch().evidence_chars
+DEFAULT_BUDGET = WebSearch().chars_without_model
 # Sources' numbers and addresses, in which an answer such as "2" would be found by accident.
 REFERENCES = re.compile(r"\[\d+(?:: [^\]]*)?\]|https?://[^\s)]+")
 PATIENT = aiohttp.ClientTimeout(total=900)

@@ -6,8 +6,6 @@ loop's clock instead, and durations are measured with `time.perf_counter`.
 
 import asyncio
 import time
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
 
 
 class Clock:
@@ -24,11 +22,3 @@ class Clock:
 
 
 SYSTEM_CLOCK = Clock()
-
-
-def today_in(zone: str) -> date:
-    """The date in an IANA time zone, such as Asia/Tokyo. For any other text, it is this machine's date."""
-    try:
-        return datetime.now(ZoneInfo(zone) if zone else None).date()
-    except (KeyError, ValueError, OSError):
-        return date.today()

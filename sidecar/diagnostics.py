@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sidecar.config import Settings
 from sidecar.config.loader import key_variable
+from sidecar.engine.sizes import EvidenceSize, evidence_size
 from sidecar.engine.strategies import Strategy, for_model
 from sidecar.protocols.results import Rejected, RoundResult
 from sidecar.retrieval.errors import SearchFailed
@@ -45,16 +46,18 @@ class Problem(Struct, frozen=True):
 class ModelFacts(Struct, frozen=True):
     strategy: Strategy
     context: str  # its size, and how that is known
+    evidence: EvidenceSize
 
     @property
     def summary(self) -> str:
         strategy = f"strategy: {self.strategy.label}, since {self.strategy.explanation}"
-        return f"{strategy}\ncontext: {self.context}"
+        return f"{strategy}\ncontext: {self.context}\nevidence: {self.evidence}"
 
 
 async def describe_model(services: Services, model: str) -> ModelFacts:
     """How an ordinary chat request for this model would search now."""
-    grant = services.live.current.grant(model)
+    settings = services.live.current
+    grant = settings.grant(model)
     profile = await services.profiles.get(ModelUse(model, services.upstream.own_key))
     if grant.context_tokens:
         context = f"{grant.context_tokens} tokens, as context_tokens says"
@@ -63,7 +66,8 @@ async def describe_model(services: Services, model: str) -> ModelFacts:
         context = f"{profile.context_tokens} tokens, {known}"
     else:
         context = "unknown, as the server does not say"
-    return ModelFacts(for_model(grant, profile), context)
+    size = evidence_size(settings.web_search, grant, profile, grant.context_tokens or profile.context_tokens)
+    return ModelFacts(for_model(grant, profile), context, size)
 
 
 def sentence(text: str) -> str:

@@ -13,7 +13,7 @@ FailureKind = Literal["failed", "timeout", "limit", "rate_limit", "not_allowed",
 # "unneeded": the other pages answered the query first. "busy": the sidecar had no room for it.
 PageStatus = Literal["read", "given", "unneeded", "late", "busy", "refused", "unreachable", "wall", "failed"]
 # Why a request got less than the whole tool loop.
-Fallback = Literal["no_note", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
+Fallback = Literal["no_note", "lower_limit", "short_results", "flattened", "plain", "round_limit", "refuses_tools"]
 StrategyName = Literal["tools", "prompted", "first"]
 StrategyReason = Literal[
     "default", "setting", "metadata", "refused", "usage", "always", "forced", "asked", "constrained"
@@ -22,6 +22,12 @@ StrategyReason = Literal[
 ThinkingSwitch = Literal["template", "api", None]
 ServerKind = Literal["vllm", "sglang", "llama.cpp", "ollama", "lmstudio", "tgi", "other"]
 CitationMode = Literal["links", "marks", "none"]
+SizeName = Literal["low", "medium", "high"]
+SIZE_CHARS: dict[SizeName, int] = {"low": 2000, "medium": 4000, "high": 16_000}  # what one search hands over
+
+
+def size_tokens(name: SizeName) -> int:
+    return SIZE_CHARS[name] // 4
 
 
 class Caller(Struct, frozen=True):

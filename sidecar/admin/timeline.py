@@ -46,6 +46,7 @@ _PAGES: dict[PageStatus, Verdict] = {
 }
 _FALLBACKS: dict[Fallback, str] = {
     "no_note": "asked again without the system note",
+    "lower_limit": "asked again with a token limit that fits the context",
     "short_results": "asked again with less evidence",
     "flattened": "asked again with the results as plain text",
     "plain": "asked again without search",

@@ -78,7 +78,7 @@ class _Checkup:
     async def check_models(self, chosen: Sequence[str]) -> None:
         listed = await self._report.check("upstream", self._check_upstream())
         for model in chosen or (self._listed[:MAX_MODELS] if listed else []):
-            await self._report.check(f"model {model}", self._check_model(model))
+            await self._report.check(f"model {model}", check_model(self._services, model))
         if listed and not chosen and (more := self._listed[MAX_MODELS:]):
             say(f"{len(more)} more were not checked; name the models that you use with --model")
 
@@ -137,10 +137,6 @@ class _Checkup:
         self._listed, problem = await diagnostics.list_models(upstream, settings)
         _fail_for([problem] if problem else await diagnostics.key_problems(upstream, settings))
         return f"{settings.upstream} lists {len(self._listed)} model{'s' * (len(self._listed) != 1)}"
-
-    async def _check_model(self, model: str) -> str:
-        evidence = self._services.live.current.grant(model).evidence_chars
-        return await check_model(self._services, model) + (f"\nevidence_chars: {evidence}" if evidence else "")
 
 
 def _fail_for(problems: Iterable[diagnostics.Problem]) -> None:

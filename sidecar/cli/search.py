@@ -41,7 +41,7 @@ async def show_evidence(text: str, setup: Setup, size: int | None = None) -> Non
 
 
 def search_size(chosen: int | None, settings: Settings) -> int:
-    return chosen or settings.web_search.evidence_chars
+    return chosen or settings.web_search.chars_without_model
 
 
 @asynccontextmanager

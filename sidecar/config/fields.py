@@ -126,6 +126,10 @@ def one_error(message: str) -> WrapValidator:
 
 Key = Annotated[SecretStr, AfterValidator(_key)]
 Number = Annotated[int, BeforeValidator(_not_boolean)]
+EvidenceChars = Annotated[
+    Literal["auto"] | Annotated[Number, Field(ge=200, le=200_000)],
+    one_error("write auto, or a number from 200 to 200000"),
+]
 RateText = Annotated[str, AfterValidator(rate_text)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]
 Origin = Annotated[str, AfterValidator(_origin)]

@@ -17,7 +17,18 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails
 
-from sidecar.config.fields import HeaderName, HttpUrl, Key, Number, Origin, RateText, Section, no_password, one_error
+from sidecar.config.fields import (
+    EvidenceChars,
+    HeaderName,
+    HttpUrl,
+    Key,
+    Number,
+    Origin,
+    RateText,
+    Section,
+    no_password,
+    one_error,
+)
 from sidecar.config.providers import PROVIDERS, Integrations, Provider
 from sidecar.config.web_search import WebSearch
 from sidecar.types import CitationMode
@@ -36,7 +47,7 @@ class Grant(Section):
     ] = True
     function_calling: Annotated[bool | Literal["prompt"], one_error("write true, false or prompt")] = True
     context_tokens: Number | None = Field(default=None, ge=256, le=100_000_000)
-    evidence_chars: Number | None = Field(default=None, ge=200, le=200_000)
+    evidence_chars: EvidenceChars | None = None
     citations: CitationMode | None = None
 
     @model_validator(mode="after")

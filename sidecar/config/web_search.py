@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from sidecar.config.fields import Domain, HeaderName, Key, Number, Pattern, Section, http_url, or_empty
-from sidecar.types import CitationMode
+from sidecar.config.fields import Domain, EvidenceChars, HeaderName, Key, Number, Pattern, Section, http_url, or_empty
+from sidecar.types import SIZE_CHARS, CitationMode
 
 SCRAPER = ("web_search", "scraper")  # its path in the settings
 
@@ -103,13 +103,18 @@ class WebSearch(Section):
     contact: Annotated[str, or_empty(_contact)] = ""
     proxy_resolves_names: bool = False
     scraper: Scraper = Scraper()
-    evidence_chars: Number = Field(default=4000, ge=200, le=200_000)
+    evidence_chars: EvidenceChars = "auto"
     citations: CitationMode = "links"
     language: Annotated[str, or_empty(_language)] = ""
     country: Annotated[str, or_empty(_country)] = ""
     safe_search: Literal["", "off", "moderate", "strict"] = ""
     background_jobs: tuple[Pattern, ...] = BACKGROUND_JOBS
     header: HeaderName = "x-sidecar-boons"
+
+    @property
+    def chars_without_model(self) -> int:
+        """The size of a search's evidence where the model is unknown, as over MCP."""
+        return SIZE_CHARS["medium"] if self.evidence_chars == "auto" else self.evidence_chars
 
     def may_use(self, provider: str) -> bool:
         return self.tool in ("", provider)

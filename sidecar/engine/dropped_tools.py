@@ -1,7 +1,7 @@
 """Tells from a prompt's token count that the model's template left the tools out."""
 
 from sidecar.evidence.tokens import fewest_tokens
-from sidecar.jsonio import as_dict, as_int, dumps
+from sidecar.jsonio import as_dict, dumps
 from sidecar.protocols.request import SYSTEM_ROLES, ClientRequest, RoundPlan, text_of
 from sidecar.protocols.results import ModelOutput
 
@@ -18,8 +18,7 @@ def dropped_tools(request: ClientRequest, plan: RoundPlan, output: ModelOutput) 
     messages = [as_dict(item) for item in request.history]
     if plan.parts or any(message.get("role") not in ("user", *SYSTEM_ROLES) for message in messages):
         return False
-    details = as_dict(output.usage.get("prompt_tokens_details") or output.usage.get("input_tokens_details"))
-    tokens = output.prompt_tokens + (as_int(details.get("cached_tokens")) or 0)  # some gateways count them apart
+    tokens = output.prompt_tokens + output.cached_tokens  # some gateways count them apart
     words = sum(len(text.split(maxsplit=tokens)) for text in (plan.note, *map(text_of, messages)))
     tools = sum(len(tool.name) + len(tool.description) + len(dumps(tool.parameters)) for tool in plan.tools)
     return words < tokens < min(words, _MAX_WORDS) + fewest_tokens(tools)

@@ -16,7 +16,8 @@ NON_RETRYABLE_STATUSES = frozenset({401, 403, 429, 502, 503, 504, 529})
 # Wording never decides whether to go on, only whether a gentler step is worth a try.
 _ABOUT_THE_NOTE = re.compile(r"system|developer|role", re.IGNORECASE)
 _ABOUT_USAGE = re.compile(r"stream_options|include_usage", re.IGNORECASE)
-_ABOUT_SIZE = re.compile(r"context|too (long|large)|tokens|length|pars(e|ing)\b|tool_use_failed", re.IGNORECASE)
+OVERFLOW = re.compile(r"context|too (long|large)|tokens|length", re.IGNORECASE)
+_ABOUT_SIZE = re.compile(rf"{OVERFLOW.pattern}|pars(e|ing)\b|tool_use_failed", re.IGNORECASE)
 
 
 class FallbackStep(IntEnum):

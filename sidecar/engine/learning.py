@@ -2,6 +2,7 @@
 
 from sidecar.engine.commands import Remember
 from sidecar.engine.dropped_tools import dropped_tools
+from sidecar.engine.timing import reading_speed
 from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.results import ModelOutput
 from sidecar.upstream.profile import CallsTools, DropsTools, ModelFact, ModelProfile
@@ -14,6 +15,7 @@ class Learning:
         self._request = request
         self._profile = profile
         self._unconfirmed: list[ModelFact] = []
+        self._last_round: ModelOutput | None = None
 
     def suspect(self, fact: ModelFact) -> None:
         self._unconfirmed.append(fact)
@@ -25,6 +27,11 @@ class Learning:
     def confirm(self) -> list[Remember]:
         facts, self._unconfirmed = self._unconfirmed, []
         return [Remember(fact) for fact in facts]
+
+    def about_speed(self, output: ModelOutput, new_text: str = "") -> list[Remember]:
+        """Takes each good round. `new_text` is the evidence that no earlier round held."""
+        speed, self._last_round = reading_speed(output, new_text, self._last_round), output
+        return [Remember(speed)] if speed else []
 
     def about_tools(self, plan: RoundPlan, output: ModelOutput) -> list[Remember]:
         """What a good round shows of a model that is not yet known to call tools."""

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from msgspec.structs import replace
 
 from sidecar.citations.numbering import highest_number
-from sidecar.config import Grant, WebSearch
+from sidecar.config import WebSearch
 from sidecar.engine.events import Outcomes
 from sidecar.engine.given_urls import given_url
 from sidecar.engine.page_links import is_shown_link
@@ -30,12 +30,17 @@ _DROPPED_SITES = "The conversation names no such site, so the whole web was sear
 
 class LookupPolicy:
     def __init__(
-        self, request: ClientRequest, settings: WebSearch, grant: Grant, earlier: Sequence[Exchange], sources: Sources
+        self,
+        request: ClientRequest,
+        settings: WebSearch,
+        evidence_chars: int,
+        earlier: Sequence[Exchange],
+        sources: Sources,
     ) -> None:
         self.exchanges: list[Exchange] = []
         self._sources = sources
         self.admitted: dict[Query | PageQuery, str] = {}  # each with its tool's name
-        self.evidence_chars = grant.evidence_chars or settings.evidence_chars
+        self.evidence_chars = evidence_chars
         self._request = request
         self._settings = settings
         self._earlier = earlier

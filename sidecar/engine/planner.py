@@ -27,9 +27,10 @@ class Planner:
         earlier: Sequence[Exchange],
         lookups: LookupPolicy,
         fallback: FallbackPolicy,
+        context: ContextBudget,
     ) -> None:
-        """It only reads `lookups` and `fallback`."""
-        self.context = ContextBudget(request, grant, profile)
+        """It only reads `lookups`, `fallback` and `context`."""
+        self._context = context
         self.shown: Sequence[Exchange] = ()  # as they were cut for the latest plan
         self._request = request
         self._profile = profile
@@ -48,18 +49,19 @@ class Planner:
         """Gives up the earlier exchanges that this many new lookups will crowd out, and gives those that stay."""
         if self._earlier:
             needed = size_of(self._lookups.exchanges) + lookups * usual_tokens(self._lookups.evidence_chars)
-            self._earlier, _ = fit(self._earlier, (), self.context.room(limit) - needed)
+            self._earlier, _ = fit(self._earlier, (), self._context.room(limit, self._earlier) - needed)
         return self._earlier
 
     def room_for_each(self, lookups: int, limit: int | None) -> int:
         """The tokens that each of this many new lookups can have, so that `fit` will not cut it."""
-        room, current = self.context.room(limit), self._lookups.exchanges
+        room, current = self._context.room(limit), self._lookups.exchanges
         equal_share = room // max(lookups + len(list(lookups_in(current))), 1)
         return max(equal_share, (room - size_of(current)) // max(lookups, 1)) - TOKENS_PER_CALL
 
     def plan(self, strategy: Strategy, usage: TokenUsage) -> RoundPlan:
         request, step, left_out = self._request, self._fallback.step, self._fallback.left_out
         if step is FallbackStep.PLAIN:
+            self.shown = ()
             return plain_plan(request, usage.tokens_spent)
         exchanges, spent = self._fitted(usage)
         self.shown = exchanges
@@ -71,23 +73,26 @@ class Planner:
         needs_usage = self._profile.takes_usage_option or not self._profile.calls_tools or usage.tokens_left is not None
         ask_usage = request.stream and needs_usage and "usage" not in left_out
         # Ollama would silently drop the question to make room. It is better to be refused, and to send less.
-        strict = bool(exchanges) and not self.context.overflows_anyway
+        strict = bool(exchanges) and not self._context.overflows_anyway
         plan = strategy.plan(request, self._lookups.tools, "" if "note" in left_out else self._note, exchanges)
         no_shift = strict and self._profile.takes_shift_option
         return replace(plan, tokens_spent=spent, ask_usage=ask_usage, strict_context=strict, no_shift=no_shift)
+
+    def lowers_limit(self, last: RoundPlan, usage: TokenUsage) -> bool:
+        """Whether the next round would have a lower token limit than the last."""
+        return self._fitted(usage)[1] > last.tokens_spent
 
     def _fitted(self, usage: TokenUsage) -> tuple[list[Exchange], int]:
         """The exchanges that fit, and how much to take off the client's token limit."""
         if not self.has_evidence:
             return [], usage.tokens_spent
         limit, current = usage.tokens_left, self._lookups.exchanges
-        room = self.context.room(limit)
+        room = self._context.room(limit, [*self._earlier, *current])
         if self._fallback.shortens:
             least = (LEAST_EVIDENCE + TOKENS_PER_CALL) * max(len(list(lookups_in(current))), 1)
             room = min(room, max(min(room, size_of([*self._earlier, *current])) // 3, least))
         exchanges = [exchange for part in fit(self._earlier, current, room) for exchange in part]
-        left = self.context.answer_room(exchanges) if limit else None
-        return exchanges, usage.tokens_spent + (max(limit - left, 0) if limit and left else 0)
+        return exchanges, usage.tokens_spent + (limit - self._context.lowered_limit(limit, exchanges) if limit else 0)
 
 
 def plain_plan(request: ClientRequest, tokens_spent: int = 0) -> RoundPlan:

@@ -25,18 +25,20 @@ from sidecar.engine.commands import (
     UseStrategy,
     WaitForLookups,
 )
+from sidecar.engine.context import ContextBudget
 from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
-from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, FallbackPolicy
+from sidecar.engine.fallback import NON_RETRYABLE_STATUSES, OVERFLOW, FallbackPolicy
 from sidecar.engine.learning import Learning
 from sidecar.engine.lookups import LookupPolicy
 from sidecar.engine.planner import Planner
 from sidecar.engine.quotes import is_quoted
+from sidecar.engine.sizes import evidence_size
 from sidecar.engine.states import Asking, CheckingKey, Done, LookingUp, NotStarted, State, WritingQuery
 from sidecar.engine.strategies.queries import FirstLookups, only_thought
 from sidecar.engine.usage import TokenUsage
 from sidecar.evidence.sources import Sources
 from sidecar.protocols.events import ToolCall
-from sidecar.protocols.exchanges import Exchange
+from sidecar.protocols.exchanges import Exchange, lookups_in
 from sidecar.protocols.request import ClientRequest, RoundPlan
 from sidecar.protocols.results import (
     Answered,
@@ -70,12 +72,14 @@ class Run:
         self._earlier = earlier
         self._grant = settings.grant(request.model)
         self._strategy = strategies.for_request(request, self._grant, profile)
-        self._lookups = LookupPolicy(request, settings.web_search, self._grant, earlier, sources)
+        self._context = ContextBudget(request, self._grant, profile)
+        size = evidence_size(settings.web_search, self._grant, profile, self._context.size, request.options.size)
+        self._lookups = LookupPolicy(request, settings.web_search, size.chars, earlier, sources)
         self._fallback = FallbackPolicy(profile.refused)
         self._usage = TokenUsage(request)
         self._learning = Learning(request, profile)
         self._planner = Planner(
-            request, settings.web_search, self._grant, profile, earlier, self._lookups, self._fallback
+            request, settings.web_search, self._grant, profile, earlier, self._lookups, self._fallback, self._context
         )
         self._idle_rounds = 0
 
@@ -139,7 +143,8 @@ class Run:
         if not isinstance(result, Rejected):
             self._usage.add(result.output, against_limit=False)
             thinks = only_thought(result.output) and not self._first.ready
-            return [*[Remember(AlwaysThinks())] * thinks, *self._search_first(self._first.written(result.output))]
+            facts = [*[Remember(AlwaysThinks())] * thinks, *self._learning.about_speed(result.output)]
+            return [*facts, *self._search_first(self._first.written(result.output))]
         if self._is_final(result.status):
             return self._fail_with_status(result)
         if state.key_was_checked or result.status == 404:
@@ -158,8 +163,10 @@ class Run:
             return self._retry(state, result)
 
         facts = [*self._learning.confirm(), *self._learning.about_tools(state.plan, output)]
-        if not self._planner.has_evidence:
-            self._planner.context.learn_prompt(output.prompt_tokens)
+        facts += self._learning.about_speed(output, state.new_text)
+        has_searched = self._lookups.pending or self._planner.shown  # other requests are spared the estimate
+        if has_searched and (weight := self._context.learn_count(output.prompt_tokens, self._planner.shown)):
+            facts.append(Remember(weight))
         self._usage.add(output)
         if not self._lookups.pending:
             return [*facts, *self._finish(result)]
@@ -168,7 +175,7 @@ class Run:
 
     def _after_lookups(self, state: LookingUp, ended: LookupsEnded) -> list[Command]:
         lookups, asked_by = self._lookups, state.asked_by
-        self._planner.context.learn_size(ended.context_tokens)
+        self._context.learn_size(ended.context_tokens)
         lookups.show_only(self._planner.make_room(len(lookups.pending), self._usage.tokens_left))
         room = self._planner.room_for_each(len(lookups.pending), self._usage.tokens_left)
         if not isinstance(asked_by, WantsLookups | CallsClientTool):
@@ -198,7 +205,9 @@ class Run:
         plan = self._planner.plan(self._strategy, self._usage)
         self._lookups.note_shown(self._planner.shown)
         exchanges = [*self._earlier, *self._lookups.exchanges]
-        self._state = Asking(plan, lookups_before=len(self._lookups.admitted))
+        newest = self._planner.shown[-1:] if isinstance(self._state, LookingUp) else ()
+        new_text = "".join(lookup.text for lookup in lookups_in(newest))
+        self._state = Asking(plan, len(self._lookups.admitted), new_text)
         call = CallModel(
             self._request,
             plan,
@@ -307,11 +316,16 @@ class Run:
         """`error` is the server's own, where it gave one."""
         self._learning.forget()
         if error and (size := context_size(error, self._request.raw)):
-            self._planner.context.learn_size(size)
+            self._context.learn_size(size)
             if not self._request.api.context_tokens(self._request.body):  # `num_ctx` says nothing of other requests
                 self._learning.suspect(Overflow(size))
         elif error and plan.ask_usage and not self._profile.takes_usage_option and not self._usage.rounds:
             self._learning.suspect(RefusedFeature("usage", error))  # a gateway need not name the field that it refuses
+        if error and self._planner.has_evidence and OVERFLOW.search(error):
+            self._context.learn_refusal()
+            if self._context.refusals == 1 and self._planner.lowers_limit(plan, self._usage):
+                self._fallback.note("lower_limit")
+                return self._ask(discard_last=True)
         self._fallback.step_down(error, has_results=self._planner.has_evidence)
         return self._ask(discard_last=True)
 

@@ -27,6 +27,7 @@ class Asking(Struct, frozen=True):
 
     plan: RoundPlan
     lookups_before: int  # how many had been started when the round began
+    new_text: str = ""  # the evidence that the model server reads for the first time
 
 
 class LookingUp(Struct, frozen=True):

@@ -103,7 +103,7 @@ class Decoder(ABC):
             self.fail(CUT_SHORT)
         rest = self._detector.close()
         found = self._detector.found
-        calls = found.calls
+        calls = found.calls or ([] if self._calls.partial else self._detector.announced_calls)
         if self.reasoned and not (calls or self._first_char or rest.strip() or self._calls.partial):
             # vLLM's reasoning parser takes in a call that the model wrote before it closed its thinking.
             thought = str(next(reversed(self._reasoning.values()), ""))

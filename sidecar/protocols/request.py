@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.clock import today_in
 from sidecar.jsonio import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, dumps_in_steps
 from sidecar.protocols.blobs import Blobs
 from sidecar.protocols.exchanges import Exchange
@@ -100,8 +100,11 @@ class ClientRequest(Struct, frozen=True, dict=True):
 
     @cached_property
     def today(self) -> date:
-        """Where the user is."""
-        return today_in(self.options.timezone)
+        """In the user's time zone, where the request names one that exists. Otherwise in this machine's."""
+        try:
+            return datetime.now(ZoneInfo(self.options.timezone) if self.options.timezone else None).date()
+        except (KeyError, ValueError, OSError):
+            return date.today()
 
     @property
     def has_system_message(self) -> bool:
@@ -162,6 +165,7 @@ class RequestFormat(ABC):
     text_part: ClassVar[str] = "text"
     limit_keys: tuple[str, ...]
     generates: ClassVar[bool] = True  # False where the reply is about the request, and passes as it is
+    can_forbid_truncation: ClassVar[bool] = False  # a request can have the server refuse a prompt that it would cut
     counts_cached_tokens: ClassVar[bool] = True  # in the prompt's count
 
     def parse(self, raw: bytes, sent: Json, blobs: Blobs | None = None) -> ClientRequest:

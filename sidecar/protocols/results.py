@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from sidecar.jsonio import Json
+from sidecar.jsonio import Json, as_dict, as_int
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.text import Text
 
@@ -16,6 +16,14 @@ class ServerTiming(Struct, frozen=True):
 
     seconds: float
     tokens: int | None = None  # those that it had not cached, where it tells
+
+
+class Wait(Struct, frozen=True):
+    """How long the sidecar waited for a reply."""
+
+    seconds: float
+    until_first_token: bool = True  # False where that is the time of the whole reply
+    beside_others: bool = False  # other requests were under way, so this one may have stood in a queue
 
 
 class ModelOutput(Struct, frozen=True):
@@ -32,6 +40,13 @@ class ModelOutput(Struct, frozen=True):
     native_call: bool = False  # the server parsed a call, so its template shows the tools
     dropped_share: float = 0.0  # of all that it wrote, what came after a call that it acted out
     timing: ServerTiming | None = None
+    wait: Wait | None = None  # the driver adds it
+
+    @property
+    def cached_tokens(self) -> int:
+        """0 also where the server does not say."""
+        details = as_dict(self.usage.get("prompt_tokens_details") or self.usage.get("input_tokens_details"))
+        return as_int(details.get("cached_tokens") or self.usage.get("cache_read_input_tokens")) or 0
 
 
 class Answered(Struct, frozen=True):

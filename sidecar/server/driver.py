@@ -10,6 +10,7 @@ from typing import Self
 
 import aiohttp
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.config import Settings
 from sidecar.engine.commands import (
@@ -44,6 +45,7 @@ from sidecar.protocols.results import (
     ModelOutput,
     Rejected,
     RoundResult,
+    Wait,
     WantsLookups,
 )
 from sidecar.protocols.streaming.framing import FrameTooLong
@@ -238,6 +240,7 @@ class Driver:
         return KeyChecked(verdict == "accepted")
 
     async def _call_model(self, command: CallModel) -> list[Command]:
+        beside_others = self._services.metrics.active["model_api"] > 1
         with self._trace.round(command.hidden, command.fallback) as span:
             try:
                 response = self._response = await self._send(command)
@@ -252,7 +255,9 @@ class Driver:
                 raise
         span.ending = _ROUND_ENDINGS[type(result)]
         span.prompt_tokens, span.completion_tokens = result.output.prompt_tokens, result.output.completion_tokens
-        return self._tell(result)
+        first_token = span.first_token if command.request.stream else None
+        wait = Wait(first_token or span.seconds, first_token is not None, beside_others)
+        return self._tell(replace(result, output=replace(result.output, wait=wait)))
 
     async def _send(self, command: CallModel) -> aiohttp.ClientResponse:
         context = self._context

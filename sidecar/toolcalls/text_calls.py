@@ -3,15 +3,20 @@
 Markup is a call where it names a tool on offer and the round ends with it. It is also one where a model acts a
 search out: it writes the call on a line or in a code block of its own, and goes on with results that it makes up. The
 text then ends at the call. Among other code, in an answer that is JSON, or quoted from the conversation, it is text.
+
+A search that the model only announces, with its query, ends the text in the same way (`announced.py`).
 """
 
 import re
 from collections.abc import Callable, Collection
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from sidecar.jsonio import Json
 from sidecar.markdown import MarkdownContext
+from sidecar.toolcalls import announced
+from sidecar.toolcalls.definitions import SEARCH
 from sidecar.toolcalls.markup import MAX_MARKUP, MarkupReader, NotACall, ProseFollows
 
 _TRIGGER = r"[]<[{`]|[Ww][Ee][Bb]_|[Ww]$|[Ww][Ee]$|[Ww][Ee][Bb]$"
@@ -52,18 +57,23 @@ class TextToolCallDetector:
     """A text filter for one round."""
 
     def __init__(self, tools: Collection[str], is_quoted: IsQuoted) -> None:
-        self.trigger = _TRIGGER if tools else ""
+        self.trigger = f"{_TRIGGER}|{announced.TRIGGER}" if tools else ""
         self.found = _NOTHING  # how the text ended, once it has
         self.ended = False  # a call has ended the text, although the model wrote on
         self.dropped = 0  # the characters that it wrote after that call
         self._tools = tools
         self._is_quoted = is_quoted
         self._context = MarkdownContext()
+        self._announcement = announced.Announcement()
         self._held = ""
         self._read_again_at = 0
         self._last = ""  # the last character that went on; none at the round's start
         # False also before the first text: there a call may open with a plain word, as in `functools[…]`.
-        self.idle = not tools
+        self._is_idle = not tools
+
+    @property
+    def idle(self) -> bool:
+        return self._is_idle and not self._announcement.query
 
     def feed(self, text: str) -> str:
         """The text that may go on now."""
@@ -72,9 +82,12 @@ class TextToolCallDetector:
         if self.ended:
             self.dropped += len(text)
             return ""
-        if (self.idle or (not self._last and not self._held and _PROSE.match(text))) and not _has_trigger(text):
+        return self._until_invention(self._without_markup(text))
+
+    def _without_markup(self, text: str) -> str:
+        if (self._is_idle or (not self._last and not self._held and _PROSE.match(text))) and not _has_trigger(text):
             self._context.add(text)
-            self._last, self.idle = text[-1], True
+            self._last, self._is_idle = text[-1], True
             return text
         self._held += text
         return self._scan(final=False).rest if len(self._held) >= self._read_again_at else ""
@@ -82,7 +95,29 @@ class TextToolCallDetector:
     def close(self) -> str:
         if self._held:
             self.found = self._scan(final=True)
+            rest = self._until_invention(self.found.rest)
+            self.found = replace(self.found, rest=rest)
         return self.found.rest
+
+    @property
+    def announced_calls(self) -> list[tuple[str, Json]]:
+        """They stand in for a call that the model never made."""
+        return [(SEARCH, {"query": self._announcement.query})] if self._announcement.query else []
+
+    def _until_invention(self, text: str) -> str:
+        """A model that announces a search and goes on in prose is making up the results."""
+        announcement, was_known = self._announcement, bool(self._announcement.query)
+        end = announcement.add(text)
+        if announcement.query and not was_known:
+            call = WrittenCall(f"{SEARCH}({announcement.quoted})", amid_prose=True)
+            if SEARCH not in self._tools or self._is_quoted(call):
+                announcement.ignore()
+                return text
+        if end is None:
+            return text
+        self.dropped += len(text) - end + len(self._held)
+        self.ended, self._held, self.found = True, "", _NOTHING
+        return text[:end]
 
     def _scan(self, final: bool) -> TextCalls:
         """Releases the held text up to the first place where a call may begin."""
@@ -99,7 +134,7 @@ class TextToolCallDetector:
                 calls, cut_off = self._read(text[start : start + MAX_MARKUP + 1], final)
                 break
             except ProseFollows as acted_out:
-                self.ended, self.idle, self._held = True, False, ""
+                self.ended, self._is_idle, self._held = True, False, ""
                 self.found = TextCalls(calls=acted_out.calls)
                 self.dropped = len(text) - start - len(acted_out.markup)
                 return TextCalls(text[first:start], acted_out.calls)
@@ -110,7 +145,7 @@ class TextToolCallDetector:
         self._last = text[start - 1 : start] if start else ""
         self._held = "" if final else text[start:]
         self._read_again_at = len(self._held) * 9 // 8 if len(self._held) > _SHORT else 0
-        self.idle = not self._held
+        self._is_idle = not self._held
         return TextCalls(text[first:start], calls, cut_off, wrapper)
 
     def _read(self, markup: str, final: bool) -> tuple[list[tuple[str, Json]], bool]:

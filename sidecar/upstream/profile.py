@@ -1,11 +1,12 @@
 """What is known of one model, and what a request can show of it. No I/O."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.types import ServerKind, ThinkingSwitch
+from sidecar.types import ServerKind, SizeName, ThinkingSwitch
 
 Extra = Literal["note", "usage"]  # small things that the sidecar adds to a request, and can do without
 
@@ -28,6 +29,9 @@ class ModelProfile(Struct, frozen=True):
     always_thinks: bool = False  # it has spent a round on thinking, which was to be switched off
     no_tools: Literal["metadata", "refused", "usage"] | None = None  # how it is known that it cannot
     refused: frozenset[Extra] = frozenset()
+    token_weights: Mapping[str, float] = {}  # by script; `engine/estimates.py` explains them
+    size_by_speed: SizeName | None = None  # the largest that its server reads quickly
+    tokens_per_second: int | None = None  # only to show
 
 
 _KNOWN = ModelProfile(is_gateway=False, takes_usage_option=True, grammar_blocks_calls=True, thinking_switch="template")
@@ -73,4 +77,18 @@ class DropsTools(Struct, frozen=True):
     pass
 
 
-ModelFact = RefusedFeature | Overflow | CallsTools | AlwaysThinks | DropsTools
+class TokenWeight(Struct, frozen=True):
+    script: str
+    weight: float
+
+
+class ReadingSpeed(Struct, frozen=True):
+    """Bounds on the prompt tokens that the server read in a second."""
+
+    at_least: float
+    at_most: float
+    text_key: int | None = None  # where the bounds hold only if the server has not read this text before
+    is_exact: bool = False  # the server itself gave the tokens and the time
+
+
+ModelFact = RefusedFeature | Overflow | CallsTools | AlwaysThinks | DropsTools | TokenWeight | ReadingSpeed

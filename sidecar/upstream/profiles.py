@@ -1,24 +1,27 @@
 """Keeps a profile for each model: what the server says of it, and what its requests have shown."""
 
 import asyncio
+from collections import deque
 from collections.abc import Mapping
 from typing import Self
 
 from cachetools import LRUCache, TTLCache
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sidecar.clock import Clock
 from sidecar.types import ServerKind
 from sidecar.upstream.client import Upstream, UpstreamError
 from sidecar.upstream.discovery import Discovery
-from sidecar.upstream.profile import AlwaysThinks, CallsTools, ModelFact, ModelProfile
+from sidecar.upstream.profile import AlwaysThinks, CallsTools, ModelFact, ModelProfile, ReadingSpeed, TokenWeight
 from sidecar.upstream.restrictions import ModelUse, Restrictions
+from sidecar.upstream.speed import SpeedHistory
 
 FRESH_S = 60
 RETRY_S = 10
 WAIT_S = 1.0  # for a model's first profile. Later ones are fetched while requests go on
 MAX_MODELS = 1000
+RECENT_WEIGHTS = 8  # the highest counts, so that one odd text makes no estimate too low
 _UNKNOWN = ModelProfile(own_prompt=True)  # the tool's description is enough without the note
 
 
@@ -27,6 +30,8 @@ class _Model(Struct):
     expiry: float = 0.0
     has_called: bool = False
     always_thinks: bool = False
+    weights: dict[str, deque[float]] = {}
+    speed: SpeedHistory = field(default_factory=SpeedHistory)
     loaded_context: int | None = None
     # A request has set its own `num_ctx` since the size was last asked for. Ollama's is then that request's.
     resized: bool = False
@@ -63,8 +68,14 @@ class Profiles:
         profile = profile or _UNKNOWN
         if known.resized and profile.resizes_context:
             profile = replace(profile, context_guessed=True)
-        calls_tools = profile.calls_tools or known.has_called
-        profile = replace(profile, calls_tools=calls_tools, always_thinks=known.always_thinks)
+        profile = replace(
+            profile,
+            calls_tools=profile.calls_tools or known.has_called,
+            always_thinks=known.always_thinks,
+            token_weights={script: max(weights) for script, weights in known.weights.items()},
+            size_by_speed=known.speed.size,
+            tokens_per_second=known.speed.tokens_per_second,
+        )
         return self._restrictions.apply(profile, use)
 
     async def loaded_context(self, model: str, credentials: Mapping[str, str]) -> int | None:
@@ -84,6 +95,10 @@ class Profiles:
                 known.has_called = True
             case AlwaysThinks():
                 known.always_thinks = True
+            case TokenWeight(script, weight):
+                known.weights.setdefault(script, deque(maxlen=RECENT_WEIGHTS)).append(weight)
+            case ReadingSpeed():
+                known.speed.add(fact)
             case _:
                 self._restrictions.learn(fact, use, known.profile or _UNKNOWN)
 

@@ -13,6 +13,7 @@ from sidecar.types import ThinkingSwitch
 class OllamaFormat(ChatFormat):
     name = "ollama"
     limit_keys = ("num_predict",)
+    can_forbid_truncation = True
     counts_cached_tokens = False
 
     def streams(self, body: Json) -> bool:

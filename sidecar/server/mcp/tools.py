@@ -105,7 +105,7 @@ class McpTools:
         return ToolResult((await self._gather(query, settings, trace, Sources())).results())
 
     async def _gather(self, query: Query | PageQuery, settings: Settings, trace: Trace, sources: Sources) -> Evidence:
-        size = settings.web_search.evidence_chars
+        size = settings.web_search.chars_without_model
         return await gather_evidence(self._services.retriever, query, self._caller, settings, size, sources, trace)
 
     async def _remember_results(self, sources: Sources) -> None:

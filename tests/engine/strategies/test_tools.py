@@ -27,9 +27,9 @@ QWEN = "<function=web_search><parameter=query>tides</parameter></function>"
     ids=["after prose", "after thinking", "in the reasoning", "Gemma", "a near miss"],
 )
 def test_the_search_runs_and_no_markup_shows(dialect, reply):
-    turn = Playbook(dialect).play(reply, Say("At six."))
+    turn = Playbook(dialect).play(reply, Say("Soon."))
     assert turn.queries == ["tides"]
-    assert turn.text.endswith("At six.")
+    assert turn.text.endswith("Soon.")
     assert "web_search" not in turn.text
 
 
@@ -55,16 +55,16 @@ ACTED_OUT = 'I will perform a web search.\n\nWeb_search(query: "tides")\n\nThe t
 
 
 def test_a_search_that_the_model_acts_out_is_run_and_its_invented_results_are_dropped(dialect, stream):
-    turn = Playbook(dialect, stream).play(Say(ACTED_OUT), Say("At six."))
+    turn = Playbook(dialect, stream).play(Say(ACTED_OUT), Say("Soon."))
     assert turn.queries == ["tides"]
-    assert turn.text.endswith("At six.")
+    assert turn.text.endswith("Soon.")
     assert "made.up" not in turn.text + turn.prompt
 
 
 def test_invented_results_do_not_use_up_the_token_limit():
     rambling = Say(ACTED_OUT + " More." * 100, tokens=(10, 200), cut_short=True)
-    turn = Playbook(stream=False).play(rambling, Say("At six."), limit=200)
-    assert (turn.text, turn.commands[-1].stop) == ("At six.", "stop")
+    turn = Playbook(stream=False).play(rambling, Say("Soon."), limit=200)
+    assert (turn.text, turn.commands[-1].stop) == ("Soon.", "stop")
     assert 150 < turn.requests[-1]["max_tokens"] < 200
 
 
@@ -78,13 +78,13 @@ def test_invented_results_do_not_use_up_the_token_limit():
     ],
 )
 def test_in_talk_of_calls_an_acted_out_search_stays_text(question, runs):
-    turn = Playbook().play(Say(ACTED_OUT), Say("At six."), history=[user(question)])
+    turn = Playbook().play(Say(ACTED_OUT), Say("Soon."), history=[user(question)])
     assert (turn.queries == ["tides"], turn.text == ACTED_OUT) == (runs, not runs)
 
 
 def test_a_system_prompt_that_names_the_tool_is_no_talk_of_calls():
     history = [{"role": "system", "content": "You have web_search."}, user("When is high tide?")]
-    assert Playbook().play(Say(ACTED_OUT), Say("At six."), history=history).queries == ["tides"]
+    assert Playbook().play(Say(ACTED_OUT), Say("Soon."), history=history).queries == ["tides"]
 
 
 def test_a_model_that_tells_of_the_search_it_made_keeps_its_answer():
@@ -231,3 +231,34 @@ async def test_the_model_is_told_to_say_that_it_could_not_search(start, model):
         headers={"x-sidecar-user": "ann"},
     )
     assert "tell the user that you could not search" in model.requests[-1].json["messages"][-1]["content"]
+
+
+ANNOUNCED = 'To find out, I will perform a web search using the query "tides". This should help.'
+
+
+@pytest.mark.parametrize("rest", ["", "\n\nThe top result is https://made.up/tides.", "\n[1] made.up"])
+def test_a_search_that_the_model_only_announces_is_run(dialect, stream, rest):
+    turn = Playbook(dialect, stream).play(Say(ANNOUNCED + rest), Say("Soon."))
+    assert (turn.queries, turn.text.endswith("Soon.")) == (["tides"], True)
+    assert "made.up" not in turn.text + turn.prompt
+
+
+@pytest.mark.parametrize(
+    "reply", [search("high tide", text=f"{ANNOUNCED}\n\n"), Say(f'{ANNOUNCED}\n\nweb_search("high tide")')]
+)
+def test_a_call_that_follows_takes_the_place_of_its_announcement(stream, reply):
+    assert Playbook(stream=stream).play(reply, Say("Soon.")).queries == ["high tide"]
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        ("How?", 'Let me search the table with the query "SELECT 1".\n\nIt gives 1.'),
+        ("How?", 'You could do a web search for "tides".\n\nOr ask.'),
+        ("How?", f"<think>{ANNOUNCED}\nNo, I know it.</think>At six."),
+        ("How does web_search work?", f"{ANNOUNCED}\n\nThen I read."),
+    ],
+)
+def test_other_talk_of_searching_stays_text(stream, question, text):
+    turn = Playbook(stream=stream).play(Say(text), history=[user(question)])
+    assert (turn.queries, turn.text) == ([], text)
