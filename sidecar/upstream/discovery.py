@@ -73,11 +73,12 @@ class Discovery:
         trained = (
             _size(size) for key, size in as_dict(shown.get("model_info")).items() if key.endswith(".context_length")
         )
-        size = int(set_size[1]) if set_size else OLLAMA_CONTEXT
+        trained_size, is_remote = next(trained, None), bool(shown.get("remote_host"))  # `/api/ps` lists no cloud model
+        size = int(set_size[1]) if set_size else (is_remote and trained_size) or OLLAMA_CONTEXT
         return replace(
             SERVERS["ollama"],
-            context_tokens=min(size, next(trained, None) or size),
-            context_guessed=not set_size,
+            context_tokens=min(size, trained_size or size),
+            context_guessed=not (set_size or is_remote),
             takes_shift_option=(0, 0) < version < _SHIFT_RELOADS_SINCE,
             own_prompt=bool(shown.get("system")),
             calls_tools="tools" in capabilities,
