@@ -12,7 +12,7 @@ from benchmarks.script import Script
 GAP_MS = 10  # between tokens
 SEARCH_MS = 300
 PAGE_MS = 100
-AUDIT_WAIT_S = 0.5  # longer than the audit holds a batch
+AUDIT_WAIT_S = 0.5  # longer than the store holds a batch of audit events or traces
 
 
 async def staggered(requests, over_s):
@@ -67,7 +67,7 @@ async def cpu_per_request(proxy, searches=0):
             exchanges.append(await proxy.ask(Script(stream=False, searches=searches)))
 
     await asyncio.gather(*(keep_asking() for _ in range(20)))
-    if searches and proxy.is_sidecar:
+    if proxy.is_sidecar:
         await asyncio.sleep(AUDIT_WAIT_S)
     used = proxy.cpu_seconds() - before
     proxy.check(exchanges)

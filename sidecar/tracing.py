@@ -9,7 +9,7 @@ Times are in seconds. A `start` counts from the request's arrival, unless its co
 import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from time import perf_counter
+from time import perf_counter, time_ns
 from typing import Literal
 
 from msgspec import Struct, field
@@ -37,6 +37,11 @@ RoundEnding = Literal[
     "cancelled",
 ]  # fmt: skip
 LookupStatus = Literal["success", "blocked", "error", "cancelled"]
+
+
+def new_request_id() -> str:
+    """24 hexadecimal digits. The second comes first, so that the store adds new ids at one end of its index."""
+    return f"{time_ns() // 10**9:08x}{secrets.token_hex(8)}"
 
 
 class RoundSpan(Struct):
@@ -94,7 +99,7 @@ class Trace(Struct):
 
     time: float  # of the request's arrival, in Unix time
     api: str  # chat, ollama, responses, messages or mcp
-    id: str = field(default_factory=lambda: secrets.token_hex(12))
+    id: str = field(default_factory=new_request_id)
     began: float = field(default_factory=perf_counter)  # of no use once the request has ended
     traceparent: str = ""  # the client's header
     model: str = ""

@@ -12,7 +12,7 @@ import structlog
 from sidecar.store.errors import StoreDown
 
 BATCH = 200
-BATCH_WAIT_S = 0.05
+BATCH_WAIT_S = 0.25  # a statement costs as much as twenty records, so they gather first
 
 Record = TypeVar("Record")
 
@@ -44,8 +44,8 @@ class BatchWriter(Generic[Record]):
     async def keep_writing(self) -> None:
         while True:
             await self._queued.wait()
+            await asyncio.sleep(BATCH_WAIT_S)
             await self.flush()
-            await asyncio.sleep(BATCH_WAIT_S)  # under load, records gather into batches
 
     async def flush(self) -> None:
         # Cancelled between writing a batch and taking it off the queue, it would write the batch twice.
