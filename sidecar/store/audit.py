@@ -13,6 +13,7 @@ from sidecar.store.filters import Wanted, holds_words, matches, within
 from sidecar.store.schema import AUDIT_FILTERS, audit_events
 
 MAX_QUEUED = 50_000
+BATCH_WAIT_S = 0.05
 HOUR_S = 3600
 
 
@@ -48,7 +49,7 @@ class AuditLog:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._clock = clock
         self._database = database
-        self.writer = BatchWriter("audit events", self._write, MAX_QUEUED)
+        self.writer = BatchWriter("audit events", self._write, MAX_QUEUED, BATCH_WAIT_S)
 
     async def page(
         self,

@@ -12,7 +12,6 @@ import structlog
 from sidecar.store.errors import StoreDown
 
 BATCH = 200
-BATCH_WAIT_S = 0.25  # a statement costs as much as twenty records, so they gather first
 
 Record = TypeVar("Record")
 
@@ -20,8 +19,14 @@ log = structlog.get_logger()
 
 
 class BatchWriter(Generic[Record]):
-    def __init__(self, what: str, write: Callable[[list[Record]], Awaitable[None]], max_queued: int) -> None:
-        """While the store is down, up to `max_queued` records wait. The log names any others as `what`."""
+    def __init__(
+        self, what: str, write: Callable[[list[Record]], Awaitable[None]], max_queued: int, wait_s: float
+    ) -> None:
+        """While the store is down, up to `max_queued` records wait. The log names any others as `what`.
+
+        `wait_s` is the pause between two writes.
+        """
+        self._wait_s = wait_s
         self._what = what
         self._write = write
         self._max_queued = max_queued
@@ -44,8 +49,8 @@ class BatchWriter(Generic[Record]):
     async def keep_writing(self) -> None:
         while True:
             await self._queued.wait()
-            await asyncio.sleep(BATCH_WAIT_S)
             await self.flush()
+            await asyncio.sleep(self._wait_s)  # under load, records gather into batches
 
     async def flush(self) -> None:
         # Cancelled between writing a batch and taking it off the queue, it would write the batch twice.

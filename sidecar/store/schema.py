@@ -99,7 +99,8 @@ audit_events = Table(
     *(Index(f"ix_audit_events_{name}", name, "time", "id") for name in AUDIT_FILTERS),
 )
 
-# `detail` is the Trace as JSON. A field that Trace gains needs a default, and one that changes needs a migration.
+# `detail` is the Trace as JSON, compressed with zlib if it is long.
+# A field that Trace gains needs a default, and one that changes needs a migration.
 traces = Table(
     "traces",
     metadata,
@@ -109,10 +110,10 @@ traces = Table(
     *(Column(name, Clipped, nullable=False) for name in TRACE_FILTERS),
     Column("detail", LargeBinary, nullable=False),
     Index("ix_traces_time", "time", "seconds"),
-    *(Index(f"ix_traces_{name}", name, "time") for name in TRACE_FILTERS),
+    *(Index(f"ix_traces_{name}", name, "time", "seconds") for name in TRACE_FILTERS),
 )
 
-# Finds traces by a provider or by a query's words, without reading their detail.
+# Finds traces by a provider or by a query's words, without reading their rows: it repeats what else filters them.
 # A trace with lookups has a row for each provider that it tried, and one for ANY_PROVIDER.
 trace_lookups = Table(
     "trace_lookups",
@@ -120,6 +121,9 @@ trace_lookups = Table(
     Column("provider", Clipped, primary_key=True),
     Column("time", Double, primary_key=True),
     Column("id", Text, primary_key=True),
+    Column("seconds", Double, nullable=False),
+    Column("status", Clipped, nullable=False),
+    Column("model", Clipped, nullable=False),
     Column("queries", Clipped(20_000), nullable=False),
     sqlite_with_rowid=False,
 )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import zlib
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from sidecar.store.schema import ANY_PROVIDER, TRACE_FILTERS, trace_lookups, tra
 from sidecar.tracing import Trace
 
 KEPT_WITHOUT_LOOKUPS = 10_000  # of the failures, and as many of the others
+BATCH_WAIT_S = 0.25  # every request has a trace, and a statement costs as much as twenty rows
 TRIM_WAIT_S = 2.0
 MAX_QUEUED = 10_000  # of each kind
 
@@ -26,6 +28,7 @@ Kind = Literal["lookup", "failure", "other"]
 RequestStatus = Literal["success", "error", "blocked", "cancelled"]
 
 _TRIMMED_KINDS: tuple[Kind, ...] = ("failure", "other")
+_MAX_PLAIN_BYTES = 1000  # compressing the short trace of a plain request would double the cost of storing it
 _ID = "[0-9a-f]{24}"
 _NARROWER_THAN_A_PROVIDER = ("conversation", "user", "project")
 _decode = msgspec.json.Decoder(Trace).decode
@@ -46,7 +49,7 @@ class TraceLog:
         self._database = database
         # Each kind has its own queue, so that a flood of plain requests pushes out no other trace.
         self._queues: dict[Kind, BatchWriter[Trace]] = {
-            kind: BatchWriter("traces", self._write, MAX_QUEUED) for kind in ("lookup", *_TRIMMED_KINDS)
+            kind: BatchWriter("traces", self._write, MAX_QUEUED, BATCH_WAIT_S) for kind in ("lookup", *_TRIMMED_KINDS)
         }
         self.writers = list(self._queues.values())
         self._trim_due = asyncio.Event()
@@ -88,11 +91,13 @@ class TraceLog:
             statement = statement.join(trace_lookups, (lookups.id == traces.c.id) & (lookups.time == traces.c.time))
             statement = statement.where(lookups.provider == (provider or ANY_PROVIDER))
             statement = statement.where(*holds_words(lookups.queries, query))
-            if not any(wanted.get(name) for name in _NARROWER_THAN_A_PROVIDER):
+            if searched is not False and not any(wanted.get(name) for name in _NARROWER_THAN_A_PROVIDER):
                 ordered, ranking = lookups, ()
+                repeated = {name: wanted.pop(name, None) for name in ("status", "model")}
+                statement = statement.where(*matches(trace_lookups, repeated, ()))
         statement = statement.where(*matches(traces, wanted, ranking), *within(ordered.time, since, until))
         if slower_than is not None:
-            statement = statement.where(traces.c.seconds > slower_than)
+            statement = statement.where(ordered.seconds > slower_than)
         if before:
             time, request_id = _parse_cursor(before)
             statement = statement.where(ordered.time <= time, (ordered.time < time) | (ordered.id < request_id))
@@ -172,18 +177,20 @@ def _lookup_rows(trace: Trace) -> list[dict[str, Any]]:
         providers.add(lookup.provider)
         providers.update(call.provider for call in lookup.calls)
     queries = "\n".join(lookup.subject for lookup in trace.lookups)
-    return [{"provider": provider, "time": trace.time, "id": trace.id, "queries": queries} for provider in providers]
+    row = {"time": trace.time, "id": trace.id, "seconds": trace.seconds, "model": trace.model, "queries": queries}
+    return [row | {"provider": provider, "status": request_status(trace)} for provider in providers]
 
 
 def _encode(trace: Trace) -> bytes:
     try:
-        return msgspec.json.encode(trace)
+        data = msgspec.json.encode(trace)
     except UnicodeEncodeError:  # a query may hold half a surrogate pair
-        return json.dumps(msgspec.to_builtins(trace), ensure_ascii=False).encode(errors="replace")
+        data = json.dumps(msgspec.to_builtins(trace), ensure_ascii=False).encode(errors="replace")
+    return zlib.compress(data) if len(data) > _MAX_PLAIN_BYTES else data
 
 
 def _trace_in(row: Any) -> Trace:
-    trace = _decode(row.detail)
+    trace = _decode(row.detail if row.detail.startswith(b"{") else zlib.decompress(row.detail))
     return replace(trace, user=row.user, project=row.project, conversation=row.conversation, model=row.model)
 
 

@@ -102,7 +102,8 @@ def secrets_in_environment(monkeypatch):
 def quick(monkeypatch):
     monkeypatch.setattr("sidecar.store.store.CHECK_EVERY_S", 0.02)
     monkeypatch.setattr("sidecar.store.live.POLL_EVERY_S", 0.02)
-    monkeypatch.setattr("sidecar.store.batches.BATCH_WAIT_S", 0.02)
+    monkeypatch.setattr("sidecar.store.audit.BATCH_WAIT_S", 0.02)
+    monkeypatch.setattr("sidecar.store.traces.BATCH_WAIT_S", 0.02)
 
 
 @pytest.fixture

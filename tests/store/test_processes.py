@@ -72,6 +72,8 @@ async def test_two_replicas_let_20_of_100_searches_through_and_sigterm_loses_no_
     assert [await replica.process.wait() for replica in replicas] == [0, 0]
     statuses = await postgres.sql("SELECT status, count(*) FROM audit_events GROUP BY 1 ORDER BY 1")
     assert statuses == [("blocked", 80), ("success", 20)]
+    linked = "SELECT traces.status, count(*) FROM traces JOIN audit_events ON request_id = traces.id GROUP BY 1"
+    assert sorted(await postgres.sql(linked)) == statuses
 
 
 @pytest.mark.slow

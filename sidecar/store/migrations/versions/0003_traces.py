@@ -22,13 +22,16 @@ def upgrade() -> None:
     )
     op.create_index("ix_traces_time", "traces", ["time", "seconds"])
     for name in _FILTERS:
-        op.create_index(f"ix_traces_{name}", "traces", [name, "time"])
+        op.create_index(f"ix_traces_{name}", "traces", [name, "time", "seconds"])
 
     op.create_table(
         "trace_lookups",
         Column("provider", Text, primary_key=True),
         Column("time", Double, primary_key=True),
         Column("id", Text, primary_key=True),
+        Column("seconds", Double, nullable=False),
+        Column("status", Text, nullable=False),
+        Column("model", Text, nullable=False),
         Column("queries", Text, nullable=False),
         sqlite_with_rowid=False,
     )
