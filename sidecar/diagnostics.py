@@ -1,6 +1,7 @@
 """The one list of what is wrong, for the start-up text, `sidecar doctor`, "Needs you" and Try it."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 
 import aiohttp
@@ -71,7 +72,9 @@ async def describe_model(services: Services, model: str) -> ModelFacts:
 
 
 def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+    """A setting's name or a host keeps its spelling, also as the first word."""
+    first = text[:1] if re.match(r"\w+[_.]\w", text) else text[:1].upper()
+    return f"{first}{text[1:].removesuffix('.')}."
 
 
 async def diagnose(services: Services) -> list[Problem]:
@@ -106,7 +109,7 @@ def settings_problems(settings: Settings) -> Iterator[Problem]:
     elif search.tool and not settings.providers[search.tool].enabled:
         cause = f"all searches go to the provider {search.tool} (web_search.tool), which is switched off"
         yield Problem("search", cause, "switch it on, or choose another search tool", "/providers")
-    if "*" in settings.models and not any(grant.web_search for grant in settings.models.values()):
+    if _is_off_for_all(settings):
         cause = "the rule * turns web search off for every model, and no other rule turns it on"
         fix = "switch web search on in that rule, or add a rule for each model that may search"
         yield Problem("models", cause, fix, "/models")
@@ -116,9 +119,17 @@ def settings_problems(settings: Settings) -> Iterator[Problem]:
             cause = f"the provider {name} has no key"
             flags = f"set {key_variable(provider.type)} and pass --search {provider.type}, or give it a key in the file"
             yield Problem(f"provider {name}", cause, "set one, or switch it off", f"/providers#provider-{name}", flags)
+    rates = (users.rate_limit, *users.limits.values())
+    if users.identified and all(rate.startswith("0/") for rate in rates):
+        cause = f"every user's limit is {users.rate_limit}, so nobody can search"
+        yield Problem("users", cause, "raise it", "/users", "raise users.rate_limit")
     if users.allow_user_keys and not users.identified:
         cause = "personal keys are allowed, but users are not identified"
         yield Problem("users", cause, "choose how to identify them", "/users", "set users.identify_by")
+
+
+def _is_off_for_all(settings: Settings) -> bool:
+    return "*" in settings.models and not any(grant.web_search for grant in settings.models.values())
 
 
 async def list_models(upstream: Upstream, settings: Settings) -> tuple[list[str], Problem | None]:
@@ -224,8 +235,15 @@ def _page_problems(services: Services) -> Iterator[Problem]:
 
 
 async def _upstream_problems(upstream: Upstream, settings: Settings) -> list[Problem]:
-    _, problem = await list_models(upstream, settings)
-    return [problem] if problem else await key_problems(upstream, settings)
+    models, problem = await list_models(upstream, settings)
+    return [problem] if problem else [*_model_problems(models, settings), *await key_problems(upstream, settings)]
+
+
+def _model_problems(models: list[str], settings: Settings) -> Iterator[Problem]:
+    none_may_search = not any(settings.grant(model).web_search for model in models)
+    if none_may_search and settings.web_search.enabled and not _is_off_for_all(settings):
+        cause = "no model that the server lists may search, since no rule turns web search on for one"
+        yield Problem("models", cause, "switch web search on for a model", "/models")
 
 
 async def key_problems(upstream: Upstream, settings: Settings) -> list[Problem]:

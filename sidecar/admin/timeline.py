@@ -27,6 +27,7 @@ _LOOKUPS: dict[str, Verdict] = {
     "error": ("Failed", "bad"),
     "cancelled": ("Client left", ""),
 }
+_DID_NOT = {"error": "failed", "blocked": "was blocked"}
 _CALLS: dict[str, Verdict] = {
     "success": ("Answered", "good"),
     "error": ("Failed", "bad"),
@@ -131,12 +132,16 @@ def trouble(trace: Trace) -> str:
         was_searching = any(lookup.status == "cancelled" for lookup in trace.lookups)
         return "the client left during a lookup" if was_searching else "the client left before the answer ended"
     if trace.ending == "ok":
-        failed = [lookup for lookup in trace.lookups if lookup.status in ("error", "blocked")]
-        return f"the model answered, but a lookup failed: {failed[0].reason}" if failed else ""
+        failed = [lookup for lookup in trace.lookups if lookup.status in _DID_NOT]
+        return f"a lookup {_DID_NOT[failed[0].status]}: {failed[0].reason}" if failed else ""
+    if trace.api == "mcp":
+        return "the call was malformed, or its tool is switched off"
     if not last:
-        return f"the request ended with HTTP {trace.status} before the model was asked"
+        return f"the sidecar answered with HTTP {trace.status}, and did not ask the model"
     if last.status >= 400:
         return f"the model server answered with HTTP {last.status}"
+    if trace.status == 500:
+        return "the sidecar itself failed, and its log has the error"
     if last.ending == "unreachable":
         return "the model server could not be reached"
     return "the model server's reply broke off, or held no answer"

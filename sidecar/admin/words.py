@@ -12,6 +12,7 @@ _PHRASES = {
     "set web_search.read_pages to false": "switch “Read pages” off",
     "names no entry of integrations.search.providers": "there is no provider of that name",
     "its url and params": "its Address and Parameters",
+    "and set results": "and set its Results",
     "its type, url and params": "its type, Address and Parameters",
     "its params": "its Parameters",
     "its url": "its Address",

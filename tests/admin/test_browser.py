@@ -88,6 +88,17 @@ async def test_from_signing_in_to_finding_a_search_in_the_audit_on_a_phone(page,
     await shows("latest AI research")
     await expect(page.get_by_role("row").filter(has_text="zorblax release")).to_contain_text("Success")
 
+    await page.get_by_role("link", name="zorblax release").press("Enter")
+    await shows("The bars span")
+    rounds = page.get_by_role("listitem").filter(has_text="Round").locator("rect")
+    first, second = [await bar.bounding_box() for bar in await rounds.all()]
+    assert first["width"] > 0 and first["x"] < second["x"] < WIDTH
+    await visit("Requests")
+    await page.get_by_text("Filters", exact=True).click()
+    await page.get_by_label("Words in the query").fill("ZORBLAX")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("tbody tr")).to_have_count(1)
+
 
 async def test_no_button_reload_or_back_loses_or_repeats_anything(page, open_site, engine):
     site = await open_site(users={"identify_by": "header"}, **providers(searxng={"url": engine.url, "quota": "9/day"}))
@@ -114,7 +125,7 @@ async def test_no_button_reload_or_back_loses_or_repeats_anything(page, open_sit
     assert (await page.go_back()).status == 200
     assert len(engine.queries) == 1
 
-    for path in ("/", "/web-search", "/providers", "/models", "/users", "/audit"):
+    for path in ("/", "/web-search", "/providers", "/models", "/users", "/requests", "/audit"):
         await page.goto(str(site.admin.make_url(path)))
         assert await page.evaluate("document.documentElement.scrollWidth") == WIDTH, path
     await page.get_by_text("Filters").click()

@@ -48,7 +48,7 @@ async def test_a_hanging_provider_and_failed_pages_each_have_their_bar(pages, op
     assert healthy["start"] > 0.19 and slow["seconds"] > healthy["seconds"]
     tab = await page_of(site, request_id)
     assert re.search(
-        "Strategy Tool calls, since nothing says .* Citations 1: 1 kept.* Round 1 210 tokens in, 12 out Called a"
+        "Strategy Tool calls, since nothing says .* Citations 1 kept.* Round 1 210 tokens in, 12 out Called a"
         " tool .* web_search: otter tides 3 results from web · .* characters of evidence.* slow .*web Answered .*/z"
         " Cited Read .*/closed HTTP 403 Failed .*/gone HTTP 404 Failed .* Round 2",
         tab.text,

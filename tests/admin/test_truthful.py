@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from sidecar.admin.words import in_page_words
+from sidecar.diagnostics import sentence
 from sidecar.store import AuditEvent
 from tests.admin.conftest import providers
 
@@ -93,3 +94,32 @@ async def test_the_pages_name_settings_by_their_labels(open_site, engine):
     pages = "".join([(await site.tab(path)).text for path in ("/web-search", "/providers", "/models")])
     advice = in_page_words("raise timeout_ms and hedge_ms, set upstream_api_key, or add it to web_search.private_hosts")
     assert "_" not in advice and all(label in pages for label in re.findall("“(.*?)”", advice))
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"models": {"qwen*": {}, "M*": {"web_search": False}}}, "No model that the server lists may search"),
+        ({"users": {"identify_by": "header", "rate_limit": "0/hour"}}, "so nobody can search. Raise it."),
+    ],
+)
+async def test_settings_under_which_nothing_is_ever_searched_are_named(open_site, settings, words):
+    text = (await (await open_site(**settings)).tab("/")).text
+    assert words in text and "All is well" not in text
+
+
+async def test_a_provider_that_was_never_called_is_named_until_it_is(site):
+    assert "No search has gone to web since the start. To check, press Test" in (await site.tab("/")).text
+    await site.admin.post("/api/v1/providers/web/test")
+    assert "No search has gone" not in (await site.tab("/")).text
+
+
+async def test_a_rule_that_decides_no_model_gets_a_warning(site):
+    for name, warned in {"qwne*": True, "M": False, "m*": True}.items():
+        response = await site.admin.post("/models/add", data={"name": name, "web_search": "false"})
+        assert ("It applies to none" in await response.text()) == warned, name
+
+
+def test_a_sentence_keeps_the_spelling_of_a_name_that_opens_it():
+    texts = ("web_search.tool pins it", "wiki.example is down", "it is down.")
+    assert [sentence(text) for text in texts] == ["web_search.tool pins it.", "wiki.example is down.", "It is down."]

@@ -38,7 +38,9 @@ async def add(request: web.Request) -> web.Response:
     elif same := _same_rule(form.live.current, name):
         case = "" if same == name else ", and letter case does not count"
         form.refuse("name", f"there is a rule for “{same}” already{case}: change it above")
-    await form.save({"models": {name: _rule(form.live.current, name, chosen)}}, f"Added the rule for {name}.")
+    rule = _rule(form.live.current, name, chosen)
+    warning = await _why_unused(request.app[SERVICES], name)
+    await form.save({"models": {name: rule}}, f"Added the rule for {name}.", warning)
     return await _page(request.app[SERVICES], form)
 
 
@@ -48,6 +50,16 @@ async def remove(request: web.Request) -> web.Response:
     name = request.query.get("name") or form.given("name")
     await form.save({"models": {name: None}}, f"Removed the rule for {name}.")
     return await _page(request.app[SERVICES], form)
+
+
+async def _why_unused(services: Services, name: str) -> str:
+    """A warning if a new rule of this name would decide none of the server's models."""
+    settings = services.live.current
+    served, _ = await list_models(services.upstream, settings)
+    with_rule = settings.model_copy(update={"models": settings.models | {name: settings.grant(name)}})
+    if not served or any(with_rule.rule_for(model) == name for model in served):
+        return ""
+    return "It applies to none of the server's models now: its name matches none, or a closer rule comes first."
 
 
 def _same_rule(settings: Settings, name: str) -> str:

@@ -51,9 +51,11 @@ async def remove(request: web.Request) -> web.Response:
     form = await Form.of(request)
     name = request.match_info["name"]
     patch = put({}, (*PROVIDERS, name), None)
+    message = f"Removed {name}."
     if form.live.current.web_search.tool == name:
         patch["web_search"] = {"tool": ""}
-    await form.save(patch, f"Removed {name}.")
+        message += " It was the search tool, so searches now go to every enabled provider."
+    await form.save(patch, message)
     return await _page(request.app[SERVICES], form)
 
 
