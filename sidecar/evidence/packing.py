@@ -10,6 +10,7 @@ from sidecar.evidence.writing import (
     GAP,
     body_size,
     heading_line,
+    repeats_title,
     shared_size,
     text_by_heading,
     write_passages,
@@ -54,7 +55,7 @@ class Seen:
         if not passage.blocks:
             return heading in known
         shown = known.get(heading, "")
-        if all(each in title for each in passage.headings):
+        if not passage.headings or repeats_title(passage.headings, title):
             shown += known[""]
         return bool(shown) and _in_order(written_lines(passage), shown)
 

@@ -127,7 +127,16 @@ def split_into_sections(document: Document) -> list[Section]:
         is_lossy = len(block.text) > MAX_HEADING
         blocks = [Block("paragraph", block.text, links=block.links)] if is_lossy else []
         sections.append(Section(_texts(path), blocks, anchors))
-    return [section for section in sections if section.blocks or section.headings]
+    return _without_title([section for section in sections if section.blocks or section.headings], document.title)
+
+
+def _without_title(sections: list[Section], title: str) -> list[Section]:
+    """A heading that is above all the others, and that the title holds, need not open every path."""
+    outermost = {_shortened(section.headings[0], MAX_OUTER_HEADING) for section in sections if section.headings}
+    if len(outermost) == 1 and outermost.pop().removesuffix("\u2026").replace("`", "") in title:
+        for section in sections:
+            section.headings = section.headings[1:] or section.headings
+    return sections
 
 
 def cut_section(section: Section, first_id: int) -> list[Passage]:

@@ -1,55 +1,31 @@
 """Ranks the passages of all of a search's results together.
 
-A passage is scored by BM25 over its text and the headings above it. It then gains from a good neighbour, a good page
-and an early place. Last, the best are put in the order in which each adds the most to those before it.
-
-There is no index, since a page meets few queries: each term is counted in each folded passage by `bytes.count`.
+A passage is scored by BM25 over its text and the headings above it (`matching.py`). It then gains from a good
+neighbour, a good page and an early place. Last, the best are put in the order in which each adds the most
+(`variety.py`). `weights.py` has all the numbers.
 """
 
 import heapq
 import re
 from bisect import bisect_right
 from collections.abc import Generator
-from itertools import compress, count, repeat
 from math import log
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.evidence import weights
+from sidecar.evidence.matching import MatchedText, match
 from sidecar.evidence.page import Page
 from sidecar.evidence.passages import USUAL_PASSAGE, Passage
-from sidecar.evidence.terms import Term, exact_spellings, fold, query_terms
+from sidecar.evidence.terms import exact_spellings, fold, query_terms
+from sidecar.evidence.variety import Choice, most_varied_first
 
 SPARE = 3  # times the size is ranked, so that enough is left once passages already shown are dropped
-K1, B = 0.6, 0.5
-# A term in these counts as so many mentions in the text.
-TITLE_MENTIONS = 0.5
-PATH_MENTIONS = 1.0
-HEADING_WEIGHT = 1.0  # of a term's weight is added where the passage's own heading holds it
-NEIGHBOUR_SHARE = 0.3  # of the better neighbour's score: an answer often follows the words that were asked for
-INHERITED_SHARE = 0.0
-# These are added to a score that is scaled to 0-1.
-OPENING_BONUS = 0.2  # for a page's first passage; it fades over the next few
-SECTION_BONUS = 0.1
-PAGE_BONUS = 0.25  # times the best score in the same page
-RANK_PENALTY = 0.06  # for each step down the engine's order
-SNIPPET_PENALTY = 0.3  # where the page that it was cut from has been read
-EXACT_BONUS = 0.5
-NEW_WORDS_BONUS = 0.5  # times the share of its words that no better passage has
-NEW_NAMES_BONUS = 0.4  # in full for one new name or number in every NAME_CHARS characters
-NAME_CHARS = 40
-WHOLE_SHARE = 0.75
-CODE_BONUS = 0.0
-
-_NAME = re.compile(r"(?<=[^.!?\n] )[A-Z]\w+|\d+")
-
-
-class MatchedText(Struct, frozen=True):
-    result: int
-    is_snippet: bool
-    page: Page
-    hits: list[dict[int, float]]  # for each term, the passages that hold it and how much it counts in each
-    holders: list[int]  # for each term, how many passages hold it in their own text
+REACH = 2  # how many passages on each side gain from a match
+OPENING_PASSAGES = 5
+WHOLE_CODE_SHARE = 0.75  # of the size. A longer block of code gives only its best lines
+ECHO_WORDS = 8  # a shorter query leaves no passage with nothing to say
 
 
 class _Candidate(Struct, frozen=True):
@@ -65,38 +41,37 @@ class Ranking:
         self.terms = query_terms(query)
         self.texts: list[MatchedText] = []
         self._exact = [re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])") for word in exact_spellings(query)]
+        self._words = _plain_words(fold(query))
 
     @property
     def has_matches(self) -> bool:
         return any(hits for text in self.texts for hits in text.hits)
 
     def add(self, result: int, page: Page, is_snippet: bool = False) -> Generator[None, None, None]:
-        title = fold(page.title)
-        counted: dict[bytes, dict[int, int]] = {}
-        hits = []
-        for term in self.terms:
-            counted[term.folded] = _count(term, page, counted.get(term.stem))
-            yield
-            hits.append(_strengths(term, page, counted[term.folded], term.folded in title))
-            yield
-        self.texts.append(MatchedText(result, is_snippet, page, hits, list(map(len, counted.values()))))
+        self.texts.append((yield from match(self.terms, result, page, is_snippet)))
 
     def best(self, chars: int) -> Generator[None, None, tuple[Passage, ...]]:
         """More than enough passages for `chars` characters, best first, and after those each other result's best."""
-        texts = list(self.texts)
-        scores = yield from self._scores(texts)
+        texts = sorted(self.texts, key=lambda text: text.result)  # the order of arrival must not break a tie
+        term_weights = self._term_weights(texts)
+        scores = []
+        for text in texts:
+            scores.append((yield from _scores(text, term_weights)))
         top = max((max(row, default=0) for row in scores), default=0)
+
         read = {text.result for text in texts if not text.is_snippet}
+        most = 1 + 2 * SPARE * chars // USUAL_PASSAGE
         candidates: list[_Candidate] = []
         for text, row in zip(texts, scores, strict=True):
-            penalty = RANK_PENALTY * text.result + SNIPPET_PENALTY * (text.is_snippet and text.result in read)
-            candidates += yield from _in_context(text, row, top or 1, penalty, 1 + 2 * SPARE * chars // USUAL_PASSAGE)
+            penalty = weights.SNIPPET * (text.is_snippet and text.result in read)
+            candidates += _in_context(text, row, top or 1, penalty, most)
+            yield
         candidates.sort(key=lambda candidate: -candidate.score)
 
-        shortlist = yield from self._shortlist(candidates, chars)
-        # With no match there is nothing to vary, and the openings stay in their order.
-        ordered = (yield from _most_varied(shortlist)) if top else [passages for _, passages in shortlist]
-        best = [passage for passages in ordered for passage in passages]
+        choices = yield from self._choices(candidates, [weight / (top or 1) for weight in term_weights], chars)
+        if top:  # with no match there is nothing to vary, and the openings stay in their order
+            choices = yield from most_varied_first(choices)
+        best = [passage for choice in choices for passage in choice.passages]
         listed = {passage.source for passage in best}
         for candidate in candidates:
             if candidate.text.result not in listed:
@@ -104,98 +79,94 @@ class Ranking:
                 best.append(_passage(candidate.text, candidate.at))
         return tuple(best)
 
-    def _scores(self, texts: list[MatchedText]) -> Generator[None, None, list[list[float]]]:
-        """BM25, for each passage of each text."""
+    def _term_weights(self, texts: list[MatchedText]) -> list[float]:
+        """The fewer passages hold a term, the more it weighs."""
         total = sum(len(text.page) for text in texts)
-        scores = [[0.0] * len(text.page) for text in texts]
-        for number, term in enumerate(self.terms):
-            holders = sum(text.holders[number] for text in texts)
-            weight = term.weight * log(1 + (total - holders + 0.5) / (holders + 0.5))
-            for text, row in zip(texts, scores, strict=True):
-                for at, strength in text.hits[number].items():
-                    row[at] += weight * strength
-                yield
-        return scores
+        holders = (sum(text.holders[number] for text in texts) for number in range(len(self.terms)))
+        return [
+            term.weight * log(1 + (total - held + 0.5) / (held + 0.5))
+            for term, held in zip(self.terms, holders, strict=True)
+        ]
 
-    def _shortlist(
-        self, candidates: list[_Candidate], chars: int
-    ) -> Generator[None, None, list[tuple[float, list[Passage]]]]:
-        """The best candidates' scores and passages. A piece of code brings the rest of its block."""
-        shortlist = []
+    def _choices(
+        self, candidates: list[_Candidate], term_weights: list[float], chars: int
+    ) -> Generator[None, None, list[Choice]]:
+        """Decodes the best candidates, and weighs what only their own words can tell."""
+        choices = []
         taken: set[tuple[int, int]] = set()
         room = SPARE * chars
         for candidate in candidates:
-            passage = _passage(candidate.text, candidate.at)
+            text, at = candidate.text, candidate.at
+            passage = _passage(text, at)
             if (passage.source, passage.id) in taken:
                 continue
-            passages = [passage, *_rest_of_code(candidate.text, candidate.at, int(chars * WHOLE_SHARE))]
+            passages = [passage, *_rest_of_code(text, at, passage, int(chars * WHOLE_CODE_SHARE))]
             taken.update((each.source, each.id) for each in passages)
-            words = " ".join((*passage.headings[-1:], passage.text))
-            exact = sum(bool(spelling.search(words)) for spelling in self._exact) / (len(self._exact) or 1)
-            is_code = any(block.kind == "code" for block in passage.blocks)
-            shortlist.append((candidate.score + EXACT_BONUS * exact + CODE_BONUS * is_code, passages))
-            room -= len(words)
+            words = passage.text
+            echo = self._echo_share(text.page.folded[at])
+            exact = self._exact_share(" ".join((*passage.headings[-1:], words)))
+            score = candidate.score + weights.EXACT_SPELLING * exact * (1 - echo) - weights.ECHO * echo
+            term_scores = {term: term_weights[term] * hits[at] for term, hits in enumerate(text.hits) if at in hits}
+            choices.append(Choice(passages, words, score, {} if echo > 0.5 else term_scores))
+            room -= len(words) + sum(map(len, passage.headings[-1:]))
             if room < 0:
                 break
             yield
-        return shortlist
+        return choices
+
+    def _exact_share(self, words: str) -> float:
+        return sum(bool(spelling.search(words)) for spelling in self._exact) / (len(self._exact) or 1)
+
+    def _echo_share(self, folded: bytes) -> float:
+        """0 where half of a passage's words are its own, and 1 where all are the query's."""
+        if len(self._words) < ECHO_WORDS or not (words := _plain_words(folded)):
+            return 0
+        return max(2 * len(words & self._words) / len(words) - 1, 0)
 
 
-def _count(term: Term, page: Page, among: dict[int, int] | None) -> dict[int, int]:
-    """How often each passage mentions the term. `among` are the only passages that could."""
-    if among is not None:
-        return {at: mentions for at in among if (mentions := page.folded[at].count(term.folded))}
-    counts = list(map(bytes.count, page.folded, repeat(term.folded)))
-    return {at: counts[at] for at in compress(count(), counts)}
+def _plain_words(folded: bytes) -> set[bytes]:
+    """Without numbers, since two copies of a log differ in their times and versions."""
+    return set(filter(bytes.isalpha, folded.split()))
 
 
-def _strengths(term: Term, page: Page, counts: dict[int, int], in_title: bool) -> dict[int, float]:
-    """How much the term counts in each passage: more for more mentions, but less for each further one."""
-    around = TITLE_MENTIONS * in_title
-    mentions = {at: number / (1 - B + B * len(page.folded[at]) / USUAL_PASSAGE) for at, number in counts.items()}
-    strengths = dict.fromkeys(range(len(page)), _saturated(around)) if around else {}
-    for at, number in mentions.items():
-        strengths[at] = _saturated(number + around)
-    for section in compress(count(), map(bytes.count, page.folded_paths, repeat(term.folded))):
-        heading = page.folded_headings[section]
-        extra = HEADING_WEIGHT * (term.folded in heading) * _brevity(heading)
-        for at in page.section(section):
-            strengths[at] = _saturated(mentions.get(at, 0) + max(around, PATH_MENTIONS)) + extra
-    return strengths
+def _scores(text: MatchedText, term_weights: list[float]) -> Generator[None, None, list[float]]:
+    scores = [0.0] * len(text.page)
+    for weight, hits in zip(term_weights, text.hits, strict=True):
+        for at, strength in hits.items():
+            scores[at] += weight * strength
+        yield
+    return scores
 
 
-HEADING_CHARS = 60
-
-
-def _brevity(heading: bytes) -> float:
-    return min(1, HEADING_CHARS / (len(heading) or 1))
-
-
-def _saturated(mentions: float) -> float:
-    return mentions / (mentions + K1)
-
-
-def _in_context(
-    text: MatchedText, scores: list[float], top: float, penalty: float, most: int
-) -> Generator[None, None, list[_Candidate]]:
-    """A text's best passages, with what each gains from its neighbours, its page and its place."""
-    page = text.page
-    base = PAGE_BONUS * max(scores, default=0) / top - penalty
-    starts = set(page.section_starts)
+def _in_context(text: MatchedText, scores: list[float], top: float, penalty: float, most: int) -> list[_Candidate]:
+    """A text's best passages and their neighbours, with what each gains from the others, its page and its place."""
+    starts = set(text.page.section_starts)
+    floor = min(scores, default=0)  # the title gives this to every passage, so it is not passed on
     matches = heapq.nlargest(most, range(len(scores)), key=scores.__getitem__)
-    yield
-    places = {near for at in matches for near in (at - 1, at, at + 1) if 0 <= near < len(scores)}
-    places.update(range(min(len(scores), 5)))
+    gains = dict.fromkeys((*matches, *range(min(len(scores), OPENING_PASSAGES))), 0.0)
+    for start in matches:
+        for step in (1, -1):
+            gain = scores[start] - floor
+            for at in range(start + step, start + step * (REACH + 1), step):
+                if not 0 <= at < len(scores):
+                    break
+                gain *= _passed_share(text.page, max(at, at - step), starts)
+                gains[at] = max(gains.get(at, 0), gain)
+
+    base = weights.BEST_IN_PAGE * max(scores, default=0) / top - penalty
     candidates = []
-    for at in sorted(places):
-        before = scores[at - 1] if at and at not in starts else 0
-        after = scores[at + 1] if at + 1 < len(scores) and at + 1 not in starts else 0
-        near = max(before, after)
-        score = max(scores[at], INHERITED_SHARE * near) + NEIGHBOUR_SHARE * near
-        score *= 1 + SECTION_BONUS * (at in starts)
-        candidates.append(_Candidate(base + score / top + 2 * OPENING_BONUS / (at + 2), text, at))
-    yield
+    for at in sorted(gains):
+        score = max(scores[at], floor + gains[at]) + weights.NEIGHBOUR_ADDED * gains[at]
+        score *= 1 + weights.SECTION_OPENING * (at in starts)
+        candidates.append(_Candidate(base + score / top + 2 * weights.PAGE_OPENING / (at + 2), text, at))
     return candidates
+
+
+def _passed_share(page: Page, at: int, section_starts: set[int]) -> float:
+    """How much of a score passes between a passage and the one before it."""
+    if page.is_bound[at]:
+        return weights.BOUND_NEIGHBOUR
+    return weights.NEIGHBOUR_SECTION if at in section_starts else weights.NEIGHBOUR
 
 
 def _passage(text: MatchedText, at: int) -> Passage:
@@ -203,9 +174,8 @@ def _passage(text: MatchedText, at: int) -> Passage:
     return replace(text.page.passage(at), source=text.result, id=at - len(text.page) - 1 if text.is_snippet else at)
 
 
-def _rest_of_code(text: MatchedText, at: int, limit: int) -> list[Passage]:
+def _rest_of_code(text: MatchedText, at: int, passage: Passage, limit: int) -> list[Passage]:
     """The other pieces of the code block that a passage is a piece of, nearest first. None if they are too long."""
-    passage = _passage(text, at)
     if not passage.blocks or passage.blocks[0].kind != "code":
         return []
     starts = text.page.block_starts
@@ -214,34 +184,3 @@ def _rest_of_code(text: MatchedText, at: int, limit: int) -> list[Passage]:
         return []
     places = sorted(range(first, last + 1), key=lambda place: abs(place - at))
     return [_passage(text, place) for place in places[1:]]
-
-
-def _most_varied(shortlist: list[tuple[float, list[Passage]]]) -> Generator[None, None, list[list[Passage]]]:
-    """Reorders so that each passage adds the most. Five reports of one event mostly say the same."""
-    covered: set[str] = set()
-    words: dict[int, tuple[set[str], set[str], int]] = {}
-    # A bonus only falls as more is covered, so a passage needs a fresh look only when it comes to the top.
-    heap = [(-score - NEW_WORDS_BONUS - NEW_NAMES_BONUS, number) for number, (score, _) in enumerate(shortlist)]
-    heapq.heapify(heap)
-    ordered: list[list[Passage]] = []
-    while heap:
-        _, number = heapq.heappop(heap)
-        score, passages = shortlist[number]
-        if number not in words:
-            text = passages[0].text
-            words[number] = (
-                {word[:8] for word in text.lower().split() if len(word) > 3},
-                set(_NAME.findall(text)),
-                len(text),
-            )
-        plain, names, length = words[number]
-        new_words = len(plain - covered) / (len(plain) or 1)
-        new_names = min(1, len(names - covered) * NAME_CHARS / (length + NAME_CHARS))
-        cost = -score - NEW_WORDS_BONUS * new_words - NEW_NAMES_BONUS * new_names
-        if ordered and heap and cost > heap[0][0]:
-            heapq.heappush(heap, (cost, number))
-        else:
-            ordered.append(passages)
-            covered |= plain | names
-        yield
-    return ordered

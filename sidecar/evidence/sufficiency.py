@@ -6,7 +6,8 @@ somewhere, so they must also be about the query. Then the slow pages most likely
 
 from math import log
 
-from sidecar.evidence.ranking import MatchedText, Ranking
+from sidecar.evidence.matching import MatchedText
+from sidecar.evidence.ranking import Ranking
 
 # These were tuned with `python -m benchmarks.page_wait --simulate --half tuning`.
 OPENING_PASSAGES = 8

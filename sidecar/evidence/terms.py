@@ -7,13 +7,11 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from sidecar.evidence import weights
+
 MAX_TERMS = 64
 STEM_LENGTH = 5  # a cut that joins the forms of a word in most languages
 ALPHABET_RUN = 4  # letters of Thai and its neighbours that say about as much as two Chinese characters
-# What a term counts for, beside a stem.
-WHOLE_WORD_WEIGHT = 0.4
-NAME_WEIGHT = 1.0  # `work_mem`, `os.path` or `3.11` as a whole
-PAIR_WEIGHT = 0.3  # two of the query's words in a row
 
 # Accents, Hebrew and Arabic vowel points and soft hyphens, which writers put in or leave out as they please.
 _OPTIONAL = re.compile("[\xad\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u200b\u200d]+")
@@ -69,13 +67,13 @@ def query_terms(query: str) -> list[Term]:
     meant = {word for _, word in _words(" ".join(exact_spellings(query)))}
     terms = {stem: Term(stem) for stem in stems(query, meant) or stems(query, words)}
 
-    longer = [Term(fold(name), NAME_WEIGHT) for name in _COMPOUND.findall(query)]
+    longer = [Term(fold(name), weights.COMPOUND) for name in _COMPOUND.findall(query)]
     for word in words:
         if len(word) > STEM_LENGTH and not word.isdigit():
-            longer.append(Term(_encode(f" {word}"), WHOLE_WORD_WEIGHT, _stem(word)))
+            longer.append(Term(_encode(f" {word}"), weights.WHOLE_WORD, _stem(word)))
     for first, second in pairwise(words):
         if first and second and _stem(first) in terms and _stem(second) in terms:
-            longer.append(Term(_encode(f" {first} {second} "), PAIR_WEIGHT, _stem(first)))
+            longer.append(Term(_encode(f" {first} {second} "), weights.WORD_PAIR, _stem(first)))
     for term in longer:
         terms.setdefault(term.folded, term)
     return list(terms.values())[:MAX_TERMS]

@@ -20,6 +20,7 @@ _LOOKS_LIKE_MARKUP = re.compile(r"```|~~~|#{1,6} |\| |\[\u2026]$")
 _BULLET = re.compile(r" *(?:(?:-|\d{1,9}[.)]) )?")
 _SOURCE_NUMBER = re.compile(r"(\s*)[\[\u3010](\^?[1-9]\d*)[\]\u3011]")
 _SOURCE_ENTRY = re.compile(r"^\[\d+] .*\n+https?://", re.MULTILINE)
+_AFTER_PAGE_NAME = re.compile(r"$| [-|\u2013\u2014\xb7] ")
 _LINK_TARGET = re.compile(r"]\((https?://(?:[^\s()]|\([^\s()]*\))++)\)")
 
 
@@ -44,9 +45,15 @@ def write_passages(passages: Iterable[Passage], title: str, with_links: bool = F
 
 
 def heading_line(headings: tuple[str, ...], title: str) -> str:
-    if len(headings) > 1 and headings[0].removesuffix("\u2026") in title:
-        headings = headings[1:]
     return HEADING + one_visible_line(_BETWEEN_HEADINGS.join(headings) or title)
+
+
+def repeats_title(headings: tuple[str, ...], title: str) -> bool:
+    """Whether a heading is the title, less the site's name after it. To be a part of the title is not enough."""
+    if len(headings) != 1:
+        return False
+    heading = headings[0].replace("`", "")
+    return title.startswith(heading) and bool(_AFTER_PAGE_NAME.match(title, len(heading)))
 
 
 def body_size(passage: Passage, with_links: bool = False) -> int:
@@ -194,8 +201,8 @@ def _heading_above(passage: Passage, previous: Passage | None, title: str) -> st
     if previous and previous.headings:
         is_same_section = passage.headings == previous.headings and not passage.opens_section
         return "" if is_same_section else heading_line(passage.headings, title)
-    repeats_title = len(passage.headings) == 1 and passage.headings[0] in title and passage.blocks
-    return heading_line(passage.headings, title) if passage.headings and not repeats_title else ""
+    is_redundant = passage.blocks and repeats_title(passage.headings, title)
+    return heading_line(passage.headings, title) if passage.headings and not is_redundant else ""
 
 
 def _joined_blocks(run: list[Passage]) -> list[Block]:

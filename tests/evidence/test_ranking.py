@@ -83,3 +83,29 @@ Starts the command, and waits for it.
 ## subprocess.Popen
 For what subprocess.run cannot do."""
     assert rank("subprocess.run arguments", manual)[0].headings[-1] == "subprocess.run(args, *, check=False)"
+
+
+def first_texts(query, page, count):
+    return " ".join(passage.text for passage in rank(query, page)[:count])
+
+
+def test_the_fix_beats_the_copies_of_a_pasted_log():
+    log = "{0}: error: linker command failed with exit code 1, ld: library not found for -lssl, make: build stopped"
+    copies = [f"# Post {n}\n```\n{log.format(f'10:4{n}')}\n```" for n in range(8)]
+    fix = "# Post 8\nThe linker cannot see that library. Install OpenSSL with brew, and export its folder as LDFLAGS."
+    assert "LDFLAGS" in first_texts(log.format("09:00"), "\n".join([*copies, fix]), 2)
+
+
+def test_each_thing_that_is_compared_gets_a_passage():
+    soft = [f"# Note {letter}\nA soft reset is a soft way to go back." for letter in "abc"]
+    rest = [f"# Aside {letter}\nIt is hard to say how long this takes, or who will be at the desk." for letter in "de"]
+    page = "\n".join([*soft, *rest, "# Last\nA hard reset drops all the changes that were made in the working tree."])
+    assert "drops all" in first_texts("soft or hard reset", page, 2)
+
+
+@pytest.mark.parametrize(
+    ("query", "answer"), [("kettle price", "Kettle: $24.99"), ("kettle example", "```\nkettle.boil()\n```")]
+)
+def test_a_price_and_an_example_need_not_call_themselves_so(query, answer):
+    page = f"# One\nThe kettle is a good kettle.\n# Two\nA kettle boils.\n# Three\n{answer}"
+    assert first_texts(query, page, 1) in answer

@@ -19,7 +19,7 @@ FILLER = [
 
 
 def evidence_of(query, *blocks, size=4000):
-    found = searched(query, [Result("Resources", URL, "")], [Document(blocks=blocks)], size)
+    found = searched(query, [Result("Resources", URL, "")], [Document("Resources", blocks=blocks)], size)
     return Sources().add(found, size)
 
 
@@ -62,6 +62,24 @@ def test_no_value_stands_under_another_name():
     assert "The default is 41 MB." in text
     for section in text.split("## setting_")[1:]:
         assert set(re.findall(r"is (\d+) MB", section)) <= {section.split()[0]}
+
+
+def test_a_heading_that_the_title_mentions_still_names_its_values():
+    page = "# Cats\nNever.\n## Dose\n1 mg.\n# Dogs\n## Dose\n9 mg."
+    found = searched("dose", [Result("Cats and Dogs", URL, "")], [page])
+    assert Sources().add(found, 4000).sources[0].text.split("\n") == [
+        *["## Cats", "Never."],
+        *["## Cats \u203a Dose", "1 mg."],
+        *["## Dogs \u203a Dose", "9 mg."],
+    ]
+
+
+def test_a_warning_that_two_pages_or_two_sections_share_stands_under_each():
+    warning = "Do not take this medicine during pregnancy."
+    results = [Result(name, f"https://drugs.example/{name}", "") for name in ("Alfa", "Beta")]
+    pages = [f"# Tablets\n{warning}\n# Syrup\n{warning}"] * 2
+    evidence = Sources().add(searched("pregnancy", results, pages), 4000)
+    assert [source.text.count(warning) for source in evidence.sources] == [2, 2]
 
 
 def test_terms_in_a_row_share_their_definition():
