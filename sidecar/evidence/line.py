@@ -34,8 +34,8 @@ class Line:
             self.pieces[start:] = [text] + [""] * (count - 1)
 
     def end_with(self, sign: str) -> None:
-        """Puts the sign right after the last word, if there is one."""
-        for at in reversed(range(len(self.pieces))):
+        """Puts the sign right after the last word, if that is near."""
+        for at in reversed(range(len(self.pieces))[-20:]):
             if self.pieces[at].strip():
                 self.pieces[at] = self.pieces[at].rstrip() + sign
                 return

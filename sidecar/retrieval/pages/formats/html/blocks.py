@@ -48,7 +48,7 @@ _BLOCKS = frozenset(
 _PANEL = re.compile(r"\btab(?:bed|s)?[-_]+(?:pane|panel|block)\b")
 MAX_BUTTON = 25  # characters; a longer label is a question that opens its answer
 MAX_TAB = 60
-MAX_NESTED_RECORDS = 5
+MAX_DEPTH = 200  # deeper elements give only their text, as only unclosed tags nest so far
 
 
 class List(Struct):
@@ -93,7 +93,7 @@ class BlockReader:
         self._lists: list[List] = []
         self._tabs: list[Tab] = []  # their panels are still to come
         self._term_depth = 0
-        self._records_open = 0
+        self._depth = 0  # of elements
         self._in_cell = False
         self._in_code = False
         self._is_struck = False
@@ -109,14 +109,16 @@ class BlockReader:
         while node is not None or open_elements:
             if node is None:
                 node, steps = open_elements.pop()
+                self._depth -= 1
                 if steps is not None:
                     next(steps, None)
             elif (tag := node.tag or "") == "-text":
                 self._line.pieces.append(node.text_content or "")
             elif tag not in _UNREAD:
-                steps = self._steps_for(node, tag)
+                steps = self._steps_for(node, tag) if self._depth < MAX_DEPTH else self._steps_when_deep(node, tag)
                 if steps is None or next(steps, False) is None:
                     open_elements.append((node, steps))
+                    self._depth += 1
                     node = node.first_child
                     continue
             node = node.next
@@ -143,6 +145,14 @@ class BlockReader:
         if pieces and pieces[-1][-1:].isalnum() and not self._in_code and stands_apart(node, pieces[-1][-1]):
             pieces.append(" ")
         return handler(self, node, attributes) if handler else None
+
+    def _steps_when_deep(self, node: LexborNode, tag: str) -> Steps | None:
+        """Many handlers look at all that an element holds, which for nested ones would take ever longer."""
+        if tag == "pre" and not self._in_cell:
+            return self._listing(node, {})
+        if tag in _BLOCKS or tag in _STRUCTURES or tag == "br":
+            self._break(node, {})
+        return None
 
     # Blocks
 
@@ -306,7 +316,7 @@ class BlockReader:
         shape = tables.shape_of(node, rows)
         if shape == "listing":
             self._add(read_code(node if len(rows) > 1 else rows[0][1].css_first("pre") or rows[0][1]))
-        elif shape == "layout" or self._records_open >= MAX_NESTED_RECORDS:
+        elif shape == "layout":
             yield
         else:
             for child in node.iter():
@@ -319,13 +329,17 @@ class BlockReader:
 
     def _read_records(self, groups: list[list[tables.Row]]) -> None:
         """A cell is one line, which a listing is not. So each row is a term, and each value follows its header."""
-        self._records_open += 1
+        self._depth += MAX_DEPTH // 4  # this recurses
         for record in tables.records_of(groups, self._text_of_cell):
             for _ in self._under_term(record.name):
                 for header, cell in record.fields:
                     self._line.pieces.append(f"{header}: " if header else "")
-                    self.read(cell)
-        self._records_open -= 1
+                    if cell is None:
+                        self._line.pieces.append("as above")
+                        self._end_block()
+                    else:
+                        self.read(cell)
+        self._depth -= MAX_DEPTH // 4
 
     def _text_of_cell(self, cell: LexborNode) -> str:
         outer_line = self._line

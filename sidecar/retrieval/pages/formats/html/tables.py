@@ -25,13 +25,14 @@ class Record(Struct, frozen=True):
     """One row of a table."""
 
     name: str  # its first cell
-    fields: list[tuple[str, LexborNode]]  # each other cell that is not empty, after its header
+    fields: list[tuple[str, LexborNode | None]]  # each other cell after its header; None repeats a long one above
 
 
 def rows_of(table: LexborNode) -> list[list[Row]]:
     """The table's own cells, by row, in the groups that <thead> and <tbody> make."""
     if table.tag != "table":
-        rows = table.css('[role="row"]')
+        is_nested = len(table.css('[role="table"], [role="grid"]')) > 1  # the search finds the table itself too
+        rows = [] if is_nested else table.css('[role="row"]')
         return [[[cell for cell in row.iter() if cell.attributes.get("role") in _CELL_ROLES] for row in rows]]
     groups = [group for group in table.iter() if group.tag in ("thead", "tbody", "tfoot")]
     groups.sort(key=lambda group: group.tag == "tfoot")
@@ -67,18 +68,18 @@ def records_of(groups: list[list[Row]], text_of: Callable[[LexborNode], str]) ->
     for row in grid.rows[: grid.header_rows]:
         for column, key in enumerate(row):
             headers.setdefault(column, []).append(text_of(nodes[key]) if key in nodes else "")
+    sizes = {key: len(node.text(strip=True)) for key, node in nodes.items()}
+    above: tuple[str, ...] = ()
     for row in grid.rows[grid.header_rows :]:
-        fields = {
-            key: (" ".join(dict.fromkeys(headers.get(column, ()))).strip(), nodes[key])
-            for column, key in enumerate(row)
-            if key in nodes and nodes[key].text(strip=True)
-        }
-        first = nodes.get(row[0])
-        is_name = first is not None and len(first.text()) < MAX_NAME and not first.css_first("pre")
-        if first is not None and is_name:
-            yield Record(text_of(first), [field for key, field in fields.items() if key != row[0]])
-        else:
-            yield Record("", list(fields.values()))
+        has_name = 0 < sizes.get(row[0], 0) < MAX_NAME and not nodes[row[0]].css_first("pre")
+        fields: dict[str, tuple[str, LexborNode | None]] = {}
+        for column, key in enumerate(row):
+            if sizes.get(key) and not (has_name and key == row[0]):
+                is_repeat = sizes[key] > MAX_NAME and above[column : column + 1] == (key,)
+                header = " ".join(dict.fromkeys(headers.get(column, ()))).strip()
+                fields.setdefault(key, (header, None if is_repeat else nodes[key]))
+        yield Record(text_of(nodes[row[0]]) if has_name else "", list(fields.values()))
+        above = row
 
 
 def _is_listing(table: LexborNode, rows: list[Row]) -> bool:
