@@ -7,6 +7,7 @@ from urllib.parse import urljoin
 from sidecar.evidence.document import Link
 
 _BACKTICKS = re.compile("`+")
+_PLAIN_PATH = re.compile(r"(?:/[\w%-][\w%.-]*+)++/?")
 
 
 class Line:
@@ -42,10 +43,15 @@ class Line:
 
     def finish(self) -> tuple[str, tuple[Link, ...]]:
         """The text with single spaces, and where the links stand in it."""
-        self.set_link(self.link)
+        if self.link:
+            self.set_link(self.link)
         text = " ".join("".join(self.pieces).split())
         if not (text and self._links):
             return text, ()
+
+        start, end, url = self._links[0]
+        if start == 0 and end == len(self.pieces):  # as in every menu
+            return text, (Link(0, len(text), url),)
 
         links = []
         position = 0
@@ -90,6 +96,8 @@ def link_target(href: str, base_url: str) -> str:
 def _absolute(address: str, base_url: str) -> str:
     if address.startswith(("https://", "http://")) and address.isprintable():
         return address
+    if _PLAIN_PATH.fullmatch(address) and (root := _absolute("/", base_url)):
+        return root + address[1:]  # `urljoin` would take ten times as long
     try:
         target = urljoin(base_url.partition("#")[0], address)
     except ValueError:

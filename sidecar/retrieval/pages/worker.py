@@ -3,6 +3,7 @@
 It reads pickled downloads from standard input, and writes a pickled page or error for each to standard output.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -30,6 +31,8 @@ def main(memory_bytes: int) -> None:
     load_parsers()
     if sys.platform == "linux":
         os.nice(NICENESS)
+    gc.freeze()
+    gc.set_threshold(50_000)  # a parse makes many objects and few cycles, so collecting often would only cost time
     reply: object = None  # the first reply says that the worker is ready
     while True:
         pickle.dump(reply, replies)

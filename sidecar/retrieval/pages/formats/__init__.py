@@ -19,7 +19,7 @@ def read_document(body: bytes, content_type: str, charset: str, url: str) -> Doc
     """Gives a document with at least one block, or raises `Unreadable` or `Refresh`."""
     try:
         document = _read(format_of(body, content_type, url), body, charset, url)
-    except (Unreadable, Refresh, MemoryError):
+    except (Unreadable, Refresh, MemoryError, ImportError):
         raise
     except Exception as error:  # each parser has errors of its own, and a damaged file can cause any
         raise Unreadable("broken", "the file is damaged") from error

@@ -8,7 +8,7 @@ MAX_CHARACTERS = 10 * 2**20  # as many as the largest download has bytes
 
 
 def size_of(block: Block) -> int:
-    return len(block.text) + sum(map(_size_of_row, block.rows))
+    return sum(map(_size_of_row, block.rows)) if block.rows else len(block.text)
 
 
 def within_limits(document: Document) -> Document:

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborNode
 
 from sidecar.evidence.document import Block, Document
 from sidecar.evidence.passages import block_text
@@ -11,21 +11,20 @@ from sidecar.retrieval.pages.formats.errors import Refresh, Unreadable
 from sidecar.retrieval.pages.formats.html import clutter, walls
 from sidecar.retrieval.pages.formats.html.blocks import BlockReader
 from sidecar.retrieval.pages.formats.html.metadata import Metadata, offers_of, read_metadata, texts_of
+from sidecar.retrieval.pages.formats.html.tree import landmarks_of, parse, remove_scripts
 
-MAX_OPEN_STYLES = 20
 MAX_OFFERS = 5
 
 _PRICE = re.compile(r"[$€£¥₹] ?(\d[\d.,]*+)|(?<![\d.,])(\d[\d.,]*+) ?(?:[$€£¥₹]|[A-Z]{3}\b)")
-# A tag such as <b class=x> whose end tag is not the next tag.
-_OPEN_STYLE = re.compile(
-    r"<(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/][^>]*+(?:>|\Z)(?![^<]*+</\1>)", re.IGNORECASE
-)
 
 
 def read_html(html: str, url: str) -> Document:
     tree = parse(html)
-    metadata = read_metadata(tree, url)
-    blocks = _read_content(tree, metadata.base_url)
+    landmarks = landmarks_of(tree)
+    metadata = read_metadata(landmarks, url)
+    remove_scripts(landmarks)
+    reader = _walk(clutter.element_to_read(tree.body, landmarks), metadata.base_url)
+    blocks = clutter.without_clutter(reader.blocks, reader.regions)
     is_shell = False
     if walls.is_short(blocks):
         blocks, is_shell = _check_short_page(html, blocks, metadata)
@@ -37,27 +36,6 @@ def read_fragment(html: str, url: str) -> list[Block]:
     tree = parse(html)
     tree.strip_tags(["script", "style"])
     return _walk(tree.body, url).blocks
-
-
-def parse(html: str) -> LexborHTMLParser:
-    """HTML's rules copy each unclosed <b> into every later paragraph, so a few thousand of them take gigabytes.
-
-    Of tags that are alike, only three are copied. So on a page with many that may be unclosed, they are made alike.
-    """
-    if len({tag[0] for tag in _OPEN_STYLE.finditer(html)}) > MAX_OPEN_STYLES:
-        html = _OPEN_STYLE.sub(r"<\1>", html)
-    try:
-        return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    except SelectolaxError as error:  # any text is valid HTML, so the parser fails only for want of memory
-        raise MemoryError from error
-
-
-def _read_content(tree: LexborHTMLParser, url: str) -> list[Block]:
-    for formula in tree.css('script[type^="math/tex"]'):
-        formula.replace_with(formula.text())
-    tree.strip_tags(["script", "style"])
-    reader = _walk(clutter.main_element(tree), url)
-    return clutter.without_clutter(reader.blocks, reader.regions)
 
 
 def _walk(root: LexborNode | None, url: str) -> BlockReader:

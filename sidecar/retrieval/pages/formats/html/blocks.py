@@ -29,8 +29,10 @@ from sidecar.retrieval.pages.formats.html.elements import (
     is_folded_text,
     is_footnote,
     is_hidden,
+    is_icon,
     is_mark,
     is_struck_out,
+    only_text_of,
     stands_apart,
 )
 from sidecar.retrieval.pages.formats.html.mathml import formula
@@ -39,6 +41,7 @@ from sidecar.retrieval.pages.formats.html.tabs import Tab, take_label
 # An element's handler runs up to its `yield`, then the children are read, and then the rest of it runs.
 # A handler that ends without yielding has dealt with the children itself.
 Steps = Iterator[None]
+_DONE: Steps = iter(())
 
 _UNREAD = frozenset("-comment head template select datalist iframe video audio canvas rp rt".split())  # noqa: SIM905
 _BLOCKS = frozenset(
@@ -93,7 +96,7 @@ class BlockReader:
         self._lists: list[List] = []
         self._tabs: list[Tab] = []  # their panels are still to come
         self._term_depth = 0
-        self._depth = 0  # of elements
+        self._depth = 0  # counted for the tables whose records are being read
         self._in_cell = False
         self._in_code = False
         self._is_struck = False
@@ -105,20 +108,24 @@ class BlockReader:
     def _read_children(self, parent: LexborNode) -> None:
         """This keeps a stack of its own, because unclosed tags can nest deeper than Python may recurse."""
         open_elements: list[tuple[LexborNode, Steps | None]] = []
+        max_open = MAX_DEPTH - self._depth
         node = parent.first_child
-        while node is not None or open_elements:
+        while True:
             if node is None:
+                if not open_elements:
+                    return
                 node, steps = open_elements.pop()
-                self._depth -= 1
                 if steps is not None:
                     next(steps, None)
             elif (tag := node.tag or "") == "-text":
-                self._line.pieces.append(node.text_content or "")
+                text = node.text_content or ""
+                if self._line.pieces or not text.isspace():  # most white space only stands between blocks
+                    self._line.pieces.append(text)
             elif tag not in _UNREAD:
-                steps = self._steps_for(node, tag) if self._depth < MAX_DEPTH else self._steps_when_deep(node, tag)
+                is_deep = len(open_elements) >= max_open
+                steps = self._steps_when_deep(node, tag) if is_deep else self._steps_for(node, tag)
                 if steps is None or next(steps, False) is None:
                     open_elements.append((node, steps))
-                    self._depth += 1
                     node = node.first_child
                     continue
             node = node.next
@@ -127,18 +134,18 @@ class BlockReader:
         """Gives None for an element that only styles its text."""
         attributes = node.attributes
         if "role" in attributes and self._keep_tab(node, attributes):
-            return iter(())
-        if tag in _BLOCKS or tag in _STRUCTURES or "-" in tag:
+            return _DONE
+        if tag in _ALL_BLOCKS or "-" in tag:
             return self._block_in_cell(node, attributes) if self._in_cell else self._block(node, tag, attributes)
 
         handler = _INLINE.get(tag)
         if attributes:
             if anchor := attributes.get("id") or (tag == "a" and attributes.get("name")):
                 self._anchors.append(anchor)
-            if node.first_child is None and tag in ("i", "span"):
+            if (self._in_cell or self._marker or "role" in attributes) and is_icon(node, tag):
                 return self._picture(node, attributes)
-            if tag != "svg" and is_hidden(attributes) and not is_folded_text(node):
-                return iter(())
+            if is_hidden(attributes) and tag != "svg" and not is_folded_text(node):
+                return _DONE
             if handler is None and is_struck_out(attributes):
                 return self._struck(node, attributes)
         pieces = self._line.pieces
@@ -150,7 +157,7 @@ class BlockReader:
         """Many handlers look at all that an element holds, which for nested ones would take ever longer."""
         if tag == "pre" and not self._in_cell:
             return self._listing(node, {})
-        if tag in _BLOCKS or tag in _STRUCTURES or tag == "br":
+        if tag in _ALL_BLOCKS or tag == "br":
             self._break(node, {})
         return None
 
@@ -158,7 +165,7 @@ class BlockReader:
 
     def _block(self, node: LexborNode, tag: str, attributes: Attributes) -> Steps:
         is_custom = "-" in tag  # such as <relative-time>, which may stand inside a sentence
-        if not is_custom:
+        if self._line.pieces and not is_custom:
             self._end_block()
         start = len(self.blocks)
         handler = _STRUCTURES.get(tag)
@@ -170,9 +177,9 @@ class BlockReader:
             yield from handler(self, node, attributes)
         else:
             yield
-        if not is_custom:
+        if self._line.pieces and not is_custom:
             self._end_block()
-        if len(self.blocks) > start:
+        if len(self.blocks) > start and (attributes or tag not in ("p", "li")):
             self.regions.append(Region(tag, attributes, start, len(self.blocks)))
 
     def _block_in_cell(self, node: LexborNode, attributes: Attributes) -> Steps:
@@ -203,19 +210,22 @@ class BlockReader:
             return
         if self._is_struck:
             text, links = f"~~{text}~~", ()
-        if self._kind == "paragraph" and self._marker:
-            self._add(Block("item", text, level=max(1, len(self._lists)), marker=self._marker, links=links))
-        else:
-            self._add(Block(self._kind, text, level=self._level, links=links))
+        kind, level, marker = self._kind, self._level, ""
+        if self._marker and kind == "paragraph":
+            kind, level, marker = "item", max(1, len(self._lists)), self._marker
+        anchors = self._take_anchors()
+        self.blocks.append(Block(kind, text, level, self._term_depth, marker, anchors=anchors, links=links))
+        self._marker = ""
 
     def _add(self, block: Block | None) -> None:
-        if block is None:
-            return
-        if self._anchors or self._term_depth:
-            block = replace(block, anchors=tuple(self._anchors), term_depth=self._term_depth)
-            self._anchors.clear()
-        self.blocks.append(block)
-        self._marker = ""
+        if block is not None:
+            self.blocks.append(replace(block, anchors=self._take_anchors(), term_depth=self._term_depth))
+            self._marker = ""
+
+    def _take_anchors(self) -> tuple[str, ...]:
+        anchors = tuple(self._anchors)
+        self._anchors.clear()
+        return anchors
 
     def _as_kind(self, kind: BlockKind, level: int) -> Steps:
         outer = self._kind, self._level
@@ -308,7 +318,7 @@ class BlockReader:
         beside = element_after(node)
         if not (is_gutter(node) or (beside and beside.tag == "pre" and numbers_the_lines_of(node, beside))):
             self._add(read_code(node))
-        return iter(())
+        return _DONE
 
     def _table(self, node: LexborNode, attributes: Attributes) -> Steps:
         groups = tables.rows_of(node)
@@ -329,7 +339,7 @@ class BlockReader:
 
     def _read_records(self, groups: list[list[tables.Row]]) -> None:
         """A cell is one line, which a listing is not. So each row is a term, and each value follows its header."""
-        self._depth += MAX_DEPTH // 4  # this recurses
+        self._depth += MAX_DEPTH // 4
         for record in tables.records_of(groups, self._text_of_cell):
             for _ in self._under_term(record.name):
                 for header, cell in record.fields:
@@ -365,13 +375,17 @@ class BlockReader:
         yield
         self._line.set_link("")
 
-    def _code(self, node: LexborNode, attributes: Attributes) -> Steps:
+    def _code(self, node: LexborNode, attributes: Attributes) -> Steps | None:
         if self._in_code:
-            yield
-            return
+            return None
+        if (word := only_text_of(node)) and "\n" not in word:  # as most are, so they need no steps
+            self._line.pieces.append(in_backticks(word))
+            return _DONE
         if self._kind == "paragraph" and not self._in_cell and is_listing(node):
-            yield from self._listing(node, attributes)
-            return
+            return self._listing(node, attributes)
+        return self._in_backticks()
+
+    def _in_backticks(self) -> Steps:
         line, start = self._line, len(self._line.pieces)
         self._in_code = True
         yield
@@ -406,7 +420,7 @@ class BlockReader:
 
     def _math(self, node: LexborNode, attributes: Attributes) -> Steps:
         self._line.pieces.append(formula(node))
-        return iter(())
+        return _DONE
 
     def _quotation(self, node: LexborNode, attributes: Attributes) -> Steps:
         self._line.pieces.append("“")
@@ -436,7 +450,7 @@ class BlockReader:
     def _text_area(self, node: LexborNode, attributes: Attributes) -> Steps:
         if "\n" in node.text().strip() and not self._in_cell and not is_hidden(attributes):
             return self._listing(node, attributes)
-        return iter(())
+        return _DONE
 
     def _picture(self, node: LexborNode, attributes: Attributes) -> Steps:
         words = pictures.label_of(node) if self._in_cell else pictures.words_in_prose(node)
@@ -446,7 +460,7 @@ class BlockReader:
             words = pictures.CROSS
         if words:
             self._line.pieces.append(f" {words} " if self._in_cell or opens_item else words)
-        return iter(())
+        return _DONE
 
 
 Handler = Callable[[BlockReader, LexborNode, Attributes], Steps | None]
@@ -463,6 +477,7 @@ _STRUCTURES: dict[str, Structure] = {
     "summary": BlockReader._summary,
     "table": BlockReader._table,
 }
+_ALL_BLOCKS = _BLOCKS.union(_STRUCTURES)
 _ROLES: dict[str, Structure] = {
     "heading": BlockReader._heading,
     "table": BlockReader._table,

@@ -10,10 +10,11 @@ from functools import lru_cache
 from itertools import accumulate, compress, groupby
 from operator import mul
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from sidecar.evidence.document import Block
 from sidecar.retrieval.pages.formats.html.blocks import Region
+from sidecar.retrieval.pages.formats.html.tree import Landmarks
 from sidecar.retrieval.pages.formats.limits import size_of
 
 # In characters:
@@ -36,6 +37,7 @@ MAX_MARGIN = 0.15  # what may stand before the title, or after the comments
 
 LINK_LIST = 0.05  # an element is a list of links if lines that are only a link make this share of its text
 LONE_LINK = 0.7  # a line is only a link if links make this share of it
+MAX_MENUS = 50  # that are looked at before the walk
 
 _FRAME_TAGS = ("nav", "footer", "dialog")
 _FRAME_ROLES = ("navigation", "contentinfo", "dialog", "alertdialog", "menu", "search", "listbox")
@@ -82,7 +84,7 @@ class Page:
         self.prose = list(map(_prose_size, blocks, self.unlinked))
         self.lone_links = list(map(_lone_link_size, blocks, self.sizes, self.unlinked))
         self._titles = [at for at, block in enumerate(blocks) if block.level == 1 and block.kind == "heading"]
-        self._names = [(region, words) for region in regions if (words := self._words_of(region))]
+        self._names = [(region, words) for region in regions if region.attributes and (words := self._words_of(region))]
 
     def totals(self, measures: list[int]) -> Totals:
         return Totals(measures, self.kept)
@@ -127,11 +129,15 @@ class Page:
         return _known_words_in(names)
 
 
-def main_element(tree: LexborHTMLParser) -> LexborNode | None:
-    """The element to read. Choosing it first saves walking through the rest."""
-    body, main = tree.body, tree.css_first('main, [role="main"]')
-    is_sure = body and main and len(main.text(strip=True)) > SURE_MAIN * len(body.text(strip=True))
-    return main if is_sure else body
+def element_to_read(body: LexborNode | None, landmarks: Landmarks) -> LexborNode | None:
+    """Leaves out plain menus and what is outside a sure <main>, which saves walking through them."""
+    for menu in landmarks["nav"][:MAX_MENUS]:
+        if not menu.css_first("h1, pre") and len(menu.text(strip=True)) < MIN_PROSE / 2 * len(menu.css("a")):
+            menu.decompose(recursive=False)
+    for main in landmarks["main"][:1]:
+        if body and len(main.text(strip=True)) > SURE_MAIN * len(body.text(strip=True)):
+            return main
+    return body
 
 
 def without_clutter(blocks: list[Block], regions: list[Region]) -> list[Block]:

@@ -15,8 +15,7 @@ FOOTNOTE = re.compile(r"\[(?:\d+|[a-z]+ [\w ]+)\]")  # [2], [note 2] or [citatio
 def is_hidden(attributes: Attributes) -> bool:
     if "hidden" in attributes or attributes.get("aria-hidden") == "true":
         return True
-    style = attributes.get("style")
-    return bool(style and _HIDING_STYLE.search(style))
+    return "style" in attributes and _HIDING_STYLE.search(attributes["style"] or "") is not None
 
 
 def element_before(node: LexborNode) -> LexborNode | None:
@@ -33,15 +32,28 @@ def element_after(node: LexborNode) -> LexborNode | None:
     return later
 
 
+def only_text_of(node: LexborNode) -> str:
+    """Its text, if it holds nothing else but perhaps one <span> around that."""
+    child = node.first_child
+    if child is not None and child.tag == "span" and child.next is None:
+        child = child.first_child
+    return (child.text_content or "") if child is not None and child.next is None else ""
+
+
+def is_icon(node: LexborNode, tag: str) -> bool:
+    return tag in ("i", "span") and node.first_child is None
+
+
 def is_folded_text(hidden: LexborNode) -> bool:
     """Whether a hidden part of a sentence is content, such as what "Read more" unfolds."""
     return len(hidden.text().split()) >= MIN_FOLDED_WORDS or hidden.css_first("math, p") is not None
 
 
 def is_struck_out(attributes: Attributes) -> bool:
-    return (
-        "line-through" in (attributes.get("style") or "") or "line-through" in (attributes.get("class") or "").split()
-    )
+    classes = attributes.get("class")
+    if classes and "line-through" in classes:
+        return "line-through" in classes.split()  # unlike "hover:line-through"
+    return "style" in attributes and "line-through" in (attributes["style"] or "")
 
 
 def stands_apart(node: LexborNode, character_before: str) -> bool:

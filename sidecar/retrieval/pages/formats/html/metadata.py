@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from sidecar.evidence.line import link_target
 from sidecar.retrieval.pages.address import refresh_target
 from sidecar.retrieval.pages.formats.dates import iso_date
+from sidecar.retrieval.pages.formats.html.tree import Landmarks
 
 _DATE_NAMES = (
     "article:published_time",
@@ -43,22 +44,18 @@ class Metadata(Struct, frozen=True):
     things: list[Thing]  # what its JSON-LD describes, such as an article or a product
 
 
-def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
+def read_metadata(landmarks: Landmarks, url: str) -> Metadata:
     named: dict[str, str] = {}
-    things: list[Thing] = []
-    title = base = ""
-    for node in tree.css('meta, title, base, script[type="application/ld+json"]'):
+    for node in landmarks["meta"]:
         attributes = node.attributes
-        if node.tag == "meta":
-            names = (attributes.get(key) for key in ("property", "name", "itemprop", "http-equiv"))
-            named.setdefault(next(filter(None, names), "").lower(), attributes.get("content") or "")
-        elif node.tag == "script":
-            things += _things_in(node.text())
-        elif node.tag == "base":
-            base = base or link_target(attributes.get("href") or "", url)
-        elif node.parent is not None and node.parent.tag in ("head", "body"):  # a drawing has a <title> too
-            title = title or node.text()
+        names = (attributes.get(key) for key in ("property", "name", "itemprop", "http-equiv"))
+        named.setdefault(next(filter(None, names), "").lower(), attributes.get("content") or "")
+    scripts = (node for node in landmarks["script"] if node.attributes.get("type") == "application/ld+json")
+    things = [thing for script in scripts for thing in _things_in(script.text())]
+    base = next((link_target(node.attributes.get("href") or "", url) for node in landmarks["base"]), "")
 
+    # A drawing has a <title> too.
+    title = next((node.text() for node in landmarks["title"] if _parent_tag(node) in ("head", "body")), "")
     title = title.strip() or named.get("og:title", "")
     if price := named.get("product:price:amount") or named.get("og:price:amount") or named.get("price"):
         currency = named.get("product:price:currency") or named.get("og:price:currency") or named.get("pricecurrency")
@@ -68,7 +65,7 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
     refresh = refresh and link_target(refresh, base or url)
     return Metadata(
         title=title,
-        date=_date_of(tree, named, things),
+        date=next(filter(None, map(iso_date, _stated_dates(landmarks, named, things))), None),
         description=named.get("description") or named.get("og:description", ""),
         base_url=base or url,
         refresh=refresh if refresh.partition("#")[0] != url.partition("#")[0] else "",
@@ -107,38 +104,44 @@ def texts_of(things: list[Thing]) -> Iterator[str]:
             yield from map(_text, value if isinstance(value, list) else [value])
 
 
-def _date_of(tree: LexborHTMLParser, named: dict[str, str], things: list[Thing]) -> str | None:
-    return next(filter(None, map(iso_date, _stated_dates(tree, named, things))), None)
-
-
-def _stated_dates(tree: LexborHTMLParser, named: dict[str, str], things: list[Thing]) -> Iterator[str]:
+def _stated_dates(landmarks: Landmarks, named: dict[str, str], things: list[Thing]) -> Iterator[str]:
     """The surest first. The date of the last change counts only where the page states no other."""
     # A review or a comment has a date too, which is not the page's.
     others = ("Review", "Comment", "Answer", "ImageObject", "VideoObject", "WebSite")
     own_things = [thing for thing in things if thing.get("@type") not in others]
     yield from (named.get(name, "") for name in _DATE_NAMES)
     yield from (_text(thing.get(key)) for key in ("datePublished", "dateCreated") for thing in own_things)
-    if shown := tree.css_first('[itemprop="datePublished"], time[pubdate], time.published') or _own_time(tree):
+    marked = landmarks["published"] + list(filter(_is_marked_as_published, landmarks["time"]))
+    for shown in marked[:1] or _own_time(landmarks):
         yield shown.attributes.get("datetime") or shown.attributes.get("content") or shown.text()
     yield from (named.get(name, "") for name in _CHANGE_NAMES)
     yield from (_text(thing.get("dateModified")) for thing in own_things)
 
 
-def _own_time(tree: LexborHTMLParser) -> LexborNode | None:
+def _is_marked_as_published(time: LexborNode) -> bool:
+    return "pubdate" in time.attributes or "published" in (time.attributes.get("class") or "")
+
+
+def _own_time(landmarks: Landmarks) -> list[LexborNode]:
     """The page's only <time>, or else the first in its own article."""
-    times = tree.css("time")
+    times, articles = landmarks["time"], landmarks["article"]
     if len(times) > 1:
-        articles = tree.css("article")
         titled = articles if len(articles) == 1 else [article for article in articles[:20] if article.css_first("h1")]
         times = titled[0].css("time") if len(titled) == 1 else []
-    elif tree.css_first("body > footer time, aside time, nav time"):
-        return None
-    is_dateline = times and times[0].parent and _is_short_line(times[0].parent)
-    return times[0] if is_dateline else None
+    return list(filter(_is_dateline, times[:1]))
 
 
-def _is_short_line(element: LexborNode) -> bool:
-    return len(element.text(deep=False, strip=True)) < MAX_DATELINE
+def _is_dateline(time: LexborNode) -> bool:
+    if time.parent is None or len(time.parent.text(deep=False, strip=True)) >= MAX_DATELINE:
+        return False
+    outer: LexborNode | None = time
+    while outer is not None and outer.tag not in ("article", "main", "footer", "aside", "nav"):
+        outer = outer.parent
+    return outer is None or outer.tag in ("article", "main") or _parent_tag(outer) == "article"
+
+
+def _parent_tag(node: LexborNode) -> str | None:
+    return node.parent.tag if node.parent else None
 
 
 def _things_in(script: str) -> list[Thing]:
