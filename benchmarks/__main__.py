@@ -19,14 +19,15 @@ import uvloop
 from benchmarks import report
 from benchmarks.cases import MAIN, SIZES
 from benchmarks.client import WrongAnswer
-from benchmarks.process import clean_up_on_sigterm
+from benchmarks.opening import OPENING
+from benchmarks.process import clean_up_on_sigterm, program_of
 from benchmarks.script import Script
 from benchmarks.servers import open_bench
 from benchmarks.wide import WIDE
 from tests.real import parts
 
-GROUPS = {"main": MAIN, "sizes": SIZES, "wide": WIDE}
-CASES = MAIN + SIZES + WIDE
+GROUPS = {"main": MAIN, "sizes": SIZES, "files": OPENING, "wide": WIDE}
+CASES = [case for group in GROUPS.values() for case in group]
 
 
 async def warm_up(proxy):
@@ -115,8 +116,8 @@ def main():
         parser.error("--profile takes one case: choose it with --only")
     if options.baseline:
         options.baseline = options.baseline.resolve()
-        if not (options.baseline / "sidecar/cli").is_dir():
-            parser.error(f"{options.baseline} is not a checkout of the sidecar")
+        if not program_of(options.baseline).exists():
+            parser.error(f"there is no {program_of(options.baseline)}: install that checkout first")
 
     clean_up_on_sigterm()
     results, failed = uvloop.run(run(cases, options))

@@ -11,7 +11,7 @@ from collections import Counter
 import uvloop
 from aiohttp import web
 
-from benchmarks import pages
+from benchmarks import files, pages
 from benchmarks.dialects import CLIENT_TOOL, DIALECTS, TICK, Part, Usage
 from benchmarks.script import NO_PAGE_TEXT, SITES, Script, result_url
 from sidecar.jsonio import dumps
@@ -32,6 +32,8 @@ PAGE_FAULT_SHARE = 0.25  # of all but the first result, and so one result in fiv
 
 def reply_parts(script, body):
     """What the model says: search calls while it wants and may make them, else the answer."""
+    if script.fetch and b"call_%b" % script.id.encode() not in body:
+        return [Part("arguments", [dumps(script.fetch).decode()], "web_fetch", f"call_{script.id}")]
     if script.searches and not script.search_first:
         offer = re.search(rb'"name": ?"((?:litellm_)?web_search)", ?"(?:descr|param|input_sch)', body)
         made = len(set(re.findall(rb"call_%b_\d+" % script.id.encode(), body)))
@@ -148,6 +150,8 @@ class Backend:
         if self.outage:
             return await self.broken_search(request)
         query = request.query.get("q") or (await request.post())["q"]
+        if query.startswith("find "):  # that URL, in hexadecimal bytes
+            return web.json_response({"results": [{"url": bytes.fromhex(query[5:]).decode(), "title": "Report"}]})
         _, search, _, delay_ms, _, page_kb, _, _, page_ms, _ = query.split()
         urls = [result_url(search, rank, page_kb, page_ms, request.url.port) for rank in range(len(SITES))]
         await asyncio.sleep(int(delay_ms) / 1000)
@@ -164,6 +168,11 @@ class Backend:
         body = pages.page(int(kb), request.url.host, search)
         await asyncio.sleep(int(delay_ms) / 1000)
         return web.Response(body=body, content_type="text/html", charset="utf-8")
+
+    async def file(self, request):
+        format, count, _ = request.match_info.values()
+        content_type = files.CONTENT_TYPES.get(format, "application/octet-stream")
+        return web.Response(body=files.make(format, int(count)), content_type=content_type)
 
     async def broken_page(self, request):
         self.counts["page_faults"] += 1
@@ -236,6 +245,7 @@ class Backend:
         app.router.add_route("*", "/search", self.search)
         app.router.add_route("*", "/broken/search", self.broken_search)
         app.router.add_get("/pages/{kb}/{delay_ms}/{search}", self.page)
+        app.router.add_get("/files/{format}/{count}/{id}", self.file)
         app.router.add_get("/loop", self.redirect_loop)
         app.router.add_post("/v1/files", self.upload)
         app.router.add_get("/v1/models", self.models)

@@ -185,6 +185,7 @@ class Messages:
     def request(self, script, messages):
         own = [{"name": CLIENT_TOOL, "input_schema": SCHEMA}] * (script.kind == "arguments")
         tools = [{"type": "web_search_20250305", "name": "web_search"}, *own]
+        tools += [{"type": "web_fetch_20250910", "name": "web_fetch"}] * bool(script.fetch)
         return {"messages": messages, "max_tokens": 4096, "tools": tools}
 
     def frames(self, parts, server, usage):

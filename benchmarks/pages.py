@@ -27,13 +27,14 @@ def page(kb, site, search):
     return b"%b<p>For tides %b, %b at pier %b.</p>%b" % (before, search.encode(), FACT, site.encode(), after)
 
 
+def words(dice, count):
+    rare = ("".join(dice.choices(SYLLABLES, k=dice.randint(1, 4))) for _ in range(count))
+    return " ".join(dice.choice([word, word, dice.choice(COMMON_WORDS)]) for word in rare)
+
+
 @cache
 def _halves(kb, site):
     dice, size = random.Random(site), kb * 1000
-
-    def words(count):
-        rare = ("".join(dice.choices(SYLLABLES, k=dice.randint(1, 4))) for _ in range(count))
-        return " ".join(dice.choice([word, word, dice.choice(COMMON_WORDS)]) for word in rare)
 
     def fill(share, make):
         pieces, length = [], 0
@@ -43,12 +44,13 @@ def _halves(kb, site):
         return "".join(pieces)
 
     def paragraph():
-        return f"<p>{' '.join(f'{words(dice.randint(8, 24)).capitalize()}.' for _ in range(4))}</p>\n"
+        return f"<p>{' '.join(f'{words(dice, dice.randint(8, 24)).capitalize()}.' for _ in range(4))}</p>\n"
 
     def link():
-        return f'<li class="menu-item"><div class="card"><a href="/{words(1)}"><span>{words(3)}</span></a></div></li>'
+        anchor = f'<a href="/{words(dice, 1)}"><span>{words(dice, 3)}</span></a>'
+        return f'<li class="menu-item"><div class="card">{anchor}</div></li>'
 
-    script = fill(0.5, lambda: f'window.state.push({{"id": {dice.randrange(10**9)}, "label": "{words(4)}"}});')
+    script = fill(0.5, lambda: f'window.state.push({{"id": {dice.randrange(10**9)}, "label": "{words(dice, 4)}"}});')
     before = f'<!doctype html><html lang="en"><head><title>Tide table</title><script>{script}</script></head><body>'
     before += f"<nav><ul>{fill(0.2, link)}</ul></nav><main><article>{fill(0.05, paragraph)}"
     after = f"{fill(0.05, paragraph)}</article></main><footer><ul>{fill(0.2, link)}</ul></footer></body></html>"

@@ -100,12 +100,17 @@ def _cpu_seconds(process):
     return time.clock_gettime(clock.value) + times.children_user + times.children_system
 
 
-def sidecar_command(folder, port, admin_port, settings):
+def program_of(checkout):
+    """Another checkout runs from its own environment, since it may need libraries that this one lacks."""
+    return SIDECAR if checkout == ROOT else checkout / ".venv/bin/sidecar"
+
+
+def sidecar_command(folder, port, admin_port, settings, checkout=ROOT):
     """Writes the config file in `folder`, and gives the command that serves it."""
     config = folder / "sidecar.yaml"
     config.write_text(json.dumps(settings))
     ports = ["--port", port, "--admin-port", admin_port]
-    return [SIDECAR, "serve", "--config", config, "--data-dir", folder / "data", *ports]
+    return [program_of(checkout), "serve", "--config", config, "--data-dir", folder / "data", *ports]
 
 
 def clean_up_on_sigterm():

@@ -24,6 +24,7 @@ class Script(msgspec.Struct, omit_defaults=True):
     searches: int = 0  # calls in the first round, if the tool is on offer
     search_ms: int = 0
     search_first: bool = False  # ask a model that the sidecar always searches for
+    fetch: dict = {}
     marks: bool = False  # cite the first result by its number
     page_kb: int = 4  # each result's page
     page_ms: int = 0
@@ -33,7 +34,7 @@ class Script(msgspec.Struct, omit_defaults=True):
     fault: str = ""
 
     def question(self):
-        return f"script:{msgspec.msgpack.encode(self).hex()};"
+        return f"script:{msgspec.msgpack.encode(self).hex()}; {self.fetch.get('url', '')}".strip()
 
     @classmethod
     def find(cls, body):

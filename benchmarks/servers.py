@@ -107,7 +107,7 @@ class Bench:
 
     def sidecar(self, *more_search_urls, settings=READ_PAGES, name="sidecar", checkout=ROOT):
         port, admin_port, folder = unused_port(), unused_port(), Path(tempfile.mkdtemp(dir=self.folder))
-        command = sidecar_command(folder, port, admin_port, {"upstream": self.backend.url, **settings})
+        command = sidecar_command(folder, port, admin_port, {"upstream": self.backend.url, **settings}, checkout)
         command += [f"--search={url}" for url in (self.backend.url, *more_search_urls)]
         fields = {"environ": {"SIDECAR_ADMIN_TOKEN": KEY}, "admin_url": f"http://127.0.0.1:{admin_port}"}
         return self.server(name, port, command, folder=folder, checkout=checkout, searches=True, **fields)

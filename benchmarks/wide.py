@@ -26,7 +26,7 @@ VARIANTS = {
     "reasoning": ("reasoning", {"kind": "reasoning"}),
     "arguments": ("arguments of a client's tool", {"kind": "arguments"}),
 }
-ADMIN_PATHS = ["/metrics", "/", "/providers", "/models", "/audit"]
+ADMIN_PATHS = ["/metrics", "/", "/providers", "/models", "/audit", "/requests"]
 
 
 def shape_case(api, shape):

@@ -8,11 +8,11 @@ from pathlib import Path
 from statistics import mean, median, quantiles
 from typing import NamedTuple
 
-from benchmarks.page_wait.contenders import BASELINE, BASELINE_PROGRAM, OPEN_WEBUI, OURS, PATIENT, contenders
+from benchmarks.page_wait.contenders import BASELINE, OPEN_WEBUI, OURS, PATIENT, contenders
 from benchmarks.page_wait.delays import ENGINE_S, page_delays
 from benchmarks.page_wait.simulation import PAGE_WAIT_S, is_handed_over, simulate
 from benchmarks.page_wait.standins import StandIns, Trial
-from benchmarks.process import clean_up_on_sigterm
+from benchmarks.process import clean_up_on_sigterm, program_of
 from benchmarks.report import TIMES
 from evals import dataset, real_pages
 from evals.evidence import WARM_UP
@@ -121,8 +121,8 @@ def main():
     parser.add_argument("--simulate", action="store_true", help="try the early stop on many delays, with no servers")
     options = parser.parse_args()
 
-    if options.baseline and not (options.baseline / BASELINE_PROGRAM).exists():
-        parser.error(f"there is no {options.baseline / BASELINE_PROGRAM}: install that checkout first")
+    if options.baseline and not program_of(options.baseline).exists():
+        parser.error(f"there is no {program_of(options.baseline)}: install that checkout first")
     sets = {}
     try:
         if options.news:

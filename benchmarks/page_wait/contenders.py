@@ -11,12 +11,11 @@ import psutil
 from aiohttp.test_utils import unused_port
 
 from benchmarks.dialects import Chat
-from benchmarks.process import ROOT, SIDECAR, Process, sidecar_command
+from benchmarks.process import ROOT, SIDECAR, Process, program_of, sidecar_command
 from evals import answers
 from evals.harness import chat
 
 EVIDENCE_CHARS = 4000
-BASELINE_PROGRAM = ".venv/bin/sidecar"  # its own, since it may parse pages with libraries that this checkout lacks
 OURS, PATIENT, BASELINE, OPEN_WEBUI = "sidecar", "without the early stop", "baseline", "Open WebUI"
 
 
@@ -55,7 +54,7 @@ def contenders(options):
     chosen = {OURS: sidecar, PATIENT: partial(sidecar, program=(sys.executable, "-m", f"{__package__}.patient"))}
     if options.baseline:
         checkout = options.baseline.resolve()
-        chosen[BASELINE] = partial(sidecar, program=(checkout / BASELINE_PROGRAM,), checkout=checkout)
+        chosen[BASELINE] = partial(sidecar, program=(program_of(checkout),), checkout=checkout)
     if options.peers:
         chosen[OPEN_WEBUI] = open_webui
     return chosen
