@@ -11,9 +11,9 @@ from typing import NamedTuple
 import docx
 import openpyxl
 import pptx
-from tests.retrieval.pages.formats import pdfs
 
 from benchmarks.pages import FACT, words
+from tests.retrieval.pages.formats import pdfs
 
 QUESTION = "What does the harbourmaster expect?"
 

@@ -9,12 +9,13 @@ FIRST_WORD = "Answer"
 NO_PAGE_TEXT = " (I have read no page.)"
 WORDS = (" the", " tide", " turns", " at", " six", ",", " says", " a", " café", " owner", ".\n")
 MARK_EVERY = 25  # tokens
+DIGITS_TO_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # a number in an answer could move its link
 SITES = [f"127.0.0.{number}" for number in range(1, 11)]  # one for each result, so that no name is looked up
 
 
 class Script(msgspec.Struct, omit_defaults=True):
     # In the query, the results and the answer, so nothing is cached and a crossed answer shows.
-    id: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
+    id: str = msgspec.field(default_factory=lambda: secrets.token_hex(6).translate(DIGITS_TO_LETTERS))
     api: str = "chat"
     server: str = "vLLM"  # whose frames to send
     kind: str = "text"  # what the tokens are: text, reasoning, or the arguments of a client's tool
