@@ -1,1 +1,1 @@
-"""Web search: limits, then the cache, then the provider pool, then the audit log. Start at `service.py`."""
+"""Runs lookups: `retriever.py` stands over `search/`, `pages/` and `privacy/`."""
