@@ -12,4 +12,4 @@ configMapGenerator:
 images:
   - name: search-sidecar
     newName: registry.example.com/search-sidecar
-    newTag: 0.2.0
+    newTag: 0.3.0
