@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from evals import citations, dataset, decision
+from evals.answer_log import PEER, AnswerLog, Link, Record, summary
 from evals.dataset import Page, Question
 
 
@@ -77,3 +78,32 @@ def test_an_unjudged_link_counts_as_wrong_and_an_unjudged_sentence_not_at_all():
     counts = citations.count([answer], citations.HABITS["no marks"])
     assert (counts["right_links"], counts["links"], counts["found"], counts["supported"]) == (1, 2, 1, 2)
     assert counts["unsupported_linked"] == 1
+
+
+def record(number, answer, **fields):
+    question = Question(str(number), "en", "Where?", ["Tarn"], [])
+    usual = {"contender": "ours", "links": [], "searched": True, "error": "", "prompt_tokens": 100}
+    return Record(model="m", question=question, answer=answer, seconds=1, rounds=[], **usual | fields)
+
+
+def test_a_run_goes_on_after_half_a_line_and_asks_a_failed_question_again(tmp_path):
+    path = tmp_path / "answers.jsonl"
+    log, answered, failed = AnswerLog(path), record(1, "Tarn"), record(2, "", error="502")
+    log.add(answered)
+    log.add(failed)
+    path.write_bytes(path.read_bytes() + b'{"model": "m", "cont')
+    log = AnswerLog(path)
+    assert [log.has_answer("m", "ours", each.question) for each in (answered, failed)] == [True, False]
+    log.add(record(2, "Dover"))
+    assert [each.answer for each in AnswerLog(path)] == ["Tarn", "Dover"]
+
+
+def test_answers_are_scored_by_their_words_and_links():
+    records = [
+        record(1, "According to them, Tarn ([1: a](http://a/)).", links=[Link("http://a/", True)]),
+        record(2, "<web_results> Tarn", links=[Link("http://b/", False)]),
+        record(3, "The top result is http://tarn/", searched=False),
+        record(4, "I do not know.", searched=False),
+    ]
+    peer = [record(1, "Tarn", contender=PEER, prompt_tokens=400)]
+    assert summary(records, peer) == ["2/4 (50.0%)", "1/2 (50.0%)", 1, 1, 2, 1, 0, "100", "25%", "1.0"]

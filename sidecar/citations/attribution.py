@@ -9,7 +9,6 @@ from functools import cached_property
 from sidecar.citations.claims import (
     Claim,
     as_short_answer,
-    contradicts,
     folded,
     read_claim,
     states_something,
@@ -17,11 +16,12 @@ from sidecar.citations.claims import (
     without_label,
 )
 from sidecar.citations.matching import Match, Matcher
+from sidecar.citations.negation import contradicts
 from sidecar.citations.numbering import UserMarks, user_marks
 from sidecar.evidence.sources import Source, Sources
 
 # These were tuned with `make eval`.
-ADD_SCORE = 0.35  # for a very long claim
+ADD_SCORE = 0.345  # for a very long claim
 SHORT_CLAIM = 5.0  # a claim of this many terms needs twice that score, since a few words match by chance
 ANSWER_SCORE = 0.25  # for a short answer, where one sentence of the source holds its key terms
 CORRECT_SCORE = 0.07
@@ -105,8 +105,14 @@ class Attributor:
             return None
         needed = ADD_SCORE * (1 + SHORT_CLAIM / length)
         best = self._matcher().best(claim, min(needed, COPIED_SCORE))
-        is_copied = best and folded(claim.text).strip() in " ".join(folded(best.sentence).split())
-        return best if best and (best.score >= needed or is_copied) else None
+        if not best:
+            return None
+        # A model that goes beyond its source mostly does so at the sentence's end.
+        last_words = [term for term in claim.terms[-2:] if term.startswith(" ")]
+        if len(last_words) == 2 and not self._matcher().has_any(last_words):
+            return None
+        is_copied = " ".join(folded(claim.text).split()) in " ".join(folded(best.sentence).split())
+        return best if best.score >= needed or is_copied else None
 
     def supports(self, sentence: str, marked: Sequence[Source]) -> bool:
         """Whether a sentence is about the sources that its brackets name, and is not the user's own."""

@@ -1,4 +1,4 @@
-"""What attribution can tell from the words of a sentence: its terms, numbers, names, negations and language."""
+"""What attribution can tell from the words of a sentence: its terms, numbers, names and language."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _FILLER = frozenset(
         "about according additionally all also any based been being both but could each furthermore had he her his "
         "however if include into may mentioned might more most no not only other our over passage provided she "
         "should so some source stated states such than their them then these they those through very we were while "
-        "would yes you your t"
+        "would yes you your t aren didn doesn isn wasn weren"
     )
 )
 _NUMBER_WORDS = {
@@ -26,9 +26,11 @@ _NUMBER_WORDS = {
         *enumerate(["thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"], 13),
         *zip(range(20, 70, 10), ["twenty", "thirty", "forty", "fifty", "sixty"], strict=True),
         *zip(range(70, 100, 10), ["seventy", "eighty", "ninety"], strict=True),
+        *enumerate(["third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"], 3),
     ]
-}
+} | {scale: scale for scale in ("million", "billion", "trillion")}
 _DIGITS = re.compile(r"\d++(?:[.,]\d++)*+")
+_SIGNED = re.compile(rf"(?:(?<![^ (])[-\u2212])?{_DIGITS.pattern}|[一二三四五六七八九十百千万亿]{{2,}}")
 _THOUSANDS = re.compile(r"[.,](?=\d{3}(?!\d))")
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 # A first word is capitalised anyway, so it counts only as the start of a longer name.
@@ -38,16 +40,6 @@ _LABEL = re.compile(r"[^:.]{1,50}:\** ")
 _OPENING = re.compile(r"\A(?:(?:according to|based on) [^,.]{1,50}, )?(?:the (?:\w+ )?answer is:? )?", re.IGNORECASE)
 LONG_CLAIM = 6  # terms
 SHORT_ANSWER = 5  # terms that a sentence adds to those of the question
-
-_NEGATION = re.compile(
-    r"\b(?:not(?! only| just)|no(?![.,])|never|none|neither|nor|cannot|without|nobody|nothing|unable|fail(?:s|ed)? to"
-    r"|den(?:y|ies|ied)|nicht|kein\w*|nie|niemals|pas|jamais|aucune?|nunca|n\xe3o|non(?!-)|niet|geen|inte|ikke"
-    r"|\u043d\u0435|\u043d\u0435\u0442)\b|n['\u2019]t\b"
-    r"|[\u4e0d\u6ca1\u6c92\u672a\u65e0\uc54a\uc5c6]|\u306a\u3044|\u307e\u305b\u3093|\u306a\u304b\u3063",
-    re.IGNORECASE,
-)
-_CLAUSE_END = re.compile(r"[,;:.()\u3002\uff0c\u3001]|\bbut\b")
-NEGATED_TERMS = 3  # how many terms after a "not" it is taken to deny
 
 # A question, a lead-in, a refusal, or the model speaking of itself.
 _NO_CLAIM = re.compile(
@@ -138,35 +130,13 @@ def folded(text: str) -> str:
 def numbers_in_text(text: str) -> set[str]:
     """In one spelling, so that "1,200" is "1200", "06" and "six" are "6", and "2,5" is "2.5"."""
     numbers = {_NUMBER_WORDS[word] for word in _NUMBER_WORDS.keys() & folded(text).split()}
-    for written in _DIGITS.findall(unicodedata.normalize("NFKC", text)):
-        numbers.add(_THOUSANDS.sub("", written).replace(",", ".").lstrip("0") or "0")
+    for written in _SIGNED.findall(unicodedata.normalize("NFKC", text)):
+        numbers.add(_THOUSANDS.sub("", written).replace(",", ".").replace("\u2212", "-").lstrip("0") or "0")
     return numbers
 
 
 def states_something(claim: Claim) -> bool:
     return bool(claim.terms) and not _NO_CLAIM.search(claim.text)
-
-
-def contradicts(claim: Claim, sentence: str) -> bool:
-    """Whether only one of the two has a "not" over what both speak of. It cannot see an opposite such as "closed"."""
-    shared = sum(term in folded(sentence) for term in claim.terms)
-    if len(claim.terms) > LONG_CLAIM and shared < len(claim.terms) / 3:
-        return False  # the claim rests on several sentences, and this one says little of it
-    if _NEGATION.search(claim.text):
-        ours, theirs = _denied_terms(claim.text), _denied_terms(sentence)
-        if not _NEGATION.search(sentence):
-            return True
-        return ours.isdisjoint(theirs) and not ours.isdisjoint(terms_of(sentence))
-    return not _denied_terms(sentence).isdisjoint(claim.terms)
-
-
-def _denied_terms(text: str) -> set[str]:
-    denied: set[str] = set()
-    for negation in _NEGATION.finditer(text):
-        after = terms_of(_CLAUSE_END.split(text[negation.end() :], maxsplit=1)[0])
-        # German and Japanese put the negation last.
-        denied.update(after[:NEGATED_TERMS] or terms_of(text[: negation.start()])[-NEGATED_TERMS:])
-    return denied
 
 
 def language_of(text: str) -> str:

@@ -12,7 +12,7 @@ _CODE_START = re.compile(
       | \s+\# | \ \*\ @""",
     re.VERBOSE,
 )
-_CODE_END = re.compile(r"[)\]\"'];\s*\Z|\w=.*;\s*\Z|[{}]\s*\Z|\S\s+(?:#|//|/\*) |\A\s*[a-z].*\):\s*\Z")
+_CODE_END = re.compile(r"[)\]\"'];\s*\Z|\w=.*;\s*\Z|[{}]\s*\Z|\S\s+(?:#|//|/\*) |\A\s*[a-z](?:.*\)|\S*):\s*\Z")
 _PROSE_START = re.compile(r"[A-Z][a-z' ]|[^\x00-\x7f]|(?:[-*+>]|\d+[.)]|#{2,}) |\*\*|\|")
 _OPERATOR = re.compile(r"->|::|=|\w\(|\(\(|\)\)|\|\||&&|[$@][A-Za-z_]|<[A-Za-z(]|\A\s*\)")
 

@@ -52,14 +52,23 @@ _PLAIN = re.compile(r"[\[\]0-9,; #^_-]+")
 _SLICE = re.compile(r"\[ ?[:,;]|: ?[\d:]")  # `[:3]`, `[, 1]` or `[1::2]`
 _BEFORE_VALUE = re.compile(
     r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? | (?<=\S\ )(?:->|[*<>])[ ]
-          | \] | \?\. | -> | <\w[^<>]*>
+          | \] | [?\ ]\. | -> | <(?!br)\w[^<>]*>
           | [\s(,=]["']+ | \S\s+(?:\#|//)\ .*  # first in a string, or in a comment after code
           | \b(?:[a-z]\ in|return|yield)[ ]
           | (?<!\S)\$(?![\s\d$]) [^$]*  # inside LaTeX
         ) \Z""",
     re.VERBOSE,
 )
-_BEFORE_LIST = re.compile(r"\b(?:interval|range|domain|list|array|vector|shape|returns|(?<!based )on|over) \Z", re.I)
+# After these words, a list of numbers is a part of the sentence.
+_BEFORE_LIST = re.compile(
+    r"""\b(?: interval | range | domain | list | array | vector | shape | pattern | regex | class
+            | (?:is|are|was|be|lies?)(?:\ in)? | becomes | equals | returns | gives | prints | get
+            | (?<!based\ )on | over | between
+          )\ \Z""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_BEFORE_CHOICE = re.compile(r"(?:\A\W*|[.:] )(?:Press|Choose|Select|Type|Enter)(?: option)? (?:\[\d][^.]*)?\Z")
+_NOTEBOOK_PROMPTS = ("In ", "Out")
 _KEY = re.compile(r"""(?P<name>[\w.-]*)["'*]*:\** ?\Z""")
 _SOURCE_KEY = re.compile("|".join(_WORDS), re.IGNORECASE)
 _TOKEN_BEFORE = re.compile(r"(?<![A-Za-z0-9_.^$/\\@-])[A-Za-z0-9_.^$/\\@-]*[A-Za-z0-9_]\Z")
@@ -154,8 +163,10 @@ def _standing(run: str, after: str, context: MarkdownContext) -> Standing | None
     after = after[: 2 if token or after.startswith(" ") else 1]  # no more has been waited for
     if _AFTER_VALUE.match(after) or _BEFORE_VALUE.search(before) or _CALL_BEFORE.search(before):
         return None
-    if before.endswith(")") and has_operator(before):
+    if (before.endswith(")") and has_operator(before)) or (before in _NOTEBOOK_PROMPTS and after.startswith(":")):
         return None
+    if _BEFORE_CHOICE.search(before) or (after.startswith("*") and "-" in run and "*" not in before):
+        return None  # a menu's entry, or a shell's pattern
     if _LINE_START.fullmatch(before):
         return "label"
     if token:

@@ -82,10 +82,11 @@ class Prose:
 
     def _read(self, text: str, line_before: str) -> None:
         for token in _TOKEN.finditer(text):
+            opens_line = not (line_before + text[max(token.start() - 80, 0) : token.start()]).strip()
             if self._comment_end and "think" not in token[0]:
                 self._comment_end = "" if token[0] == self._comment_end else self._comment_end
             elif token[0][0] == "<":
-                self._read_tag(token, opens_line=not (line_before + text[: token.start()][-80:]).strip())
+                self._read_tag(token, opens_line)
             elif token[0][0] == "`":
                 self._in_backticks = not self._in_backticks
             elif self._in_backticks:
@@ -96,7 +97,7 @@ class Prose:
                 self._in_string = not self._in_string and "{" in self._brackets
             elif self._in_string:
                 continue
-            elif token[0] in _COMMENT_ENDS:
+            elif token[0] in _COMMENT_ENDS and (token[0] != "/*" or opens_line):
                 self._comment_end = _COMMENT_ENDS[token[0]]
             elif token[0] in _MATHS_ENDS:
                 is_price = token[0] == "$$" and _PRICE_RANGE_END.match(text, token.end())

@@ -18,6 +18,7 @@ _ABBREVIATION = re.compile(
         )\.\Z | \.\.\Z""",
     re.VERBOSE,
 )
+_THAI = re.compile("[\u0e00-\u0eff]")  # and Lao, which have no full stop
 _INLINE_CODE = re.compile(r"`[^`]*`")
 _CODE_SIGN = re.compile(r"[{}<>\\|]|://|[=!+-]=|\w=| = |\w\(\)|;\s*\Z")
 # A heading, a table's row, a comment, a shell's prompt, or a key of YAML.
@@ -33,7 +34,8 @@ _LEAD_IN = re.compile(
     r"""\W* (?:\w+,\ )? (?:
         (?: according\ to | based\ on | as\ (?:\w+\ )?(?:in|by|on|per) | per | from | in\ (?:the\ )?(?=\W*\Z)
           | selon | d['\u2019]apr\xe8s | laut | gem\xe4\xdf | seg\xfan | de\ acuerdo | de\ acordo | segundo | secondo
-          | volgens | wed\u0142ug | \u0441\u043e\u0433\u043b\u0430\u0441\u043d\u043e | [\u6839\u4f9d]?[\u636e\u64da]
+          | volgens | enligt | if\xf8lge | podle | menurut | theo
+          | wed\u0142ug | \u0441\u043e\u0433\u043b\u0430\u0441\u043d\u043e | [\u6839\u4f9d]?[\u636e\u64da]
         ) [^,.\uff0c]{0,40}
       | (?:in\ )? (?:the\ )? (?:web\ |search\ )* (?:source|result|article|page|document|passage|reference)s?
     )? \W*""",
@@ -72,7 +74,7 @@ def may_take_link(sentence: str, line: str, is_whole_answer: bool) -> bool:
         return False
     if _CODE_SIGN.search(_INLINE_CODE.sub("", words)):
         return False
-    if has_full_stop(words):
+    if has_full_stop(words) or (len(words) > 20 and _THAI.match(words[-1])):
         return True
     # Without a full stop, a line may as well be a command, a title or a value.
     if words[0].islower() or words[0] == "`":

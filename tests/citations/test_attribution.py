@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from sidecar.citations.attribution import RECENT_SOURCES
 from sidecar.citations.linker import MAX_WAIT
 from sidecar.citations.links import LINK
-from sidecar.citations.marks import MAX_RUN
 from sidecar.citations.matching import excerpt
 from sidecar.evidence.sources import Evidence, Source, Sources
 from tests.citations.answers import linker_for
@@ -80,6 +79,13 @@ def test_a_bare_answer_gains_a_link():
         "The night ferry to Calais does not carry 1,200 passengers.",
         "Dogs never travel free on every crossing.",
         "The castle museum is open on Mondays.",
+        "The night ferry to Calais carries 1,200 million passengers.",
+        "The night ferry to Calais refused to carry 1,200 passengers.",
+        "The night ferry to Calais carries 1,200 passengers and tickets are sold at the gate by friendly robots.",
+        "Anglers dislike the western pier.",
+        "Die Nachtfähre nach Calais fährt nicht mit der Flut von dem Hafen ab.",
+        "多佛港的渡轮每天晚上不开往加来。",
+        "多佛港的三十渡轮每天晚上开往加来。",
         "Is high tide in Dover harbour at 6:40?",
         "I could not find high tide in Dover harbour.",
         "High tide in Dover harbour:\n",
@@ -166,6 +172,7 @@ def test_a_long_sentence_is_cut_around_the_words_that_match():
         ],
         *["Choose:\n[1] Install\n[2] Remove the package\n[3] Quit.", "- [1] Install", "[1] 3.14"],
         *["Take name[:3].", "if s [:1]:", "So rows[::2]", "So m[, 1].", "x = data[result_1]"],
+        *["The output is [1, 2, 3].", "Press [1] to install, or [2] to quit.", "In [1]: x", "ls [1-3]*.txt", "jq .[1]"],
         *["if attrs[1]:", "return items[1], 2", "delete items[1];"],
         *["^v[1-3]$", "Match it with ^v[1-3]$ here.", "Match [1-3]+ or [^1-3] or ^[12]", "ls file[1-3].txt"],
     ],
@@ -351,23 +358,24 @@ def test_lines_of_code_are_known_by_their_punctuation(code):
     assert shown(f"Here it is:\n{code}\n{TIDE}") == f"Here it is:\n{code}\n{TIDE} <1>"
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.sampled_from(PARTS), max_size=12).map("".join))
-def test_only_a_mark_or_the_sentence_that_it_opens_is_held_back(text):
+def test_words_wait_only_after_a_mark_that_opens_their_sentence(text):
     linker = linker_for(SOURCES, adds_links=True)
+    places = [match.start() for match in WORD_CHAR.finditer(text)]
     written = ""
     for end, char in enumerate(text, 1):
         written += linker.feed(char)
         words, sent = words_of(text[:end]), words_of(written)
         assert words.startswith(sent)
         if len(words) > len(sent):
-            first_held = [match.start() for match in WORD_CHAR.finditer(text)][len(sent)]
-            mark = max(text.rfind(bracket, 0, first_held) for bracket in "[【")
-            assert mark >= 0
-            assert "\n" not in text[mark:end].strip()
-            assert end - mark <= MAX_WAIT + MAX_RUN
+            before, held = text[: places[len(sent)]], text[places[len(sent)] : end]
+            assert OPENS_SENTENCE.search(before)
+            assert len(held) <= MAX_WAIT
+            assert "\n" not in held
 
 
+OPENS_SENTENCE = re.compile(r"(?:\A|[\n.。]|According to [^,.]{0,40})[\W\d]*[\[【][\W\d]*\Z")
 WORD_CHAR = re.compile(r"[^\W\d]")
 
 

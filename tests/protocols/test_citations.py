@@ -3,10 +3,15 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sidecar.citations.links import short_citations
+from tests.citations.test_attribution import PARTS, SOURCES, run
 from tests.completion import complete
-from tests.protocols.common import streamed
+from tests.protocols.clients import ALL, user
+from tests.protocols.common import frames, streamed
+from tests.protocols.rounds import parse, transcode
 from tests.server.support import metric
 from tests.standin import DONE, Say, chunk, search, sse
 
@@ -65,3 +70,30 @@ async def test_a_constrained_answer_is_never_changed(start, model, citations):
     sidecar = await start(web_search={"citations": citations})
     completion = await complete(sidecar, False, response_format={"type": "json_object"}, web_search_options={})
     assert completion.text == f"[{written}]"
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "<write_to_file>\n<content>\nport = int(parts[1])\nHigh tide is at six.\n</content>\n</write_to_file>",
+        'So:\n{"ids": [1, 2], "note": "High tide is at six."}\n$$\nv [2]\n$$\nreplicas: [1, 2]\n[1] Install\n^v[1-3]$',
+    ],
+)
+async def test_code_outside_a_fence_arrives_unchanged(client, model, written):
+    model.will(search("q"), Say(f"{written}\n\nIt runs JavaScript[1]."))
+    text = (await client.ask()).text
+    assert text.startswith(f"{written}\n\nIt runs JavaScript([1: ")
+
+
+@pytest.mark.parametrize("api", ALL, ids=lambda api: api.name)
+@settings(max_examples=10)
+@given(st.lists(st.sampled_from(PARTS), max_size=8).map("".join))
+def test_a_stream_that_is_split_at_every_byte_gets_the_same_links(api, text):
+    written = f"{PARTS[0]} {text}"
+    request = parse(api.path, {"model": "m", "stream": True, api.history_key: [user("?")]})
+    stream = b"".join(frames(Say(written), api))
+    _, _, encoder = transcode(api.path, request, (bytes([byte]) for byte in stream), SOURCES, searched=True)
+    encoder.finish("stop", {})
+    expected, citations = run([written])
+    assert json.dumps(expected) in json.dumps(encoder.answer())
+    assert encoder.cited == citations

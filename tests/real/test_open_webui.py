@@ -202,6 +202,7 @@ async def test_the_status_line_and_the_sources_show(open_chat, page):
     await expect(page.locator(".status-description", has_text=QUERY).first).to_be_visible()
     await page.get_by_role("button", name=re.compile("releases", re.IGNORECASE)).last.click()
     await expect(page.get_by_role("dialog")).to_contain_text(RELEASES.more)
+    await expect(page.get_by_role("dialog")).to_contain_text(f"Matching sentence: \u201c{RELEASES.snippet}\u201d")
 
 
 @each_connection
