@@ -88,13 +88,15 @@ class TraceLog:
         statement, ordered = select(traces), traces.c
         if provider or query:
             lookups = trace_lookups.c
-            statement = statement.join(trace_lookups, (lookups.id == traces.c.id) & (lookups.time == traces.c.time))
+            statement = statement.join(trace_lookups, lookups.id == traces.c.id)
             statement = statement.where(lookups.provider == (provider or ANY_PROVIDER))
             statement = statement.where(*holds_words(lookups.queries, query))
             if searched is not False and not any(wanted.get(name) for name in _NARROWER_THAN_A_PROVIDER):
                 ordered, ranking = lookups, ()
                 repeated = {name: wanted.pop(name, None) for name in ("status", "model")}
                 statement = statement.where(*matches(trace_lookups, repeated, ()))
+            else:  # this completes the key. Elsewhere it would make PostgreSQL expect one row, and read them all
+                statement = statement.where(lookups.time == traces.c.time)
         statement = statement.where(*matches(traces, wanted, ranking), *within(ordered.time, since, until))
         if slower_than is not None:
             statement = statement.where(ordered.seconds > slower_than)

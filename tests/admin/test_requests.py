@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from typing import get_args
 
 import pytest
 from aiohttp import web
 
-from sidecar.tracing import REQUEST_ID_HEADER, LookupSpan, Trace
+from sidecar.tracing import REQUEST_ID_HEADER, LookupSpan, LookupStatus, NotOffered, RoundEnding, RoundSpan, Trace
+from sidecar.types import FailureKind, Fallback, PageRead, PageStatus, StrategyReason
 from tests.admin.conftest import providers
 from tests.server.support import BOONS, CHAT, hits, read_until, request_body, until
 from tests.standin import Say, error, search
@@ -148,3 +150,16 @@ async def test_an_unknown_id_is_a_404_and_a_stranger_gets_nothing(site):
     for path in ("/api/v1/requests/", "/requests/", "/requests?id="):
         assert [(await site.admin.get(path + other)).status for other in ("0" * 24, "x%00")] == [404, 404]
         assert (await site.browser.get(path + request_id, allow_redirects=False)).status in (303, 401)
+
+
+async def test_every_outcome_that_a_trace_can_hold_has_its_words(site, clock):
+    rounds = [RoundSpan(0, ending=ending) for ending in get_args(RoundEnding)]
+    rounds += [RoundSpan(0, fallback=fallback, refused_calls=get_args(FailureKind)) for fallback in get_args(Fallback)]
+    pages = tuple(PageRead("https://example.org/", status, 0) for status in get_args(PageStatus))
+    lookups = [LookupSpan("web_search", 0, status=status, pages=pages) for status in get_args(LookupStatus)]
+    traces = [Trace(clock.time(), "chat", not_offered=reason) for reason in get_args(NotOffered)]
+    for reason in get_args(StrategyReason):
+        traces.append(Trace(clock.time(), "chat", strategy="first", strategy_reason=reason, rounds=rounds))
+    for trace in (*traces, Trace(clock.time(), "chat", lookups=lookups)):
+        site.services.store.traces.record(trace)
+        assert (await page_of(site, trace.id)).status == 200
