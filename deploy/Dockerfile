@@ -3,7 +3,7 @@ FROM python:3.13-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/sidecar \
-    && python -m pip --python /opt/sidecar/bin/python install --no-cache-dir '.[postgres]'
+    && python -m pip --python /opt/sidecar/bin/python install --no-cache-dir '.[otel,postgres]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/sidecar /opt/sidecar
