@@ -37,7 +37,10 @@ def write_passages(passages: Iterable[Passage], title: str, with_links: bool = F
             lines.append(heading)
         if not first.opens_section and not follows and lines[-1:] != [GAP]:
             lines.append(GAP)
-        lines += filter(None, (_write_block(block, with_links) for block in _joined_blocks(run)))
+        for block in _joined_blocks(run):
+            if block.rows and lines and lines[-1].startswith("| "):
+                lines.append("")  # or its rows would seem to stand under the other table's header
+            lines += filter(None, [_write_block(block, with_links)])
         previous = run[-1]
     if previous and not previous.ends_page:
         lines.append(GAP)

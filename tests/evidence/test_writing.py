@@ -82,6 +82,11 @@ def test_a_warning_that_two_pages_or_two_sections_share_stands_under_each():
     assert [source.text.count(warning) for source in evidence.sources] == [2, 2]
 
 
+def test_two_tables_in_a_row_stand_apart():
+    tables = [Block("table", rows=((name, "1"),)) for name in "ab"]
+    assert handed("a", *tables) == "| a | 1 |\n\n| b | 1 |"
+
+
 def test_terms_in_a_row_share_their_definition():
     blocks = [Block("term", "-z", level=1), Block("term", "--null", level=1), Block("paragraph", "Zero.", term_depth=1)]
     assert handed("null", *blocks) == "## -z, --null\nZero."
