@@ -72,7 +72,10 @@ def _before_question(request: ClientRequest, exchange: Exchange) -> Part:
 def _results(exchanges: Iterable[Exchange]) -> str:
     """The question stands beside them, so a query is worth its tokens only to tell several searches apart."""
     lookups = list(lookups_in(exchanges))
-    texts = (lookup.evidence.results(len(lookups) > 1) if lookup.evidence else lookup.text for lookup in lookups)
+    texts = (
+        lookup.evidence.results(len(lookups) > 1, lookup.by_model) if lookup.evidence else lookup.text
+        for lookup in lookups
+    )
     return _joined(*dict.fromkeys(texts))
 
 

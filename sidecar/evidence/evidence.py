@@ -56,12 +56,14 @@ class Evidence(Struct, frozen=True, dict=True):
             return self.results()
         return f"{self.results()}\n{wording.how_to_cite(self.sources[0].number)}"
 
-    def results(self, names_query: bool = True) -> str:
+    def results(self, names_query: bool = True, can_call: bool = True) -> str:
+        """`can_call` is false for a model that cannot ask for a page's next part."""
         query = self._safe_query
         if not self.sources and not self.answer:
             return " ".join([*self.notes, wording.nothing_found(query, wording.NO_ROOM in self.notes)])
         lines = [*self.notes, wording.about_part(self.part) if self.part else ""]
         lines += wording.introduction(query if names_query else "", self.is_page), self._wrapped
+        lines.append(wording.after_part(self.part, can_call) if self.part else "")
         return "\n".join(filter(None, lines))
 
     @cached_property

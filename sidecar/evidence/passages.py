@@ -55,6 +55,7 @@ class Passage(Struct, frozen=True, array_like=True):
     continues_block: bool = False  # its first block is a later piece of the previous passage's last
     ends_page: bool = False
     is_cut: bool = False  # only its opening fitted
+    heading_url: str = ""  # where its own heading is a link, as in a list of articles
 
     def follows(self, other: "Passage") -> bool:
         """Whether nothing is left out between the two."""
@@ -70,6 +71,7 @@ class Section(Struct):
     headings: tuple[str, ...]
     blocks: list[Block]
     anchors: tuple[str, ...] = ()
+    heading_url: str = ""
 
 
 class _Heading(Struct, frozen=True):
@@ -114,7 +116,7 @@ def split_into_sections(document: Document) -> list[Section]:
 
         depth = block.level if block.kind == "heading" else 6 + block.level
         text, anchors = block.text, block.anchors
-        if path and not section.blocks:
+        if path and not section.blocks and not section.heading_url:
             above = path[-1]
             if block.kind == "term" and above.depth == depth and len(above.text) + len(text) < MAX_HEADING:
                 text = f"{above.text}, {text}"  # terms in a row share one definition
@@ -123,10 +125,10 @@ def split_into_sections(document: Document) -> list[Section]:
                 anchors += sections.pop().anchors  # the path will show it
         path = [heading for heading in path if heading.depth < depth][: MAX_DEPTH - 1]
         path.append(_Heading(depth, _shortened(text, MAX_HEADING)))
-        # The path holds no links and no long text, so such a heading is also its section's first paragraph.
+        # The path holds no long text, so such a heading is also its section's first paragraph.
         is_lossy = len(block.text) > MAX_HEADING
         blocks = [Block("paragraph", block.text, links=block.links)] if is_lossy else []
-        sections.append(Section(_texts(path), blocks, anchors))
+        sections.append(Section(_texts(path), blocks, anchors, _heading_url(block)))
     return _without_title([section for section in sections if section.blocks or section.headings], document.title)
 
 
@@ -144,7 +146,7 @@ def cut_section(section: Section, first_id: int) -> list[Passage]:
     room = 0  # in the last group
     for block in section.blocks:
         size = len(block_text(block))
-        if size <= room:
+        if size <= room and not block.anchors:  # a read from an anchor must not start with the entry before it
             groups[-1][0].append(block)
             room -= size + 1
         elif size <= USUAL_PASSAGE:
@@ -154,7 +156,7 @@ def cut_section(section: Section, first_id: int) -> list[Passage]:
             groups += (([piece], continues) for piece, continues in _pieces(block))
             room = 0
     return [
-        Passage(first_id + at, 0, section.headings, tuple(blocks), at == 0, continues)
+        Passage(first_id + at, 0, section.headings, tuple(blocks), at == 0, continues, heading_url=section.heading_url)
         for at, (blocks, continues) in enumerate(groups or [([], False)])
     ]
 
@@ -163,6 +165,12 @@ def join_pieces(first: Block, second: Block) -> Block:
     if first.rows:
         return replace(first, rows=first.rows + second.rows[second.header_rows :])
     return replace(first, text=first.text + second.text, links=first.links + _moved(second.links, len(first.text)))
+
+
+def _heading_url(heading: Block) -> str:
+    """Only where the whole heading is one link. One with an anchor most likely leads to the heading itself."""
+    is_link = [(link.start, link.end) for link in heading.links] == [(0, len(heading.text))]
+    return heading.links[0].url if is_link and heading.kind == "heading" and "#" not in heading.links[0].url else ""
 
 
 def _texts(path: list[_Heading]) -> tuple[str, ...]:

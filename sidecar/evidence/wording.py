@@ -46,5 +46,14 @@ def about_part(part: Part) -> str:
     if part.number > part.total:
         return f"There is no part {part.number}: the page ends with part {part.total}."
     if part.number < part.total:
-        return f"This is part {part.number} of {part.total}. For the next, call web_fetch with part={part.number + 1}."
+        return f"This is part {part.number} of {part.total}."
     return f"This is part {part.number} of {part.total}, the last." if part.total > 1 else ""
+
+
+def after_part(part: Part, can_call: bool) -> str:
+    """It stands after the text, where a model decides what to do next."""
+    if part.number >= part.total:
+        return ""
+    if can_call:
+        return f"The page goes on. If you need the rest, first call web_fetch with its URL and part={part.number + 1}."
+    return "The page goes on. Say that you have read only a part of it."

@@ -34,7 +34,7 @@ def write_passages(passages: Iterable[Passage], title: str, with_links: bool = F
         if previous and not follows and (previous.id >= 0 or first.id != 0 or previous.is_cut):
             lines.append(GAP)
         if heading := _heading_above(first, previous, title):
-            lines.append(heading)
+            lines.append(_linked(heading, first.heading_url) if with_links and first.heading_url else heading)
         if not first.opens_section and not follows and lines[-1:] != [GAP]:
             lines.append(GAP)
         for block in _joined_blocks(run):
@@ -96,7 +96,8 @@ def opening_size(passage: Passage) -> int:
 
 
 def _heading_size(passage: Passage) -> int:
-    return sum(map(len, passage.headings)) + 3 * len(passage.headings) + 1
+    link_size = len(passage.heading_url) + 4 if passage.heading_url else 0
+    return sum(map(len, passage.headings)) + 3 * len(passage.headings) + 1 + link_size
 
 
 def _rows_size(rows: tuple[tuple[str, ...], ...]) -> int:
@@ -146,7 +147,7 @@ def text_by_heading(markdown: str) -> dict[str, str]:
     under = lines[""]
     for line, fence in _with_fences(markdown):
         if not fence and line.startswith(HEADING):
-            under = lines.setdefault(line, [])
+            under = lines.setdefault(_without_links(line), [])
         else:
             under.append(_without_links(line))
     return {heading: "\n".join(under) for heading, under in lines.items()}
@@ -208,6 +209,11 @@ def _heading_above(passage: Passage, previous: Passage | None, title: str) -> st
     return heading_line(passage.headings, title) if passage.headings and not is_redundant else ""
 
 
+def _linked(heading: str, url: str) -> str:
+    above, between, own = heading.removeprefix(HEADING).rpartition(_BETWEEN_HEADINGS)
+    return f"{HEADING}{above}{between}[{own}]({_link_target(url)})"
+
+
 def _joined_blocks(run: list[Passage]) -> list[Block]:
     blocks: list[Block] = []
     for passage in run:
@@ -255,8 +261,9 @@ def _with_links(block: Block) -> str:
     done = 0
     for link in block.links:
         words = block.text[link.start : link.end]
-        # A link whose words are a number in brackets is a footnote.
-        if link.start >= done and words.strip() and not _SOURCE_NUMBER.fullmatch(words):
+        # A link whose words are a number in brackets is a footnote, and a bare "#" is a button for a script.
+        leads_somewhere = words.strip() and not _SOURCE_NUMBER.fullmatch(words) and not link.url.endswith("#")
+        if link.start >= done and leads_somewhere:
             parts += block.text[done : link.start], f"[{words}]({_link_target(link.url)})"
             done = link.end
     return "".join(parts) + block.text[done:]

@@ -36,7 +36,7 @@ def test_the_parts_of_a_long_page_hold_all_of_it_once():
     playbook = reading(book(200), profile=ModelProfile(context_tokens=131_072), web_search={"evidence_chars": 4000})
     turn = playbook.play(*(fetch(URL, part=part) for part in (1, 2, "3", 4)), DONE, history=ASKED)
     assert paragraphs_in("".join(turn.told)) == list(range(200))
-    assert "part 1 of 3. For the next, call web_fetch with part=2." in turn.told[0]
+    assert "This is part 1 of 3." in turn.told[0] and "web_fetch with its URL and part=2." in turn.told[0]
     assert "part 3 of 3, the last." in turn.told[2] and "There is no part 4" in turn.told[3]
 
 
@@ -58,6 +58,12 @@ def test_after_the_server_refuses_a_part_the_next_starts_where_the_shorter_one_e
     refused, shorter = (paragraphs_in(str(request)) for request in turn.requests[1:3])
     assert 0 < len(shorter) < len(refused)
     assert paragraphs_in(turn.told[-1])[0] in (len(shorter) - 1, len(shorter))
+
+
+def test_a_model_that_cannot_ask_for_more_is_to_say_that_it_read_only_a_part():
+    playbook = reading(book(200), models={"*": {"function_calling": "prompt", "web_search": "always"}})
+    prompt = playbook.play(DONE, history=ASKED).prompt
+    assert "This is part 1 of" in prompt and "read only a part" in prompt and "part=2" not in prompt
 
 
 def test_a_line_that_is_longer_than_a_part_does_not_stop_the_reading():
@@ -112,6 +118,12 @@ def test_a_link_that_an_opened_page_showed_can_be_followed_also_in_the_next_requ
 def test_another_sites_link_or_an_altered_one_does_not_open(url):
     turn = reading(LINKS).play(fetch(URL), fetch(url), DONE, history=ASKED)
     assert turn.pages == [URL] and "Only a URL from" in turn.told[-1]
+
+
+def test_a_heading_that_is_a_link_can_be_followed():
+    playbook = reading(f"# News\n## [The guide]({GUIDE})\n### By Ann\nIt is out.")
+    turn = playbook.play(fetch(URL), fetch(GUIDE), DONE, history=ASKED)
+    assert f"## [The guide]({GUIDE})" in turn.told[0] and turn.pages == [URL, GUIDE]
 
 
 def test_a_link_in_a_part_that_was_not_shown_does_not_open():
