@@ -292,7 +292,7 @@ async def run(streams, requests, waves):
         allowed = soak.files_allowed(files)
         status = await sidecar.stop()
         log.pipe.close()
-    tracebacks = log.text.count(b"Traceback")
+    tracebacks, crashes = log.text.count(b"Traceback"), log.text.count(b"search_crashed")
     if tracebacks:
         print(log.text[log.text.index(b"Traceback") :][:3000].decode(errors="replace"), file=sys.stderr)
     by_wave = ", ".join(f"{size / 1e6:.0f}" for size in memory)
@@ -310,6 +310,7 @@ async def run(streams, requests, waves):
             has_levelled_off(memory),
         ),
         ("tracebacks in the log", tracebacks, not tracebacks),
+        ("lookups that crashed", crashes, not crashes),
         ("exit status after SIGTERM", status, status == 0),
     ]
     print(f"{soak.asked.total():,} requests in {elapsed:.0f} s, with {streams:,} streams open at once.", end=" ")

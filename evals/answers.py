@@ -62,7 +62,7 @@ async def through_sidecar(upstream, engine, options, budget, suffix=""):
 
 
 @asynccontextmanager
-async def open_webui(upstream, engine, options):
+async def open_webui(upstream, engine, options, **settings):
     """Its own search, in the mode that needs no tool calls: it writes queries, reads, embeds and picks chunks."""
 
     async def ask(text):
@@ -82,7 +82,9 @@ async def open_webui(upstream, engine, options):
     embeddings = f"http://127.0.0.1:{port}"
     command = [parts.open_webui().with_name("python"), Path(__file__).with_name("embeddings.py"), model, port]
     with tempfile.TemporaryDirectory() as home, servers.running("embeddings", command, embeddings):
-        webui = servers.open_webui(Path(home), embeddings_url=embeddings, openai_url=upstream, searxng_url=engine)
+        webui = servers.open_webui(
+            Path(home), embeddings_url=embeddings, openai_url=upstream, searxng_url=engine, **settings
+        )
         async with in_thread(webui) as (url, token), aiohttp.ClientSession() as session:
             session.headers["Authorization"] = f"Bearer {token}"
             yield ask

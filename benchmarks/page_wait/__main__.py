@@ -27,6 +27,7 @@ class Figures(NamedTuple):
     seconds: list[float]  # to the model's prompt
     ratios: list[float]  # to the wait for the engine and all the pages
     answers: float
+    characters: float  # of evidence, which shows that a contender has really read its pages
     cpu_seconds: float  # for one search
 
     @property
@@ -54,6 +55,7 @@ async def measure(contender, questions, standins, at_once):
         [trial.seconds for trial in trials],
         [trial.seconds / (ENGINE_S + min(max(trial.delays), PAGE_WAIT_S)) for trial in trials],
         mean(is_handed_over(question, trial.evidence) for question, trial in zip(questions, trials, strict=True)),
+        mean(len(trial.evidence) for trial in trials),
         used / len(trials),
     )
 
@@ -66,6 +68,7 @@ def row(label, figures):
         f"{median(figures.ratios):.2f}{TIMES}",
         f"{max(figures.ratios):.2f}{TIMES}",
         f"{figures.answers:.1%}",
+        f"{figures.characters:,.0f}",
         f"{figures.cpu_seconds * 1000:,.0f} ms",
         f"{1 / figures.cpu_seconds:.3g}",
     ]
@@ -87,7 +90,7 @@ def targets(name, results):
 
 async def run(sets, options):
     head = ["To the prompt, median", "9 in 10", "Over the engine and all pages, median", "Worst", "Answer handed over"]
-    head += ["CPU a search", "Searches a second on one core"]
+    head += ["Characters", "CPU a search", "Searches a second on one core"]
     async with StandIns().serving() as standins:
         for name, questions in sets.items():
             results = {}

@@ -39,14 +39,16 @@ async def sidecar(url, program=(SIDECAR,), checkout=ROOT):
 
 @asynccontextmanager
 async def open_webui(url):
-    """On its default settings. The server of its embedding model counts as part of it."""
+    """It reads the same five results, where its default is three. The server of its embedding model counts as part of it."""
     others = set(psutil.Process().children(recursive=True))
 
     def cpu_seconds():
         its_own = set(psutil.Process().children(recursive=True)) - others
         return sum(sum(process.cpu_times()[:4]) for process in its_own)
 
-    async with answers.open_webui(url, url, SimpleNamespace(model="m", max_tokens=200)) as ask:
+    async with answers.open_webui(
+        url, url, SimpleNamespace(model="m", max_tokens=200), WEB_SEARCH_RESULT_COUNT="5"
+    ) as ask:
         yield ask, cpu_seconds
 
 

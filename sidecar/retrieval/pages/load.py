@@ -1,14 +1,16 @@
 """Tells when there are more pages than the process can read without holding up its streams."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 ALWAYS_READ = 50  # so many pages under way are no overload, whatever else keeps the process busy
-MAX_BACKLOG = 20  # pages that wait for a worker
-BACKLOG_PER_ORIGIN = 6  # of another site's pages, no more than this count, since they cannot take every worker
+MAX_BACKLOG = 50  # pages that wait for a worker. Real ones then take under a second
+BACKLOG_PER_ORIGIN = 12  # of another site's pages, no more than this count, since they cannot take every worker
 MAX_BUSY_SHARE = 0.5  # of the event loop's time
-WINDOW_S = 0.1
+WINDOW_S = 0.05
+MAX_LAG_S = 0.02  # of the event loop. Where other programs take the cores, it lags although its own share is low
 
 
 class Load:
@@ -17,6 +19,7 @@ class Load:
         self._backlog = backlog
         self._reading = 0
         self._busy_share = 0.0
+        self._lag_s = 0.0
         self._sampled_at = time.perf_counter()
         self._cpu_s = time.thread_time()
 
@@ -34,7 +37,7 @@ class Load:
         if self._reading < ALWAYS_READ:
             return False
         ahead = sum(pages if at == origin else min(pages, BACKLOG_PER_ORIGIN) for at, pages in self._backlog.items())
-        return ahead > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE
+        return ahead > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE or self._lag_s > MAX_LAG_S
 
     def _sample(self) -> None:
         now = time.perf_counter()
@@ -42,3 +45,7 @@ class Load:
             cpu_s = time.thread_time()
             self._busy_share = (cpu_s - self._cpu_s) / (now - self._sampled_at)
             self._sampled_at, self._cpu_s = now, cpu_s
+            asyncio.get_running_loop().call_soon(self._note_lag, now)
+
+    def _note_lag(self, since: float) -> None:
+        self._lag_s = (self._lag_s + time.perf_counter() - since) / 2

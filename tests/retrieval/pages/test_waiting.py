@@ -121,7 +121,8 @@ async def test_searches_fall_back_to_snippets_while_the_parsers_are_behind(
     reading, stuck_parser, monkeypatch, sites, elsewhere
 ):
     monkeypatch.setattr(load, "MAX_BUSY_SHARE", 2)
-    urls = [f"http://stuck{number % sites}.example/?{number}" for number in range(load.ALWAYS_READ)]
+    monkeypatch.setattr(load, "MAX_LAG_S", 60)
+    urls = [f"http://stuck{number % sites}.example/?{number}" for number in range(load.MAX_BACKLOG + 1)]
     flood = asyncio.create_task(reading.search(*urls))
     await reading.until(lambda: reading.reader._fetcher.backlog.total() == len(urls))
     assert await reading.search("http://stuck0.example/", "http://site.example/") == ["busy", elsewhere]
@@ -139,4 +140,19 @@ async def test_searches_fall_back_to_snippets_while_many_reads_keep_the_process_
     monkeypatch.setattr(load, "WINDOW_S", 0)
     monkeypatch.setattr(time, "thread_time", time.perf_counter)  # as if the event loop never rested
     assert await reading.search("http://site.example/") == [status]
+    flood.cancel()
+
+
+async def test_searches_fall_back_to_snippets_while_the_event_loop_lags(reading, pages, monkeypatch):
+    urls = [f"http://site{number}.example/silent" for number in range(load.ALWAYS_READ)]
+    flood = asyncio.create_task(reading.search(*urls))
+    await reading.until(lambda: len(pages.requests) == len(urls))
+    monkeypatch.setattr(load, "MAX_BUSY_SHARE", 2)
+    monkeypatch.setattr(load, "WINDOW_S", 0)
+    measured = asyncio.create_task(reading.search("http://site.example/"))
+    asyncio.get_running_loop().call_soon(time.sleep, 4 * load.MAX_LAG_S)
+    await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    assert await reading.search("http://site.example/") == ["busy"]
+    await measured
     flood.cancel()
