@@ -18,7 +18,8 @@ _M_MMAP_THRESHOLD = -3
 def tune() -> None:
     _shrink()
     gc.freeze()  # what start-up made lives for good, and walking it would stall every stream at each full collection
-    gc.set_threshold(20_000)  # at the default of 700, requests under way are walked again and again
+    # A collection stalls every stream. So the young ones are small, and the full one, which walks the caches, is rare.
+    gc.set_threshold(3000, 1, 200)
     # A token takes Python's lock several times, and would wait 5 ms for it each time that a thread is at work.
     sys.setswitchinterval(0.001)
     if _glibc:
