@@ -56,7 +56,8 @@ def stall(name, rate=20, page_kb=300, most_ms=10):
         Figure("the same for a stream that bypasses the sidecar", "ms"),
         Figure("CPU for each of those searches, workers included", "ms"),
         Figure("memory after them, workers included", "MB"),
-        Figure("those whose pages were in time", "%"),
+        Figure("those that got page text, and not only snippets", "%"),
+        Figure("their first answer token, median", "ms"),
     ]
     measure = partial(measures.stall_during_searches, rate=rate, page_kb=page_kb)
     return Case(name, measure, figures, ("sidecar",), READ_PAGES)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 ALWAYS_READ = 50  # so many pages under way are no overload, whatever else keeps the process busy
 MAX_BACKLOG = 50  # pages that wait for a worker. Real ones then take under a second
@@ -20,6 +20,7 @@ class Load:
         self._reading = 0
         self._busy_share = 0.0
         self._lag_s = 0.0
+        self._turn = asyncio.Lock()
         self._sampled_at = time.perf_counter()
         self._cpu_s = time.thread_time()
 
@@ -38,6 +39,12 @@ class Load:
             return False
         ahead = sum(pages if at == origin else min(pages, BACKLOG_PER_ORIGIN) for at, pages in self._backlog.items())
         return ahead > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE or self._lag_s > MAX_LAG_S
+
+    async def take_turn(self, wait_s: float) -> None:
+        """Lets one search at a time go on, and the streams run in between. Even snippets take work to hand over."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait_s), self._turn:
+                await asyncio.sleep(0)
 
     def _sample(self) -> None:
         now = time.perf_counter()

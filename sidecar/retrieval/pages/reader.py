@@ -118,6 +118,8 @@ class PageReader:
                 return True
             return not (collector and collector.is_answered())
 
+        if not tasks and any(each.status == "busy" for each in reads.values()):
+            await self._load.take_turn(wait_s)
         with self._load.reading(len(tasks)):
             await _wait(tasks, needs_more)
         for at in tasks.keys() - reads.keys():
