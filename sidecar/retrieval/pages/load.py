@@ -2,43 +2,46 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+
+from sidecar.retrieval.pages.shares import Tally
 
 ALWAYS_READ = 50  # so many pages under way are no overload, whatever else keeps the process busy
 MAX_BACKLOG = 50  # pages that wait for a worker. Real ones then take under a second
-BACKLOG_PER_ORIGIN = 12  # of another site's pages, no more than this count, since they cannot take every worker
+PER_OTHER_ORIGIN = 12  # no more of another site's pages count, so that one site cannot put all others on snippets
 MAX_BUSY_SHARE = 0.5  # of the event loop's time
-WINDOW_S = 0.05
 MAX_LAG_S = 0.02  # of the event loop. Where other programs take the cores, it lags although its own share is low
+WINDOW_S = 0.05
 
 
 class Load:
     def __init__(self, backlog: Mapping[str, int]) -> None:
         """`backlog` tells how many pages of each origin are being parsed, or wait for a worker."""
         self._backlog = backlog
-        self._reading = 0
+        self._reading = Tally()  # the pages of the searches that are waiting, by origin
         self._busy_share = 0.0
-        self._lag_s = 0.0
-        self._turn = asyncio.Lock()
+        self._lags_until = 0.0
         self._sampled_at = time.perf_counter()
         self._cpu_s = time.thread_time()
+        self._turn = asyncio.Lock()
 
     @contextmanager
-    def reading(self, pages: int) -> Iterator[None]:
-        self._reading += pages
-        try:
+    def reading(self, origins: Iterable[str]) -> Iterator[None]:
+        with ExitStack() as stack:
+            for origin in origins:
+                stack.enter_context(self._reading.counting(origin))
             yield
-        finally:
-            self._reading -= pages
 
     def is_too_high_for(self, origin: str) -> bool:
         """Many reads alone are no overload, since most of them only wait for the network."""
         self._sample()
-        if self._reading < ALWAYS_READ:
-            return False
-        ahead = sum(pages if at == origin else min(pages, BACKLOG_PER_ORIGIN) for at, pages in self._backlog.items())
-        return ahead > MAX_BACKLOG or self._busy_share > MAX_BUSY_SHARE or self._lag_s > MAX_LAG_S
+        is_strained = (
+            self._busy_share > MAX_BUSY_SHARE
+            or time.perf_counter() < self._lags_until
+            or _pages_against(origin, self._backlog) > MAX_BACKLOG
+        )
+        return is_strained and _pages_against(origin, self._reading) >= ALWAYS_READ
 
     async def take_turn(self, wait_s: float) -> None:
         """Lets one search at a time go on, and the streams run in between. Even snippets take work to hand over."""
@@ -55,4 +58,11 @@ class Load:
             asyncio.get_running_loop().call_soon(self._note_lag, now)
 
     def _note_lag(self, since: float) -> None:
-        self._lag_s = (self._lag_s + time.perf_counter() - since) / 2
+        """A lag counts for a few times its own length, which is long enough for the next sample."""
+        now = time.perf_counter()
+        if now - since > MAX_LAG_S:
+            self._lags_until = now + 4 * (now - since)
+
+
+def _pages_against(origin: str, pages: Mapping[str, int]) -> int:
+    return sum(count if other == origin else min(count, PER_OTHER_ORIGIN) for other, count in pages.items())

@@ -120,7 +120,7 @@ class PageReader:
 
         if not tasks and any(each.status == "busy" for each in reads.values()):
             await self._load.take_turn(wait_s)
-        with self._load.reading(len(tasks)):
+        with self._load.reading(origin_of(results[at].url) for at in tasks):
             await _wait(tasks, needs_more)
         for at in tasks.keys() - reads.keys():
             end(at, "unneeded", "the other pages answered the query")

@@ -131,12 +131,13 @@ async def test_searches_fall_back_to_snippets_while_the_parsers_are_behind(
     assert await reading.search("http://site.example/") == ["read"]
 
 
-@pytest.mark.parametrize(("under_way", "status"), [(5, "read"), (load.ALWAYS_READ, "busy")])
+@pytest.mark.parametrize(("under_way", "sites", "status"), [(5, 5, "read"), (258, 1, "read"), (50, 50, "busy")])
 async def test_searches_fall_back_to_snippets_while_many_reads_keep_the_process_busy(
-    reading, pages, monkeypatch, under_way, status
+    reading, pages, monkeypatch, under_way, sites, status
 ):
-    flood = asyncio.create_task(reading.search(*(f"http://site{number}.example/silent" for number in range(under_way))))
-    await reading.until(lambda: len(pages.requests) == under_way)
+    urls = [f"http://site{number % sites}.example/silent?{number}" for number in range(under_way)]
+    flood = asyncio.create_task(reading.search(*urls))
+    await reading.until(lambda: pages.requests)
     monkeypatch.setattr(load, "WINDOW_S", 0)
     monkeypatch.setattr(time, "thread_time", time.perf_counter)  # as if the event loop never rested
     assert await reading.search("http://site.example/") == [status]
