@@ -39,7 +39,7 @@ async def sidecar(url, program=(SIDECAR,), checkout=ROOT):
 
 @asynccontextmanager
 async def open_webui(url):
-    """It reads the same five results, where its default is three. The server of its embedding model counts as part of it."""
+    """It reads the same five results, where its default is three. Its embedding server counts as part of it."""
     others = set(psutil.Process().children(recursive=True))
 
     def cpu_seconds():
