@@ -19,6 +19,7 @@ class ModelProfile(Struct, frozen=True):
     grammar_blocks_calls: bool = False  # it holds the whole reply to a schema or a grammar, so no call can be made
     truncates_prompt: bool = False  # it drops the oldest messages, where other servers refuse
     resizes_context: bool = False  # one request's own context size stays in force for the next
+    apis_without_tools: tuple[str, ...] = ()  # it serves these, but ignores their tools
     reasoning_field: str = "reasoning_content"  # where chat completions carry the thinking
     thinking_switch: ThinkingSwitch = None
 
@@ -38,7 +39,7 @@ _KNOWN = ModelProfile(is_gateway=False, takes_usage_option=True, grammar_blocks_
 # What holds for every model on a server of each kind.
 SERVERS: dict[ServerKind, ModelProfile] = {
     "vllm": replace(_KNOWN, server="vllm", reasoning_field="reasoning"),
-    "sglang": replace(_KNOWN, server="sglang"),
+    "sglang": replace(_KNOWN, server="sglang", apis_without_tools=("ollama",)),
     "llama.cpp": replace(_KNOWN, server="llama.cpp"),
     "ollama": replace(
         _KNOWN,

@@ -71,6 +71,7 @@ class Profiles:
         profile = replace(
             profile,
             calls_tools=profile.calls_tools or known.has_called,
+            no_tools="metadata" if use.api in profile.apis_without_tools else profile.no_tools,
             always_thinks=known.always_thinks,
             token_weights={script: max(weights) for script, weights in known.weights.items()},
             size_by_speed=known.speed.size,

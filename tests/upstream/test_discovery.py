@@ -6,7 +6,7 @@ from aiohttp import web
 from sidecar.services import SERVICES
 from sidecar.upstream.restrictions import ModelUse
 from tests.completion import complete
-from tests.engine.servers import as_ollama
+from tests.engine.servers import as_ollama, is_prompted
 from tests.protocols.clients import user
 from tests.standin import Say, search
 
@@ -96,3 +96,15 @@ async def test_ollama_gets_no_field_that_makes_it_reload_the_model(sidecar, mode
     await sidecar.post("/api/chat", json={"model": "m", "messages": [user("Hi")], "stream": False})
     before, after = (seen.json for seen in model.requests)
     assert after.keys() - before.keys() == added
+
+
+async def test_a_cloud_model_behind_ollama_has_the_size_that_it_was_trained_for(sidecar, model):
+    as_ollama(model, remote_host="https://cloud.example", model_info={"qwen3.context_length": 262144})
+    assert (await profile_of(sidecar)).context_tokens == 262144
+
+
+async def test_a_model_is_prompted_on_sglangs_ollama_route_which_ignores_tools(sidecar, model):
+    serve(model, {"/v1/models": {"data": [{"id": "m", "owned_by": "sglang", "max_model_len": 32768}]}})
+    await sidecar.post("/api/chat", json={"model": "m", "messages": [user("Hi")], "stream": False})
+    await complete(sidecar)
+    assert [is_prompted(seen) for seen in model.requests] == [True, False]

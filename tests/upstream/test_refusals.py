@@ -94,6 +94,7 @@ async def test_one_odd_conversation_does_not_end_search_for_a_model_that_takes_t
         ("The decoder prompt (length 5000) is longer than the maximum model length of 4096.", 4096),
         ("The input (70000 tokens) is longer than the model's context length (65536 tokens).", 65536),
         ("Input length (61000 tokens) exceeds the maximum allowed length (59862 tokens).", 59862),
+        ("This model's maximum context length is 8192 tokens on this server. You requested a total of 9000", 8192),
         ("request (4310 tokens) exceeds the available context size (4096 tokens), try increasing it", 4096),
         ("input (4310 tokens) is larger than the max context size (4096 tokens). skipping", 4096),
         (r'{"error": "{\"n_prompt_tokens\":4310,\"n_ctx\":4096}"}', 4096),

@@ -26,6 +26,7 @@ MAX_QUERY_TOKENS = 48
 MAX_THINKING_TOKENS = 1024  # in its place, for a model whose thinking cannot be switched off
 RECENT_MESSAGES = 5
 MAX_PICTURES = 4
+MESSAGE_ENDS = 20_000  # the characters at each end of a message that are read at all
 
 # Unless the new message stands apart, a small model writes a query for the question before it.
 _PROMPT = (
@@ -123,7 +124,7 @@ def _search(query: str) -> list[ToolCall]:
 def _conversation(request: ClientRequest) -> Iterator[_Message]:
     for message in map(as_dict, request.history):
         if is_from_user(message) or message.get("role") == "assistant":
-            text, pictures = blobs.left_out(text_of(message)).strip(), request.api.pictures(message)
+            text, pictures = _ends(blobs.left_out(text_of(message)), MESSAGE_ENDS).strip(), request.api.pictures(message)
             if text or pictures:
                 yield _Message(message["role"].title(), text, pictures)
 
