@@ -39,6 +39,10 @@ class ShowResults(Struct, frozen=True):
     lookups: tuple[Lookup, ...]
 
 
+class WithdrawResults(Struct, frozen=True):
+    """Tell the client that the model will answer without the results that were found."""
+
+
 class Remember(Struct, frozen=True):
     """Keep this for the model's later requests."""
 
@@ -89,5 +93,5 @@ class Fail(Struct, frozen=True):
     usage: Json
 
 
-Notice = UseStrategy | StartLookup | ShowLookup | ShowResults | Remember
+Notice = UseStrategy | StartLookup | ShowLookup | ShowResults | WithdrawResults | Remember
 Command = Notice | CheckKey | CallModel | WaitForLookups | Relay | Finish | Fail

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import inf
 
 from msgspec.structs import replace
 
@@ -51,10 +52,11 @@ class ContextBudget:
         """Takes the server's count of a prompt that held this evidence, and gives what that shows of the tokenizer."""
         evidence = _range_of(shown)
         whole = self._estimate + evidence
-        # Older Ollama leaves cached tokens out of its count, and some gateways make one up.
-        if tokens < whole.low * (0.6 if self._truncates else 0.3):
+        cuts_at = self.size if self._truncates and self.size else inf
+        # Some gateways make a count up, and a server that cuts a prompt counts only what is left.
+        if tokens < whole.low * (0.6 if whole.low >= cuts_at else 0.3):
             return None
-        may_be_cut = self._truncates and self.size and tokens > self.size * 3 // 4 and whole.high >= self.size
+        may_be_cut = whole.low >= cuts_at or (whole.high >= cuts_at and tokens > cuts_at * 3 / 4)
         weight = None if may_be_cut or not self._is_all_text else whole.weight_of(tokens)
         if weight is not None:
             self._weights[whole.script] = weight

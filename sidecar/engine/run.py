@@ -24,6 +24,7 @@ from sidecar.engine.commands import (
     StartLookup,
     UseStrategy,
     WaitForLookups,
+    WithdrawResults,
 )
 from sidecar.engine.context import ContextBudget
 from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
@@ -327,6 +328,8 @@ class Run:
                 self._fallback.note("lower_limit")
                 return self._ask(discard_last=True)
         self._fallback.step_down(error, has_results=self._planner.has_evidence)
+        if self._lookups.exchanges and not self._fallback.offers_search:
+            return [WithdrawResults(), *self._ask(discard_last=True)]
         return self._ask(discard_last=True)
 
     def _give_up_search(self) -> list[Command]:

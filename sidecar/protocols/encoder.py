@@ -74,6 +74,10 @@ class Encoder(ABC):
         self._out.clear()
         return data
 
+    def withdraw_results(self) -> None:
+        """The model answers without the results, so the answer must not look as if it rested on them."""
+        self._searched = False
+
     def start_round(self) -> None:
         self._rounds += 1
         self._ended, self._new_round = _NOT_ENDED, True

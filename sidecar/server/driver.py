@@ -26,6 +26,7 @@ from sidecar.engine.commands import (
     StartLookup,
     UseStrategy,
     WaitForLookups,
+    WithdrawResults,
 )
 from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
 from sidecar.engine.history.cache import CallerScope
@@ -201,6 +202,8 @@ class Driver:
                     for lookup in lookups:
                         self.encoder.lookup_ended(lookup)
                         self._trace_evidence(lookup)
+                case WithdrawResults():
+                    self.encoder.withdraw_results()
                 case Remember(fact):
                     self._services.profiles.learn(fact, self._context.use_of(self._request))
 

@@ -12,7 +12,7 @@ from sidecar.protocols.events import CallDelta, Delta, ReasoningDelta, TextDelta
 from sidecar.protocols.exchanges import Lookup
 from sidecar.protocols.request import ClientRequest
 from sidecar.protocols.text import Text
-from sidecar.toolcalls.definitions import NAMES
+from sidecar.toolcalls.definitions import NAMES, SEARCH
 
 
 class MessageEncoder(Encoder):
@@ -42,6 +42,10 @@ class MessageEncoder(Encoder):
     def lookup_ended(self, lookup: Lookup) -> None:
         if lookup.call.name in NAMES and lookup.error:
             self._mark(progress.failed(lookup.call.name, str(lookup.error)))
+
+    def withdraw_results(self) -> None:
+        super().withdraw_results()
+        self._mark(progress.failed(SEARCH, "The model could not answer with the results, and answers without them"))
 
     def _write_lookup(self, lookup: Lookup, subject: str) -> None:
         if lookup.call.name in NAMES and not lookup.error:

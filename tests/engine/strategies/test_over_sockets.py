@@ -10,7 +10,7 @@ from tests.completion import complete
 from tests.engine.servers import HI, is_prompted
 from tests.protocols.clients import QUESTION, Failed, Messages, user
 from tests.protocols.common import FOUND, interrupted, streamed, tool_names, whole
-from tests.standin import Say, search
+from tests.standin import Say, error, search
 
 HOW_TO_CITE = "Answer directly from the results, in full sentences. End each with the number of its source, like [1]."
 PROMPTED = {"models": {"m": {"function_calling": "prompt"}}}
@@ -102,3 +102,11 @@ async def test_the_round_ends_at_a_search_that_the_model_acts_out(client, model,
     model.will(interrupted(acted_out, client, b"ZZZZ", asyncio.Event()), Say("At six."))
     assert ((await client.ask()).text, engine.queries) == ("Searching.\n\nAt six.", ["tides"])
     await model.cancelled.wait()
+
+
+async def test_an_answer_that_had_to_go_without_the_results_lists_none(sidecar, model, stream):
+    model.will(lambda body: error(400, b"No") if "7.3" in str(body) else search("x") if "tools" in body else Say("So."))
+    reply = await sidecar.post("/v1/chat/completions", json={"model": "m", "messages": [user("Hi")], "stream": stream})
+    text = await reply.text()
+    assert "search_results" not in text
+    assert ("answers without them" in text) == stream
