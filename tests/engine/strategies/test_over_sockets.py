@@ -99,8 +99,8 @@ async def test_the_requests_location_reaches_the_provider(connect, model, engine
 @streamed
 async def test_the_round_ends_at_a_search_that_the_model_acts_out(client, model, engine):
     acted_out = Say('Searching.\nWeb_search("tides")\nThe top result is ZZZZZZZZ, which is made up.')
-    model.will(interrupted(acted_out, client, b"ZZZZ", asyncio.Event()), Say("At six."))
-    assert ((await client.ask()).text, engine.queries) == ("Searching.\n\nAt six.", ["tides"])
+    model.will(interrupted(acted_out, client, b"ZZZZ", asyncio.Event()), Say("Soon."))
+    assert ((await client.ask()).text, engine.queries) == ("Searching.\n\nSoon.", ["tides"])
     await model.cancelled.wait()
 
 
