@@ -124,7 +124,10 @@ def _search(query: str) -> list[ToolCall]:
 def _conversation(request: ClientRequest) -> Iterator[_Message]:
     for message in map(as_dict, request.history):
         if is_from_user(message) or message.get("role") == "assistant":
-            text, pictures = _ends(blobs.left_out(text_of(message)), MESSAGE_ENDS).strip(), request.api.pictures(message)
+            text, pictures = (
+                _ends(blobs.left_out(text_of(message)), MESSAGE_ENDS).strip(),
+                request.api.pictures(message),
+            )
             if text or pictures:
                 yield _Message(message["role"].title(), text, pictures)
 
