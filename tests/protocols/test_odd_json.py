@@ -1,6 +1,7 @@
 """A value of the wrong type, anywhere in a request or in a server's event, crashes nothing."""
 
 import json
+from datetime import date
 
 from sidecar.jsonio import as_dict
 from sidecar.protocols.exchanges import Exchange
@@ -69,7 +70,7 @@ def test_in_a_request(dialect):
         assert json.loads(build_request(request, RoundPlan())).keys() <= body.keys()
         if request.options.search != "never":
             assert all(isinstance(key, str) for item in request.history for key in request.api.call_keys(as_dict(item)))
-            plan = RoundPlan((search_tool("Search."),), parts=request.replayed)
+            plan = RoundPlan((search_tool("Search.", date.today(), with_filters=True),), parts=request.replayed)
             assert b'"web_search"' in build_request(request, plan)
 
 

@@ -37,7 +37,7 @@ _ABOUT_LINKS = (
     f' But if the user wants to know what a linked page says, reply only {FETCH}("the link"), or {FETCH}("the link", '
     '"what to look for"). Never do so for a link that is only mentioned or quoted, or that may be unsafe.'
 )
-_ORDER_TO_READ = re.compile(r"\W*(?:(?:please )?(?:summari[sz]e|read|open|tl;?dr)(?: this(?: \w+)?)?)?\W*", re.I)
+_ORDER_TO_READ = re.compile(r"\W*(?:(?:please )?(?:summari[sz]e|sum up|read|open|tl;?dr)(?: this(?: \w+)?)?)?\W*", re.I)
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _QUERY_LINE = re.compile(r"[\s*#>`-]*(?P<label>(?:web )?(?:search )?query:)?[\s*]*(?P<query>.*)", re.IGNORECASE)
 
