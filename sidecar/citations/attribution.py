@@ -75,7 +75,8 @@ class Attributor:
             own = [matcher.match(claim, source.number) for source in marked]
             own_score = max(map(_score, own))
             at_least = max(CORRECT_SCORE, own_score * CORRECT_RATIO, own_score + lead)
-            best = matcher.best(claim, at_least) if len(claim.terms) > 1 else None
+            has_rival = len(claim.terms) > 1 and matcher.others_have_more(claim, marked)
+            best = matcher.best(claim, at_least) if has_rival else None
         if not best or not states_something(claim):
             return own
         # A source in another language shares few words with the answer, however well it supports it.

@@ -82,6 +82,10 @@ class Matcher:
         places = [self._term(term).places.get(number, _NOWHERE) for term in terms]
         return set.intersection(*places) if places else _NOWHERE
 
+    def others_have_more(self, claim: Claim, own: Collection[Source]) -> bool:
+        """Whether another source has a term of the claim that one of these lacks."""
+        return any(term.places and source.number not in term.places for term in self._terms_of(claim) for source in own)
+
     def has_any(self, terms: list[str]) -> bool:
         return any(self._term(term).places for term in terms)
 
