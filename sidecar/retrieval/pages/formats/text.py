@@ -41,7 +41,7 @@ def read_csv(text: str) -> Document:
     delimiter = max(",;\t", key=first_line.count)
     try:
         records = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-        rows = tuple(tuple(" ".join(cell.split()) for cell in record) for record in records if any(record))
+        rows = tuple(filter(any, (tuple(" ".join(cell.split()) for cell in record) for record in records)))
     except csv.Error:
         return read_text(text, "")
     return Document(blocks=(Block("table", rows=rows, header_rows=int(len(rows) > 1)),) if rows else ())

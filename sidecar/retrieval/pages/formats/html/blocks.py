@@ -49,6 +49,7 @@ _BLOCKS = frozenset(
     hgroup hr legend main nav noscript p section td th tr""".split()  # noqa: SIM905
 )
 _PANEL = re.compile(r"\btab(?:bed|s)?[-_]+(?:pane|panel|block)\b")
+_CENTS = re.compile(r"[.,]\d\d")
 MAX_BUTTON = 25  # characters; a longer label is a question that opens its answer
 MAX_TAB = 60
 MAX_DEPTH = 200  # deeper elements give only their text, as only unclosed tags nest so far
@@ -401,6 +402,8 @@ class BlockReader:
         text = line.text_from(start).strip()
         if not FOOTNOTE.fullmatch(text):
             before = line.pieces[start - 1][-1:] if start else ""
+            if before.isdigit() and _CENTS.fullmatch(text):
+                return
             after = (node.next.text_content or "")[:1] if node.next else ""
             line.replace_from(start, raised(node.tag or "", text, before, after))
 

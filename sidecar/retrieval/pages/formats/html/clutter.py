@@ -28,26 +28,27 @@ SURE_MAIN = 0.75  # a <main> that holds this much is read alone
 MAX_NAMED_CLUTTER = 0.15
 MAX_FORM = 0.2
 MAX_LINK_LIST = 0.3
-MIN_ARTICLE_PROSE = 0.4  # a page with less is a shop's shelf or an index, whose links and short lines are its content
+MIN_ARTICLE_PROSE = 0.25  # a page with less is a shop's shelf or an index, whose links and short lines are its content
 
 # As shares of the page's prose:
 MAIN_PROSE = 0.3  # a <main> with less is not believed
 ARTICLE_PROSE = 0.6  # the smallest element that holds this much is the article
 MAX_MARGIN = 0.15  # what may stand before the title, or after the comments
 
-LINK_LIST = 0.05  # an element is a list of links if lines that are only a link make this share of its text
+LINK_LIST = 0.02  # an element is a list of links if lines that are only a link make this share of its text
+MIN_LINKS = 3
+FEW_LINKS = 0.2  # the same share, where it has fewer links than that
 LONE_LINK = 0.7  # a line is only a link if links make this share of it
 MAX_MENUS = 50  # that are looked at before the walk
 
 _FRAME_TAGS = ("nav", "footer", "dialog")
 _FRAME_ROLES = ("navigation", "contentinfo", "dialog", "alertdialog", "menu", "search", "listbox")
 # These words in a class or an id name clutter.
-_CLUTTER_WORDS = frozenset(
-    "bio consent cookie flyout modal newsletter popup recommendations signup subscribe".split()  # noqa: SIM905
-)
+_CLUTTER_WORDS = frozenset(("bio", "consent", "cookie", "newsletter", "signup", "subscribe"))
 # These may also name content, such as a restaurant's menu, so they count only for a list of links.
 _LINK_LIST_WORDS = frozenset(
-    "facet facets filter filters footer menu nav navigation related share sidebar social submenu".split()  # noqa: SIM905
+    """facet facets filter filters flyout footer menu modal nav navigation popup recommendations related share sidebar
+    social submenu""".split()  # noqa: SIM905
 )
 _COMMENT_WORDS = frozenset(("comment", "comments", "commentlist"))
 _KNOWN_WORDS = _CLUTTER_WORDS | _LINK_LIST_WORDS | _COMMENT_WORDS
@@ -83,6 +84,7 @@ class Page:
         self.unlinked = list(map(_unlinked_size, blocks, self.sizes))
         self.prose = list(map(_prose_size, blocks, self.unlinked))
         self.lone_links = list(map(_lone_link_size, blocks, self.sizes, self.unlinked))
+        self.facts = list(map(_fact_size, blocks, self.sizes, self.lone_links))
         self._titles = [at for at, block in enumerate(blocks) if block.level == 1 and block.kind == "heading"]
         self._names = [(region, words) for region in regions if region.attributes and (words := self._words_of(region))]
 
@@ -101,8 +103,15 @@ class Page:
         return [region for region, names in self._names if not words.isdisjoint(names)]
 
     def link_lists(self, regions: Iterable[Region]) -> list[Region]:
-        sizes, links = self.totals(self.sizes), self.totals(self.lone_links)
-        return [region for region in regions if links.within(region) > LINK_LIST * sizes.within(region)]
+        """A box with a warning or with ingredients may have a link too, but has more to say than to link."""
+        sizes, links, facts = self.totals(self.sizes), self.totals(self.lone_links), self.totals(self.facts)
+        count = self.totals([size > 0 for size in self.lone_links])
+        return [
+            region
+            for region in regions
+            if links.within(region) > max(LINK_LIST * sizes.within(region), facts.within(region))
+            and (count.within(region) >= MIN_LINKS or links.within(region) > FEW_LINKS * sizes.within(region))
+        ]
 
     def drop(self, spans: Iterable[range]) -> None:
         """Clutter has no code and no table of data, so those stay wherever they stand."""
@@ -219,6 +228,20 @@ def drop_link_lists_after_the_article(page: Page) -> None:
         page.drop_small(page.link_lists(after), MAX_LINK_LIST)
 
 
+def drop_copies(page: Page) -> None:
+    """An element that repeats what stands right before it, as one for phones repeats one for wide screens."""
+    texts = [(block.text, block.rows) for block in page.blocks]
+    copies = []
+    for region in page.regions:
+        start, end = region.start, region.end
+        original = 2 * start - end
+        is_copy = original >= 0 and texts[original] == texts[start] and texts[original:start] == texts[start:end]
+        # A short one may be a value that two columns share.
+        if is_copy and all(page.kept[original:start]) and sum(page.sizes[start:end]) > MIN_PROSE:
+            copies.append(region.span)
+    page.drop(copies)
+
+
 def drop_lone_links(page: Page) -> None:
     """Lines that are only a link, unless they are much of the page, or a colon announces them."""
     if page.totals(page.lone_links).whole >= MAX_LINK_LIST * page.totals(page.sizes).whole:
@@ -238,6 +261,7 @@ RULES: list[Callable[[Page], None]] = [
     drop_what_precedes_the_title,
     drop_promotions,
     drop_link_lists_after_the_article,
+    drop_copies,
     drop_lone_links,
 ]
 
@@ -252,9 +276,14 @@ def _prose_size(block: Block, unlinked: int) -> int:
 
 
 def _lone_link_size(block: Block, size: int, unlinked: int) -> int:
-    """A term or a name in code is often linked to its own entry, and is content all the same."""
-    is_lone = size - unlinked > LONE_LINK * size and block.kind != "term" and "`" not in block.text
-    return size if is_lone else 0
+    """A term, a name in code or "2 cups of flour" is often linked, and is content all the same."""
+    if size - unlinked <= LONE_LINK * size or block.kind == "term" or "`" in block.text:
+        return 0
+    return 0 if _DIGIT.search(block.text, 0, block.links[0].start) else size
+
+
+def _fact_size(block: Block, size: int, lone_link: int) -> int:
+    return size if block.kind == "item" and not lone_link and _DIGIT.search(block.text) else 0
 
 
 def _is_navigation(link: Block) -> bool:

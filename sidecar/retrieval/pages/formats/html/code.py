@@ -11,7 +11,8 @@ from sidecar.retrieval.pages.formats.html.elements import Attributes
 
 _LINE_TAGS = frozenset(("div", "p", "li", "tr", "pre"))
 _NOT_CODE = frozenset(("button", "svg", "-comment"))
-_MORE_THAN_COLOURS = re.compile(r"<(?:div|p|li|tr|pre|br|button|svg)[ >]")
+_MORE_THAN_COLOURS = re.compile(r"<(?:div|p|li|tr|pre|br|button|svg)[ >]|popup|tooltip|display: ?none")
+_POPUP = re.compile(r"dropdown-menu|popup|tooltip-?(?:text|content)|display: ?none")
 _OPENS_WITH_NUMBER = re.compile(r"^[^\S\n]*+\d", re.MULTILINE)
 _LINE_NUMBER = re.compile(r"\s*(\d{1,8})[.:|\s]*")
 _GUTTER = re.compile(r"(?i)\blnt?\b|line-?_?n(?:o|um|br)|gutter|(?:blob|code|ln)-num|user-select: ?none|select-none")
@@ -25,6 +26,13 @@ _NO_LANGUAGE = ("default", "none", "text", "plaintext")
 class _CodeLine(Struct):
     pieces: list[str]  # as the highlighter cut it
     number: int | None = None  # what its first piece says, if that is a number in an element of its own
+
+
+class _EndOfLine(Struct, frozen=True):
+    """The end of an element that is a line."""
+
+    lines_before: int  # at its start
+    may_be_blank: bool  # or else it is only a wrapper, if it is empty
 
 
 def read_code(node: LexborNode) -> Block | None:
@@ -86,12 +94,12 @@ def _is_plain(node: LexborNode, text: str) -> bool:
 def _lines_of(root: LexborNode) -> list[_CodeLine]:
     lines = [_CodeLine([])]
     has_breaks = "\n" in root.text().strip() or root.css_first("br") is not None
-    waiting: list[LexborNode | None] = [root]  # None stands for the end of an element that is a line
+    waiting: list[LexborNode | _EndOfLine] = [root]
     ended_by_element = False
     while waiting:
         node = waiting.pop()
-        if node is None:
-            if lines[-1].pieces:
+        if isinstance(node, _EndOfLine):
+            if lines[-1].pieces or (node.may_be_blank and len(lines) == node.lines_before):
                 lines.append(_CodeLine([]))
                 ended_by_element = True
             continue
@@ -103,15 +111,21 @@ def _lines_of(root: LexborNode) -> list[_CodeLine]:
                 ended_by_element = False
         elif tag == "br":
             lines.append(_CodeLine([]))
-        elif tag not in _NOT_CODE and (node is root or not is_gutter(node)):
+        elif tag not in _NOT_CODE and (node is root or not (is_gutter(node) or _is_popup(node))):
             if tag in _LINE_TAGS or (not has_breaks and _is_named_as_line(node)):
                 if lines[-1].pieces:
                     lines.append(_CodeLine([]))
-                if _is_blank_line(node):
-                    lines.append(_CodeLine([]))
-                waiting.append(None)
+                waiting.append(_EndOfLine(len(lines), tag in ("tr", "li") or _is_named_as_line(node)))
             waiting += reversed(list(node.iter(include_text=True)))
     return lines
+
+
+def _is_popup(node: LexborNode) -> bool:
+    """Some manuals put a word's type or its menu inside the listing, to show when the mouse is over it."""
+    attributes = node.attributes
+    if node.tag in ("code", "pre") or not attributes:
+        return False
+    return attributes.get("role") == "tooltip" or _is_named_as_popup(attributes.get("class"), attributes.get("style"))
 
 
 def _add_text(lines: list[_CodeLine], node: LexborNode, text: str) -> None:
@@ -131,11 +145,6 @@ def _is_between_lines(node: LexborNode, space: str, after_line: bool) -> bool:
         return True
     following = node.next
     return "\n" in space and after_line and following is not None and following.tag in _LINE_TAGS
-
-
-def _is_blank_line(node: LexborNode) -> bool:
-    is_line = node.tag in ("tr", "li") or _is_named_as_line(node)
-    return is_line and not node.text() and not node.css_first("br")
 
 
 def _without_numbers(lines: list[_CodeLine]) -> list[str]:
@@ -170,6 +179,11 @@ def _is_named_as_editor(names: str) -> bool:
 @lru_cache(maxsize=1024)
 def _is_named_as_gutter(names: str | None, style: str | None) -> bool:
     return _GUTTER.search(f"{names} {style}") is not None
+
+
+@lru_cache(maxsize=1024)
+def _is_named_as_popup(names: str | None, style: str | None) -> bool:
+    return _POPUP.search(f"{names} {style}") is not None
 
 
 def _language_of(node: LexborNode) -> str:

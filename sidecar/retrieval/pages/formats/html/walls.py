@@ -96,7 +96,7 @@ def is_wall(blocks: Sequence[Block], machinery: Machinery, metadata: Metadata) -
     wording = length_of([block for block in blocks if _WALL_WORDS.search(block.text.lower())])
     if is_terse and machinery.has_challenge and (wording or (machinery.is_bare and length_of(blocks) < MAX_SHELL / 2)):
         return True
-    if machinery.has_password and not any(map(_states_a_fact, blocks)):
+    if machinery.has_password and blocks and not any(map(_states_a_fact, blocks)):
         return True
     is_their_subject = any(_WALL_WORDS.search(title) and not _WALL_TITLE.match(title) for title in titles)
     if is_their_subject and metadata.is_indexable:

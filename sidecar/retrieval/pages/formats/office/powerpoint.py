@@ -1,4 +1,4 @@
-"""Reads a PowerPoint file: a heading for each slide, then its text, its tables and the speaker's notes."""
+"""Reads a PowerPoint file: a heading for each slide, then its text, tables and charts, and the speaker's notes."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -8,6 +8,8 @@ from sidecar.evidence.line import Line, link_target
 from sidecar.evidence.text import raised
 from sidecar.retrieval.pages.formats.grid import Cell, table_of
 from sidecar.retrieval.pages.formats.office.package import Package, attribute, number
+
+MAX_SERIES = 50
 
 _TITLES = ("title", "ctrTitle")
 _ON_EVERY_SLIDE = ("sldNum", "dt", "ftr", "hdr")
@@ -35,6 +37,8 @@ def _read_slide(package: Package, name: str, place: int) -> Iterator[Block]:
     for target in targets.values():
         if target.startswith("ppt/diagrams/data"):  # SmartArt
             yield from _paragraphs(package.part(target), {}, has_bullets=True)
+        elif target.startswith("ppt/charts/chart"):
+            yield from _chart(package.part(target))
         elif target.startswith("ppt/notesSlides/"):
             notes = " ".join(_text_of(shape) for shape in _shapes_of(package.part(target)) if _role_of(shape) == "body")
             if notes.strip():
@@ -86,6 +90,28 @@ def _text_of_run(run: Element, before: str) -> str:
 
 def _text_of(shape: Element) -> str:
     return " ".join(block.text for block in _paragraphs(shape, {}, has_bullets=False))
+
+
+def _chart(chart: Element) -> Iterator[Block]:
+    """Its title, and the figures that were saved with it: a column for each series."""
+    if title := "".join(text.text or "" for text in chart.iterfind("chart/title//t")).strip():
+        yield Block("paragraph", " ".join(title.split()))
+    series = [each for each in chart.iter("ser") if each.find("val") is not None][:MAX_SERIES]
+    if not series:
+        return
+    names = _points(series[0], "cat")
+    columns = [_points(each, "val") for each in series]
+    header = ["", *(each.findtext("tx//v", "") for each in series)]
+    rows = [[name, *(column.get(index, "") for column in columns)] for index, name in names.items()]
+    if rows and (block := table_of([[Cell(text) for text in row] for row in (header, *rows)], header_rows=1)):
+        yield block
+
+
+def _points(series: Element, axis: str) -> dict[str, str]:
+    points: dict[str, str] = {}
+    for point in series.iterfind(f"{axis}//pt"):  # the innermost names come first
+        points.setdefault(point.get("idx", ""), point.findtext("v", ""))
+    return points
 
 
 def _table(table: Element) -> Iterator[Block]:

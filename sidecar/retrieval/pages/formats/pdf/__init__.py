@@ -1,6 +1,5 @@
-"""Reads a PDF. It holds only characters and their places, so paragraphs, headings and code are told by their looks."""
+"""Reads a PDF. It holds only characters and their places, so each kind of block is told by its looks."""
 
-import ctypes
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,31 +8,22 @@ from itertools import groupby
 
 import pypdfium2  # type: ignore[import-untyped]
 import pypdfium2.raw as pdfium  # type: ignore[import-untyped]
-from msgspec import Struct
 
 from sidecar.evidence.document import Block, BlockKind, Document
 from sidecar.retrieval.pages.formats.dates import iso_date
 from sidecar.retrieval.pages.formats.errors import Unreadable
 from sidecar.retrieval.pages.formats.limits import MAX_CHARACTERS
+from sidecar.retrieval.pages.formats.pdf.lines import BREAK, PrintedLine, lines_of_page
+from sidecar.retrieval.pages.formats.pdf.tables import table_of_lines, with_wrapped_cells
+from sidecar.retrieval.pages.formats.pdf.margins import without_page_numbers
 
 HEADING_SIZE = 1.15  # times the size of the body's type
 MAX_HEADING = 120  # characters
+CARRIED_HEADINGS = 2
 MAX_INDENT = 120
 
-_BREAK = "\ufffe"  # PDFium puts this for a hyphen that ends a line, and joins the two lines
-_BROKEN_WORD = re.compile(rf"\b(\w*+){_BREAK}(?=(\w*))")
-_FIXED_WIDTH = re.compile(rb"(?i)mono(?!type)|courier|consol|menlo|typewriter|code|cmtt|sftt|txtt|nimbusmon")
-_LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
+_BROKEN_WORD = re.compile(rf"\b(\w*+){BREAK}(?=(\w*))")
 _ITEM = re.compile(r"(?:[•◦▪‣●\uf0b7]\s?|[\u2013-]\s|(\d{1,3})[.)]\s)")
-
-
-class PrintedLine(Struct, frozen=True):
-    text: str
-    left: float
-    top_baseline: float
-    bottom_baseline: float  # lower than the top one where a hyphen joined two lines
-    size: float
-    pitch: float  # the width of each character if the font is a typewriter's, and else 0
 
 
 def read_pdf(body: bytes) -> Document:
@@ -41,7 +31,7 @@ def read_pdf(body: bytes) -> Document:
         pages: list[list[PrintedLine]] = []
         room = MAX_CHARACTERS
         while len(pages) < len(pdf) and room > 0:
-            pages.append(_lines_of_page(pdf, len(pages)))
+            pages.append(lines_of_page(pdf, len(pages)))
             room -= sum(len(line.text) for line in pages[-1])
         is_cut = len(pages) < len(pdf)
         title = pdf.get_metadata_value("Title")
@@ -55,13 +45,38 @@ def read_pdf(body: bytes) -> Document:
         sizes[line.size] += len(line.text)
     body_size = sizes.most_common(1)[0][0]
     compounds = {word.strip(".,;:()").lower() for line in lines if "-" in line.text for word in line.text.split()}
+    pages = [with_wrapped_cells(page) for page in without_page_numbers(pages, body_size)]
+    return Document(title, date, tuple(_blocks_by_page(pages, body_size, compounds)), is_cut)
 
-    blocks = []
+
+def _blocks_by_page(pages: list[list[PrintedLine]], body_size: float, compounds: set[str]) -> list[Block]:
+    """Each page opens with its number, and then with the headings of the section that goes on there."""
+    pages_by_size = Counter(
+        size for page in pages for size in {line.size for line in page if _kind_of(line, body_size) == "heading"}
+    )
+    # A size that only one page of many has is a cover's. It ranks lowest, so that it heads no later section.
+    sizes = sorted(pages_by_size, key=lambda size: (pages_by_size[size] > 1 or len(pages) < 10, size), reverse=True)
+    levels = {size: min(2 + rank, 6) for rank, size in enumerate(sizes)}
+
+    blocks: list[Block] = []
+    section: list[Block] = []  # the headings that are open
     for number, page in enumerate(pages, 1):
-        if page:
-            blocks.append(Block("heading", f"Page {number}", level=1, anchors=(f"page={number}",)))
-            blocks += _blocks_of(page, body_size, compounds)
-    return Document(title, date, tuple(blocks), is_cut)
+        if not page:
+            continue
+        blocks.append(Block("heading", f"Page {number}", level=1, anchors=(f"page={number}",)))
+        is_top = True
+        for block in _blocks_of(page, body_size, levels, compounds):
+            if block.kind == "heading":
+                section = [heading for heading in section if heading.level < block.level]
+            if is_top:
+                blocks += section[-CARRIED_HEADINGS:]
+                is_top = False
+            blocks.append(block)
+            if block.kind == "heading":
+                section.append(block)
+    return blocks
+
+
 
 
 def _open(body: bytes) -> pypdfium2.PdfDocument:
@@ -72,67 +87,20 @@ def _open(body: bytes) -> pypdfium2.PdfDocument:
         raise Unreadable("broken", "the PDF needs a password" if is_locked else "the PDF is damaged") from error
 
 
-def _lines_of_page(pdf: pypdfium2.PdfDocument, index: int) -> list[PrintedLine]:
-    with closing(pdf[index]) as page, closing(page.get_textpage()) as characters:
-        lines = []
-        start = 0  # PDFium counts in UTF-16
-        for text in characters.get_text_range(errors="replace").split("\r\n"):
-            if words := text.strip():
-                first = start + len(text) - len(text.lstrip())
-                lines.append(_measure(characters.raw, text.rstrip(), first, first + _units(words) - 1))
-            start += _units(text) + 2
-        return lines
-
-
-def _units(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
-
-
-def _measure(characters: object, text: str, first: int, last: int) -> PrintedLine:
-    """Looks at three characters only, since each question to PDFium takes time."""
-    first, middle, last = (
-        pdfium.FPDFText_GetCharIndexFromTextIndex(characters, at) for at in (first, (first + last) // 2, last)
-    )
-    left, top, bottom = ctypes.c_double(), ctypes.c_double(), ctypes.c_double()
-    pdfium.FPDFText_GetCharOrigin(characters, last, left, bottom)
-    pdfium.FPDFText_GetCharOrigin(characters, first, left, top)
-    size = min(_size_of(characters, first), _size_of(characters, last))
-    pitch = 0.0
-    # A space that PDFium put between two words has no font.
-    fonts = filter(None, (_font_of(characters, at) for at in (first, middle, last)))
-    if _FIXED_WIDTH.search(next(fonts, b"")) and all(map(_FIXED_WIDTH.search, fonts)):
-        box = pdfium.FS_RECTF()
-        pdfium.FPDFText_GetLooseCharBox(characters, first, box)
-        pitch = box.right - box.left
-    return PrintedLine(text.strip(), left.value, top.value, bottom.value, size, pitch)
-
-
-def _size_of(characters: object, index: int) -> float:
-    matrix = pdfium.FS_MATRIX()
-    pdfium.FPDFText_GetMatrix(characters, index, matrix)
-    scale = abs(complex(matrix.c, matrix.d))
-    return float(round(pdfium.FPDFText_GetFontSize(characters, index) * scale, 1))
-
-
-def _font_of(characters: object, index: int) -> bytes:
-    name = ctypes.create_string_buffer(128)
-    pdfium.FPDFText_GetFontInfo(characters, index, name, len(name), None)
-    return name.value
-
-
-def _blocks_of(page: list[PrintedLine], body_size: float, compounds: set[str]) -> Iterator[Block]:
-    lengths = sorted(len(line.text) for line in page if _BREAK not in line.text) or [0]
+def _blocks_of(page: list[PrintedLine], body_size: float, levels: dict[float, int], compounds: set[str]) -> Iterator[Block]:
+    lengths = sorted(len(line.text) for line in page if BREAK not in line.text) or [0]
     full_length = lengths[len(lengths) * 4 // 5]
     for kind, run in groupby(page, lambda line: _kind_of(line, body_size)):
         if kind == "code":
             yield Block("code", _as_code(list(run)))
             continue
+        if kind == "table":
+            yield table_of_lines(list(run))
+            continue
         for lines in _paragraphs(list(run), 0 if kind == "heading" else full_length):
             text = _mend_hyphens(" ".join(" ".join(line.text for line in lines).split()), compounds)
-            if not text.isascii():
-                text = text.translate(_LIGATURES)
             if kind == "heading":
-                yield Block("heading", text, level=2)
+                yield Block("heading", text, level=levels[lines[0].size])
             elif (item := _ITEM.match(text)) and text[item.end() :]:
                 yield Block("item", text[item.end() :], level=1, marker=f"{item[1]}." if item[1] else "-")
             else:
@@ -142,7 +110,7 @@ def _blocks_of(page: list[PrintedLine], body_size: float, compounds: set[str]) -
 def _kind_of(line: PrintedLine, body_size: float) -> BlockKind:
     if line.size > HEADING_SIZE * body_size and 2 < len(line.text) < MAX_HEADING:
         return "heading"
-    return "code" if line.pitch > 0 else "paragraph"
+    return "code" if line.pitch > 0 else "table" if line.cells else "paragraph"
 
 
 def _paragraphs(lines: list[PrintedLine], full_length: int) -> Iterator[list[PrintedLine]]:
@@ -159,7 +127,7 @@ def _paragraphs(lines: list[PrintedLine], full_length: int) -> Iterator[list[Pri
 def _continues(above: PrintedLine, line: PrintedLine, full_length: int) -> bool:
     """A table's rows and a list's entries stay apart, so that no value moves to another's name."""
     drop = above.bottom_baseline - line.top_baseline
-    if drop > 1.7 * line.size or _ITEM.match(line.text):
+    if drop > 1.7 * line.size or _ITEM.match(line.text) or (not full_length and line.size != above.size):
         return False
     if abs(drop) < line.size / 2:  # PDFium also ends a line at a raised or lowered character
         return True
@@ -173,7 +141,7 @@ def _as_code(lines: list[PrintedLine]) -> str:
     margin = min(line.left for line in lines)
     indents = (min(round((line.left - margin) / line.pitch), MAX_INDENT) for line in lines)
     code = "\n".join(" " * indent + line.text for indent, line in zip(indents, lines, strict=True))
-    return code.replace(_BREAK, "-\n")
+    return code.replace(BREAK, "-\n")
 
 
 def _mend_hyphens(text: str, compounds: set[str]) -> str:
@@ -184,4 +152,4 @@ def _mend_hyphens(text: str, compounds: set[str]) -> str:
         is_compound = f"{head}-{tail}".lower() in compounds or not tail.isalpha() or tail.istitle()
         return f"{head}-" if is_compound else head
 
-    return _BROKEN_WORD.sub(mend, text).replace(_BREAK, "-") if _BREAK in text else text
+    return _BROKEN_WORD.sub(mend, text).replace(BREAK, "-") if BREAK in text else text

@@ -1,0 +1,75 @@
+import openpyxl
+import pytest
+
+from sidecar.retrieval.pages.formats import Unreadable
+from sidecar.retrieval.pages.formats.office import package
+from sidecar.retrieval.pages.formats.sniff import OLE
+from tests.retrieval.pages.formats.offices import excel_file, parts_of, powerpoint_file, saved, word_file, zipped
+from tests.retrieval.pages.formats.reading import markdown_of, read
+
+TABLE = "| Plan | SSO | Log |\n| Team |  | Yes |\n| Business | Yes |  |\n| Old | Ended | Ended |"
+
+
+def with_text(body, old, new):
+    parts = parts_of(body)
+    assert old in parts["word/document.xml"]
+    return zipped(parts | {"word/document.xml": parts["word/document.xml"].replace(old, new, 1)})
+
+
+def test_word():
+    document = read(word_file(), "application/octet-stream")
+    assert (document.title, document.date) == ("Handbook", "2019-03-04")
+    steps = "## Plans \u203a Steps\n1. Stop it.\n2. Start it.\n```\nif high:\n    sail()\n```"
+    assert markdown_of(word_file()) == f"## Plans\nIt holds 2^31 rows.\n{TABLE}\n{steps}"
+
+
+def test_word_s_tracked_changes_are_accepted():
+    changes = b"<w:del><w:r><w:delText>Never </w:delText></w:r></w:del><w:ins><w:r><w:t>Stop all.</w:t></w:r></w:ins>"
+    assert "\n1. Stop all.\n" in markdown_of(with_text(word_file(), b"<w:r><w:t>Stop it.</w:t></w:r>", changes))
+
+
+def test_powerpoint():
+    first = "## Slide 1: Plans\n- Two of them\n  - Both by the month\nNotes: Prices rise in May."
+    chart = "|  | Boats |\n| May | 12 |\n| June | 15 |"
+    assert markdown_of(powerpoint_file()) == f"{first}\n## Slide 2\n{TABLE}\n## Slide 3\n{chart}"
+
+
+def test_excel():
+    assert markdown_of(excel_file()) == f"## Plans\nOur plans\n{TABLE}\n| 2019-03-04 | 0.3 | 12 |"
+
+
+def test_a_sheet_with_two_cells_far_apart_is_refused_before_it_takes_gigabytes():
+    file = openpyxl.Workbook()
+    file.active["A1"] = file.active["XFD1048576"] = 1
+    with pytest.raises(Unreadable, match="a sheet spans more than"):
+        read(saved(file))
+
+
+def test_a_file_that_unpacks_too_far_is_refused(monkeypatch):
+    monkeypatch.setattr(package, "MAX_UNPACKED_MEGABYTES", 2)
+    with pytest.raises(Unreadable, match="unpacks to more than 2 MB"):
+        read(zipped(parts_of(word_file()) | {"word/document.xml": b" " * 2**22}))
+
+
+def test_entities_neither_multiply_nor_read_files(tmp_path):
+    (tmp_path / "note").write_text("Unseen")
+    growing = "".join(f'<!ENTITY e{at} "{f"&e{at + 1};" * 10}">' for at in range(10)) + '<!ENTITY e10 "tide">'
+    for entities in (growing, f'<!ENTITY e0 SYSTEM "{(tmp_path / "note").as_uri()}">'):
+        file = with_text(word_file(), b"<w:document", f"<!DOCTYPE d [{entities}]><w:document".encode())
+        with pytest.raises(Unreadable, match="damaged"):
+            read(with_text(file, b"Stop it.", b"&e0;"))
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        (zipped({"photo.txt": "A"}), "not HTML, text, PDF, Word"),
+        (OLE + "WordDocument".encode("utf-16-le"), "only as .docx"),
+        (OLE + "EncryptedPackage".encode("utf-16-le"), "needs a password"),
+        (b"PK\x03\x04 no more", "damaged"),
+    ],
+    ids=["archive", "old", "locked", "cut"],
+)
+def test_a_file_that_cannot_be_read_says_why(file, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read(file)
