@@ -31,8 +31,35 @@ HIGHLIGHTERS = [
     ("<table>", "<tr><td class=line-number>{number}<td>{code}</tr>", "</table>"),
 ]
 MARKUP = [
-    *(f"<{tag}>" for tag in "p div li ol dl dt dd h2 pre code table tr td th sup s math details summary nav".split()),
-    *(f"</{tag}>" for tag in "p div ol dl h2 pre code table sup s a span details button".split()),
+    *(
+        f"<{tag}>"
+        for tag in [
+            "p",
+            "div",
+            "li",
+            "ol",
+            "dl",
+            "dt",
+            "dd",
+            "h2",
+            "pre",
+            "code",
+            "table",
+            "tr",
+            "td",
+            "th",
+            "sup",
+            "s",
+            "math",
+            "details",
+            "summary",
+            "nav",
+        ]
+    ),
+    *(
+        f"</{tag}>"
+        for tag in ["p", "div", "ol", "dl", "h2", "pre", "code", "table", "sup", "s", "a", "span", "details", "button"]
+    ),
     *("<a href=/a>", "<a href=#b id=c>", "<span hidden>", "<td colspan=3 rowspan=0>", "<br>", "<button>", "<svg>"),
     *("<div role=tab>", "<div role=tabpanel>", "<div role=table>", "<div role=row>", "<p role=cell>", "<textarea>"),
     *("<img alt=Yes>", "<label for=a>", "<time>", "<div style='white-space:pre'>", "<x-y>", "<main>", "<q>"),

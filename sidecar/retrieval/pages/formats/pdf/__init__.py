@@ -14,8 +14,8 @@ from sidecar.retrieval.pages.formats.dates import iso_date
 from sidecar.retrieval.pages.formats.errors import Unreadable
 from sidecar.retrieval.pages.formats.limits import MAX_CHARACTERS
 from sidecar.retrieval.pages.formats.pdf.lines import BREAK, PrintedLine, lines_of_page
-from sidecar.retrieval.pages.formats.pdf.tables import table_of_lines, with_wrapped_cells
 from sidecar.retrieval.pages.formats.pdf.margins import without_page_numbers
+from sidecar.retrieval.pages.formats.pdf.tables import table_of_lines, with_wrapped_cells
 
 HEADING_SIZE = 1.15  # times the size of the body's type
 MAX_HEADING = 120  # characters
@@ -77,8 +77,6 @@ def _blocks_by_page(pages: list[list[PrintedLine]], body_size: float, compounds:
     return blocks
 
 
-
-
 def _open(body: bytes) -> pypdfium2.PdfDocument:
     try:
         return pypdfium2.PdfDocument(body)
@@ -87,7 +85,9 @@ def _open(body: bytes) -> pypdfium2.PdfDocument:
         raise Unreadable("broken", "the PDF needs a password" if is_locked else "the PDF is damaged") from error
 
 
-def _blocks_of(page: list[PrintedLine], body_size: float, levels: dict[float, int], compounds: set[str]) -> Iterator[Block]:
+def _blocks_of(
+    page: list[PrintedLine], body_size: float, levels: dict[float, int], compounds: set[str]
+) -> Iterator[Block]:
     lengths = sorted(len(line.text) for line in page if BREAK not in line.text) or [0]
     full_length = lengths[len(lengths) * 4 // 5]
     for kind, run in groupby(page, lambda line: _kind_of(line, body_size)):
