@@ -78,7 +78,7 @@ class Metrics:
         self.result_page_duration = self._histogram("result_page_duration", "A search's wait for each of those.", [])
         self.evidence = Histogram(
             "sidecar_evidence_characters",
-            "The text that a search or page had to hand over, within its budget.",
+            "The text that a search or an opened page handed to the model.",
             registry=self.registry,
             buckets=[250 * 2**step for step in range(8)],
         )

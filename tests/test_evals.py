@@ -10,6 +10,7 @@ import pytest
 from evals import citations, dataset, decision
 from evals.answer_log import PEER, AnswerLog, Link, Record, summary
 from evals.dataset import Page, Question
+from evals.real_pages import RealQuestion
 
 
 def run(module, *arguments):
@@ -30,6 +31,30 @@ def run(module, *arguments):
 )
 def test_an_answer_counts_only_as_whole_words(lang, answer, text, found):
     assert Question("1", lang, "", [answer], []).is_answered_in(text) is found
+
+
+@pytest.mark.parametrize(
+    ("label", "text", "found"),
+    [
+        ({"words": ["see the guide now"]}, "See [the guide](https://a.example/x), now", True),
+        ({"words": ["4 MB", "work_mem"]}, "It is 4 MB.", False),
+        ({"line": ["Team", "Yes"]}, "| Team |  | Yes |", True),
+        ({"line": ["Team", "Yes"]}, "Team\nYes", False),
+        ({"code": ["if x:", "  y()"]}, "```\n    if x:\n      y()\n```", True),
+        ({"code": ["if x:", "  y()"]}, "if x:\ny()", False),
+        ({"code": ["if x:", "  y()"]}, "if x:\n[\u2026]\n  y()", False),
+    ],
+)
+def test_an_answer_in_a_real_page_counts_only_with_its_lines_and_indentation(label, text, found):
+    assert RealQuestion("1", "code", "", [], **label).is_answered_in(text) is found
+
+
+def test_the_held_out_questions_come_from_other_manuals_than_those_for_tuning():
+    def packages(name):
+        lines = (Path(__file__).parents[1] / "evals/manuals" / name).read_bytes().splitlines()
+        return {reference.split(":")[1] for line in lines for reference in json.loads(line)["results"]}
+
+    assert packages("tuning.jsonl").isdisjoint(packages("held_out.jsonl"))
 
 
 def test_the_decision_tests_halves_are_balanced_and_share_nothing():

@@ -5,7 +5,7 @@ from aiohttp import web
 
 from sidecar.services import SERVICES
 from tests.completion import QUESTION, complete
-from tests.server.support import WEATHER, hits, offered, told, user
+from tests.server.support import WEATHER, hits, metric, offered, told, user
 from tests.standin import Say, search
 
 RESULT = "https://example.org/z"
@@ -110,6 +110,12 @@ async def test_a_followed_link_passes_the_guard_and_the_lists_and_is_audited(sta
     events, _ = await sidecar.app[SERVICES].store.audit(limit=9)
     statuses = {event.query: event.status for event in events}
     assert [statuses[link] for link in links] == ["success", "blocked", "blocked"]
+
+
+async def test_the_size_of_what_was_handed_over_is_counted(reading, model, pages):
+    model.will(fetch(OTHER), fetch(OTHER), Say("Done."))  # the second call hands over nothing new
+    await complete(reading, messages=[user(f"See {OTHER}")])
+    assert metric(reading, "evidence_characters_sum") == len(f"Deep down it says 42. More is at {OTHER}")
 
 
 @pytest.mark.parametrize("question", ["Summarise this page", f"Translate {OTHER} into English, please"])
