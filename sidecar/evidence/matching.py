@@ -54,21 +54,20 @@ def _strengths(term: Term, page: Page, counts: dict[int, int], in_title: bool) -
     for at, number in mentions.items():
         strengths[at] = _saturated(number + above)
 
-    sections = list(compress(count(), map(bytes.count, page.folded_paths, repeat(term.folded))))
-    named = {section for section in sections if term.folded in page.folded_headings[section]}
     above = max(above, weights.PATH_MENTIONS)
-    for section in sections:
-        extra = _heading_strength(page.folded_headings[section], len(named)) if section in named else 0
+    for section in compress(count(), map(bytes.count, page.folded_paths, repeat(term.folded))):
+        heading = page.folded_headings[section]
+        extra = _heading_strength(heading) if term.folded in heading else 0
         for at in page.section(section):
             strengths[at] = _saturated(mentions.get(at, 0) + above) + extra
             extra *= 1 - weights.HEADING_FADE
     return strengths
 
 
-def _heading_strength(heading: bytes, headings_with_term: int) -> float:
-    """A heading that is little more than the term, and the only one with it, most likely defines it."""
+def _heading_strength(heading: bytes) -> float:
+    """A heading that is little more than the term most likely defines it."""
     brevity = USUAL_HEADING / max(len(heading), SHORTEST_HEADING)
-    return float(weights.OWN_HEADING * brevity**weights.HEADING_BREVITY / headings_with_term**weights.HEADING_RARITY)
+    return float(weights.OWN_HEADING * brevity**weights.HEADING_BREVITY)
 
 
 def _saturated(mentions: float) -> float:

@@ -1,7 +1,7 @@
 """Ranks the passages of all of a search's results together.
 
 A passage is scored by BM25 over its text and the headings above it (`matching.py`). It then gains from a good
-neighbour, a good page and an early place. Last, the best are put in the order in which each adds the most
+neighbour and an early place. Last, the best are put in the order in which each adds the most
 (`variety.py`). `weights.py` has all the numbers.
 """
 
@@ -139,7 +139,7 @@ def _scores(text: MatchedText, term_weights: list[float]) -> Generator[None, Non
 
 
 def _in_context(text: MatchedText, scores: list[float], top: float, penalty: float, most: int) -> list[_Candidate]:
-    """A text's best passages and their neighbours, with what each gains from the others, its page and its place."""
+    """A text's best passages and their neighbours, with what each gains from the others and from its place."""
     starts = set(text.page.section_starts)
     floor = min(scores, default=0)  # the title gives this to every passage, so it is not passed on
     matches = heapq.nlargest(most, range(len(scores)), key=scores.__getitem__)
@@ -153,12 +153,11 @@ def _in_context(text: MatchedText, scores: list[float], top: float, penalty: flo
                 gain *= _passed_share(text.page, max(at, at - step), starts)
                 gains[at] = max(gains.get(at, 0), gain)
 
-    base = weights.BEST_IN_PAGE * max(scores, default=0) / top - penalty
     candidates = []
     for at in sorted(gains):
         score = max(scores[at], floor + gains[at]) + weights.NEIGHBOUR_ADDED * gains[at]
         score *= 1 + weights.SECTION_OPENING * (at in starts)
-        candidates.append(_Candidate(base + score / top + 2 * weights.PAGE_OPENING / (at + 2), text, at))
+        candidates.append(_Candidate(score / top + 2 * weights.PAGE_OPENING / (at + 2) - penalty, text, at))
     return candidates
 
 

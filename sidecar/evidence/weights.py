@@ -12,10 +12,9 @@ WORD_PAIR = 0.3  # two of the query's words in a row
 # A term above a passage counts as so many mentions in it.
 TITLE_MENTIONS = 1.5
 PATH_MENTIONS = 1.0
-# A term in the passage's own heading adds this share of its weight, and more in a short heading or a rare one.
+# A term in the passage's own heading adds this share of its weight, and more in a short heading.
 OWN_HEADING = 0.5
 HEADING_BREVITY = 0.5
-HEADING_RARITY = 0.3
 HEADING_FADE = 0.1  # of that share is lost with each passage below the heading
 
 # An answer often stands beside the words that were asked for, so a passage gets a share of its neighbour's score.
@@ -27,7 +26,6 @@ SECTION_OPENING = 0.1  # of its score is added for a section's first passage
 
 # These are added to a score that is scaled to 0-1.
 PAGE_OPENING = 0.2  # for a page's first passage. It fades over the next few
-BEST_IN_PAGE = 0.25  # times the best score in the same page
 EXACT_SPELLING = 0.5  # where case or a dash matters, as in WHO or -z
 NEW_TERMS = 0.6  # times its score, in which a term counts half as much for each better passage that holds it
 NEW_NAMES = 0.3  # for names and numbers that no better passage has
