@@ -1,6 +1,8 @@
 """A model that is offered tools, and the calls that it or its server gets wrong."""
 
+import random
 from datetime import date, datetime
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -262,3 +264,14 @@ def test_a_call_that_follows_takes_the_place_of_its_announcement(stream, reply):
 def test_other_talk_of_searching_stays_text(stream, question, text):
     turn = Playbook(stream=stream).play(Say(text), history=[user(question)])
     assert (turn.queries, turn.text) == ([], text)
+
+
+@pytest.mark.parametrize("quotes", ['""', "\u201c\u201d"])
+def test_an_announcement_ends_the_text_at_the_same_place_however_it_is_cut(quotes):
+    said = f"Well, so. Let me search the web for {quotes[0]}tides{quotes[1]}. It may help.\n\n"
+    text, chance = f"{said}The top [1] result is `made` up.", random.Random(3)
+    for _ in range(60):
+        cuts = [0, *sorted(chance.sample(range(1, len(text)), chance.randrange(40))), len(text)]
+        reply = deltas(*({"content": text[start:end]} for start, end in pairwise(cuts)), finish="stop")
+        turn = Playbook().play(reply, Say("Soon."))
+        assert (turn.queries, turn.text) == (["tides"], f"{said}Soon."), cuts
