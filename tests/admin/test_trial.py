@@ -113,6 +113,7 @@ async def test_the_models_page_has_the_strategy_and_the_context_before_any_reque
     as_llama_cpp(model, context=8192, tools=False)
     text = (await site.tab("/models")).text
     assert "Prompted: the server says that its template has no tools. Context: 8192 tokens" in text
+    assert "Evidence: medium (4000 characters), until" in text
     assert model.requests == [] and "All is well" in (await site.tab("/")).text
 
 
