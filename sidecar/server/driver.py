@@ -174,14 +174,19 @@ class Driver:
     def finish(self, command: Finish) -> bytes:
         """The end of the stream, or the whole body."""
         ending = self.encoder.finish(command.stop, command.usage)
-        actions = Counter(citation.action for citation in self.encoder.cited)
-        self._trace.citations = CitationCounts(
-            actions.total(), len(self.encoder.invented), actions["kept"], actions["corrected"], actions["added"]
-        )
-        self._trace.citations.pages = self._trace.known_urls({citation.source.url for citation in self.encoder.cited})
+        if self.encoder.cited or self.encoder.invented:
+            self._trace.citations = self._count_citations()
         if command.exchanges or self._earlier:
             self._keep_for_follow_ups(command.exchanges)
         return ending
+
+    def _count_citations(self) -> CitationCounts:
+        cited = self.encoder.cited
+        actions = Counter(citation.action for citation in cited)
+        pages = self._trace.known_urls({citation.source.url for citation in cited})
+        return CitationCounts(
+            len(cited), len(self.encoder.invented), actions["kept"], actions["corrected"], actions["added"], pages
+        )
 
     def _tell(self, event: Event) -> list[Command]:
         self._output.observe(event)

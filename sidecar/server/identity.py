@@ -55,9 +55,8 @@ def credentials(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def cache_scope(request: web.Request, settings: Settings) -> CallerScope:
-    claimed = (
-        request.headers.get(name, "") for name in (*KEY_HEADERS, *_OTHER_CREDENTIALS, *_PROJECT, settings.users.header)
-    )
+    headers = request.headers
+    claimed = [headers.get(name, "") for name in (*KEY_HEADERS, *_OTHER_CREDENTIALS, *_PROJECT, settings.users.header)]
     return CallerScope((str(request.get(USER, "")), *claimed), _first(request, _CONVERSATION))
 
 
@@ -76,7 +75,10 @@ async def _key_holder(request: web.Request, upstream: Upstream) -> str:
 
 
 def _first(request: web.Request, names: tuple[str, ...]) -> str:
-    return _printable_name(_header_text(next((request.headers[name] for name in names if name in request.headers), "")))
+    for name in names:
+        if name in request.headers:
+            return _printable_name(_header_text(request.headers[name]))
+    return ""
 
 
 def _header_text(value: str) -> str:

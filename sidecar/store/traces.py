@@ -38,6 +38,8 @@ def request_status(trace: Trace) -> RequestStatus:
     """In the audit log's words. An answer that went without a lookup that it asked for is no success."""
     if trace.ending == "cancelled":
         return "cancelled"
+    if not trace.lookups:
+        return "success" if trace.ending == "ok" else "error"
     statuses = {lookup.status for lookup in trace.lookups}
     if trace.ending != "ok" or "error" in statuses:
         return "error"
