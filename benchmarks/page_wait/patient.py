@@ -4,6 +4,6 @@ from sidecar.cli import main
 from sidecar.retrieval.research import Research
 
 if __name__ == "__main__":
-    assert hasattr(Research, "is_answered")
-    Research.is_answered = lambda self: False
+    assert hasattr(Research, "answering_pages")
+    Research.answering_pages = lambda self: 0
     main(prog_name="sidecar")

@@ -17,7 +17,7 @@ from sidecar.config import WebSearch
 from sidecar.evidence.sources import Sources
 from sidecar.retrieval.pages.extract import Download, extract
 from sidecar.retrieval.pages.formats import Refresh, Unreadable
-from sidecar.retrieval.pages.reader import SHORTEST_WAIT_S
+from sidecar.retrieval.pages.reader import least_wait
 from sidecar.retrieval.research import Research
 from sidecar.types import Findings, Result
 
@@ -26,7 +26,7 @@ PAGE_WAIT_S = WebSearch().page_wait_ms / 1000
 
 
 class Outcome(NamedTuple):
-    stops: bool
+    least_wait: float
     handed_over: bool
 
 
@@ -51,19 +51,22 @@ async def outcomes(question):
             for at in sorted(pages.keys() & arrived):
                 await research.add_page(at, pages[at])
             evidence = Sources().add(await research.findings(EVIDENCE_CHARS, ()), EVIDENCE_CHARS)
-            found[frozenset(arrived)] = Outcome(research.is_answered(), is_handed_over(question, evidence.text()))
+            found[frozenset(arrived)] = Outcome(
+                least_wait(research.answering_pages()), is_handed_over(question, evidence.text())
+            )
     return found
 
 
 def wait(found, delays, stops_early):
     """How long the search waits, and whether it then hands over the answer."""
     longest = min(max(delays), PAGE_WAIT_S)
-    chances = [max(delay, SHORTEST_WAIT_S) for delay in sorted(delays)] if stops_early else []
-    for seconds in [*(chance for chance in chances if chance < longest), longest]:
-        outcome = found[frozenset(at for at, delay in enumerate(delays) if delay <= seconds)]
-        if outcome.stops:
-            break
-    return seconds, outcome.handed_over
+
+    def outcome_at(seconds):
+        return found[frozenset(at for at, delay in enumerate(delays) if delay <= seconds)]
+
+    chances = sorted({*delays, least_wait(1), least_wait(2)}) if stops_early else []
+    seconds = next((each for each in chances if outcome_at(each).least_wait <= each < longest), longest)
+    return seconds, outcome_at(seconds).handed_over
 
 
 def simulate(sets):

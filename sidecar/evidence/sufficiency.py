@@ -1,4 +1,4 @@
-"""Whether the pages that have arrived answer a query so clearly that a search need not wait for the others.
+"""How many of the pages that have arrived answer a query so clearly that a search need not wait for the others.
 
 They must hold every word of the query between them. That is not enough, since a long manual mentions most words
 somewhere, so they must also be about the query. Then the slow pages most likely tell the same story.
@@ -11,17 +11,21 @@ from sidecar.evidence.ranking import Ranking
 
 # These were tuned with `python -m benchmarks.page_wait --simulate --half tuning`.
 OPENING_PASSAGES = 8
-OPENING_SHARE = 0.45  # a page is about the query if its title and opening hold this much of the words' weight
-AGREEING_PAGES = 2
+# A page is about the query if its title and opening hold this much of the words' weight, or this many of the words.
+OPENING_SHARE = 0.45
+OPENING_WORDS = 5
 
 
-def is_answered(ranking: Ranking) -> bool:
+def answering_pages(ranking: Ranking) -> int:
+    """A page that no other agrees with counts only if one of its passages has all the words."""
     pages = [text for text in ranking.texts if not text.is_snippet]
     weights = _word_weights(ranking)
     if not weights or not all(any(page.hits[word] for page in pages) for word in weights):
-        return False
-    about_it = [page for page in pages if _opening_share(page, weights) >= OPENING_SHARE]
-    return len(about_it) >= AGREEING_PAGES or any(_has_passage_with_all(page, weights) for page in about_it)
+        return 0
+    about_it = [page for page in pages if _is_about(page, weights)]
+    if len(about_it) == 1 and not _has_passage_with_all(about_it[0], weights):
+        return 0
+    return len(about_it)
 
 
 def _word_weights(ranking: Ranking) -> dict[int, float]:
@@ -35,9 +39,9 @@ def _word_weights(ranking: Ranking) -> dict[int, float]:
     return weights
 
 
-def _opening_share(page: MatchedText, weights: dict[int, float]) -> float:
+def _is_about(page: MatchedText, weights: dict[int, float]) -> bool:
     held = [word for word in weights if any(at in page.hits[word] for at in range(OPENING_PASSAGES))]
-    return sum(weights[word] for word in held) / sum(weights.values())
+    return len(held) >= OPENING_WORDS or sum(weights[word] for word in held) >= OPENING_SHARE * sum(weights.values())
 
 
 def _has_passage_with_all(page: MatchedText, weights: dict[int, float]) -> bool:

@@ -10,7 +10,7 @@ from sidecar.evidence.page import Page, index_document
 from sidecar.evidence.parts import PART_FACTOR
 from sidecar.evidence.passages import Passage
 from sidecar.evidence.ranking import Ranking
-from sidecar.evidence.sufficiency import is_answered
+from sidecar.evidence.sufficiency import answering_pages
 from sidecar.retrieval.steps import run_in_slices
 from sidecar.types import Findings, PageQuery, PageRead, Result
 from sidecar.url_scan import find_urls
@@ -41,8 +41,8 @@ class Research:
         self._results[at] = replace(result, published_date=result.published_date or page.date)
         await run_in_slices(self.ranking.add(at, page))
 
-    def is_answered(self) -> bool:
-        return is_answered(self.ranking)
+    def answering_pages(self) -> int:
+        return answering_pages(self.ranking)
 
     async def findings(self, size: int, pages: tuple[PageRead, ...]) -> RankedFindings:
         passages = await run_in_slices(self.ranking.best(size))

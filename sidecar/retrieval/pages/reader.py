@@ -1,6 +1,7 @@
 """Reads pages through a cache: one that the model opens, or all of a search's at once."""
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ CACHE_BYTES = 32 << 20
 MAX_LATE_READS = 32  # reads that no search waits for any more, and that finish into the cache
 PAGE_TEXT = 1500  # a provider whose snippet has this many characters has read the page
 SHORTEST_WAIT_S = 0.5  # no page counts as slow before this
+LONE_ANSWER_WAIT_S = 0.8  # one page may only repeat the question, as a forum thread does
 SILENT_WAIT_S = 0.25  # for a page of an origin that has stopped answering
 
 
@@ -34,8 +36,15 @@ class Collector(Protocol):
 
     async def add_page(self, at: int, page: Page) -> None: ...
 
-    def is_answered(self) -> bool:
-        """Whether the pages so far answer the query so clearly that the others are not needed."""
+    def answering_pages(self) -> int:
+        """How many of the pages so far clearly answer the query."""
+
+
+def least_wait(answering_pages: int) -> float:
+    """How long a search gives its pages, once so many of them have answered."""
+    if not answering_pages:
+        return math.inf
+    return LONE_ANSWER_WAIT_S if answering_pages == 1 else SHORTEST_WAIT_S
 
 
 class PageReader:
@@ -112,16 +121,16 @@ class PageReader:
             else:
                 tasks[at] = asyncio.create_task(read(at))
 
-        def needs_more(waiting: list[int]) -> bool:
+        def time_left(waiting: list[int]) -> float:
             # A page that has arrived is not slow: it only has to be parsed and ranked.
             if any(at in arrived or self._fetcher.has_arrived(without_anchor(results[at].url)) for at in waiting):
-                return True
-            return not (collector and collector.is_answered())
+                return math.inf
+            return least_wait(collector.answering_pages() if collector else 0) - _since(started)
 
         if not tasks and any(each.status == "busy" for each in reads.values()):
             await self._load.take_turn(wait_s)
         with self._load.reading(origin_of(results[at].url) for at in tasks):
-            await _wait(tasks, needs_more)
+            await _wait(tasks, time_left)
         for at in tasks.keys() - reads.keys():
             end(at, "unneeded", "the other pages answered the query")
 
@@ -149,16 +158,18 @@ class PageReader:
             raise
 
 
-async def _wait(tasks: dict[int, asyncio.Task[None]], needs_more: Callable[[list[int]], bool]) -> None:
+async def _wait(tasks: dict[int, asyncio.Task[None]], time_left: Callable[[list[int]], float]) -> None:
     """Waits for the tasks while more pages are needed, and cancels the rest."""
     if not tasks:
         return
     try:
         await asyncio.wait(tasks.values(), timeout=SHORTEST_WAIT_S)
         while waiting := [at for at, task in tasks.items() if not task.done()]:
-            if not needs_more(waiting):
+            seconds = time_left(waiting)
+            if seconds <= 0:
                 break
-            await asyncio.wait([tasks[at] for at in waiting], return_when=asyncio.FIRST_COMPLETED)
+            timeout = seconds if math.isfinite(seconds) else None
+            await asyncio.wait([tasks[at] for at in waiting], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks.values():
             if task.done():
                 task.result()  # this raises a fault of ours

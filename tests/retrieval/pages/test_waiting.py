@@ -17,6 +17,7 @@ OTHER_TOPICS = "".join(f"<h2>Day {n}</h2><p>The harbour was quiet, and the boats
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(reader, "SHORTEST_WAIT_S", 0.01)
+    monkeypatch.setattr(reader, "LONE_ANSWER_WAIT_S", 0.1)
     monkeypatch.setattr(reader, "SILENT_WAIT_S", 0.01)
 
 
@@ -28,6 +29,17 @@ async def test_a_slow_page_is_unneeded_once_the_others_answer_and_it_finishes_in
     released.set()
     assert (await reading.open(urls[0]))[1].reason == "from the cache"
     assert pages.opened.count(urls[0]) == 1
+
+
+@pytest.mark.parametrize(("lone_wait_s", "status"), [(0.1, "unneeded"), (30, "read")])
+async def test_one_answer_alone_ends_the_wait_later_than_two(reading, pages, hold, monkeypatch, lone_wait_s, status):
+    monkeypatch.setattr(reader, "LONE_ANSWER_WAIT_S", lone_wait_s)
+    pages.html["/a"] = ANSWER
+    await reading.open("http://a.example/a")
+    released = hold("/slow")
+    if status == "read":
+        asyncio.get_running_loop().call_later(0.2, released.set)
+    assert await reading.search("http://slow.example/slow", "http://a.example/a", query=QUERY) == [status, "read"]
 
 
 @pytest.mark.parametrize(
