@@ -74,6 +74,7 @@ class Result(Struct, frozen=True):
     published_date: str | None = None  # YYYY-MM-DD
     source: str = ""
     text: str = ""  # the whole page, where the provider gave it: plain text, Markdown or HTML
+    excerpts: tuple[str, ...] = ()  # the snippet's pieces as the provider gave them, where they hold code or a table
 
 
 class PageRead(Struct, frozen=True):

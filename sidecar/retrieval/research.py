@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from sidecar.evidence.document import Block, Document
 from sidecar.evidence.findings import OpenedPage, RankedFindings
+from sidecar.evidence.from_text import document_from_text
 from sidecar.evidence.page import Page, index_document
 from sidecar.evidence.parts import PART_FACTOR
 from sidecar.evidence.passages import Passage
@@ -51,7 +52,16 @@ class Research:
 
 
 def snippet_document(result: Result) -> Document:
-    return Document(result.title, blocks=(Block("paragraph", result.snippet),) if result.snippet else ())
+    if not result.excerpts:
+        return Document(result.title, blocks=(Block("paragraph", result.snippet),) if result.snippet else ())
+    blocks: list[Block] = []
+    for excerpt in result.excerpts:
+        if blocks:
+            blocks.append(Block("paragraph", "\u2026"))
+        # The provider has cut these out, so one excerpt's heading must not stand above the next excerpt.
+        for block in document_from_text(excerpt).blocks:
+            blocks.append(Block("paragraph", block.text) if block.kind == "heading" else block)
+    return Document(result.title, blocks=tuple(blocks), is_cut=True)
 
 
 async def open_page(provider: str, query: PageQuery, page: Page, read: PageRead, size: int) -> OpenedPage:

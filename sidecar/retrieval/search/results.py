@@ -1,5 +1,7 @@
 """Gives every provider's raw results one shape, and enforces the domain lists whatever the provider did."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
@@ -9,7 +11,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from sidecar.domains import DomainFilter, locate
-from sidecar.evidence.text import plain
+from sidecar.evidence.text import clip, plain
 from sidecar.jsonio import Json, as_str
 from sidecar.retrieval.search.providers.base import ProviderResponse, RawResult
 from sidecar.types import Findings, Result
@@ -19,6 +21,8 @@ MAX_TITLE = 300
 MAX_SNIPPET = 3000
 MAX_ANSWER = 1000
 MAX_URL = 2000
+
+_CODE_OR_TABLE = re.compile(r"```.*\n|\| *\n *\||\n(?:  |\t)[ \t]*\S")
 
 
 def normalize_results(
@@ -56,7 +60,7 @@ def as_json(findings: Findings) -> Json:
     fields = {key: getattr(findings, key) for key in ("provider", "query", "answer", "results", "response_time")}
     fields["results"] = [asdict(result) for result in findings.results]
     for result in fields["results"]:
-        del result["text"]
+        del result["text"], result["excerpts"]
     return fields
 
 
@@ -82,7 +86,19 @@ def _result(raw: RawResult, source: str) -> Result:
         published_date=_date(raw.date),
         source=source,
         text=as_str(raw.text),
+        excerpts=_with_their_lines(passages),
     )
+
+
+def _with_their_lines(passages: Iterable[str]) -> tuple[str, ...]:
+    """The snippet is one line, which would ruin code or a table. These are cut between lines, to the same size."""
+    excerpts, room = [], MAX_SNIPPET
+    for passage in passages:
+        excerpts.append(passage if len(passage) <= room else passage[:room].rpartition("\n")[0] or clip(passage, room))
+        room -= len(passage)
+        if room <= 0:
+            break
+    return tuple(excerpts) if any(map(_CODE_OR_TABLE.search, excerpts)) else ()
 
 
 def _score(value: Any) -> float | None:

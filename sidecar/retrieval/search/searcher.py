@@ -218,5 +218,5 @@ def _size(key: _CacheKey, findings: Findings) -> int:
     query = key[1]
     texts = [query.text, findings.answer, *query.domains, *query.scope.allowed, *query.scope.blocked]
     for result in findings.results:
-        texts += (result.title, result.url, result.snippet, result.text)
+        texts += (result.title, result.url, result.snippet, result.text, *result.excerpts)
     return sum(map(sys.getsizeof, texts)) + _OBJECT_BYTES * (len(findings.results) + 2)
