@@ -47,10 +47,11 @@ def document_from_text(text: str, url: str = "", read_html: HtmlReader | None = 
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def _parser(has_html: bool) -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    return MarkdownIt("js-default").disable(["inline", "linkify", "replacements", "smartquotes", "text_join"])
+    parser = MarkdownIt("js-default", {"html": has_html})
+    return parser.disable(["inline", "linkify", "replacements", "smartquotes", "text_join"])
 
 
 class _Reader:
@@ -69,7 +70,7 @@ class _Reader:
     def read_markdown(self) -> None:
         rows: list[list[str]] = []
         opening = None
-        for token in _parser().parse(self._text, self._found):
+        for token in _parser(self._read_html is not None).parse(self._text, self._found):
             match token.type:
                 case "list_item_open":
                     self._depth += 1
@@ -90,7 +91,7 @@ class _Reader:
                     rows[-1].append(self._words_of(_IMAGE.sub(r"\1", token.content))[0])
                 case "inline" if opening and opening.type == "heading_open":
                     self._add_heading(token.content, int(opening.tag[1]))
-                case "inline":
+                case "inline" | "html_block":
                     self._add_paragraph(token)
             opening = token
 
@@ -115,14 +116,15 @@ class _Reader:
         self.add_words(Block("heading", level=level, anchors=(anchor,)), source)
 
     def _add_paragraph(self, token: "Token") -> None:
-        if self._read_html and _HTML_BLOCK.match(token.content):
+        if self._read_html and _HTML_BLOCK.match(token.content.lstrip()):
             for block in self._read_html(token.content, self._url):
                 self._add(block)
             opened = token.content.count("<details") - token.content.count("</details")
             self._open_details = max(0, self._open_details + opened)
             return
-        lines = token.content.split("\n")
-        if token.level == 1 and any(line.startswith(("  ", "\t")) for line in lines):
+        lines = token.content.strip().split("\n")
+        is_outermost = token.level == (1 if token.type == "inline" else 0)
+        if is_outermost and any(line.startswith(("  ", "\t")) for line in lines):
             self._add_code(self._source_of(token))  # in plain text, code has no fence
             return
         is_wrapped = max(map(len, lines)) <= MAX_WRAPPED_LINE

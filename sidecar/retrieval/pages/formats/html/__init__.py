@@ -1,7 +1,7 @@
 """Reads an HTML page: parse it, write down its blocks, drop the clutter, and check that what is left is the page."""
 
 import re
-from itertools import islice
+from itertools import compress, islice
 
 from selectolax.lexbor import LexborNode
 
@@ -10,6 +10,7 @@ from sidecar.evidence.passages import block_text
 from sidecar.retrieval.pages.formats.errors import Refresh, Unreadable
 from sidecar.retrieval.pages.formats.html import clutter, walls
 from sidecar.retrieval.pages.formats.html.blocks import BlockReader
+from sidecar.retrieval.pages.formats.html.boxes import with_closed_boxes
 from sidecar.retrieval.pages.formats.html.metadata import Metadata, offers_of, read_metadata, texts_of
 from sidecar.retrieval.pages.formats.html.tree import landmarks_of, parse, remove_scripts
 
@@ -24,7 +25,8 @@ def read_html(html: str, url: str) -> Document:
     metadata = read_metadata(landmarks, url)
     remove_scripts(landmarks)
     reader = _walk(clutter.element_to_read(tree.body, landmarks), metadata.base_url)
-    blocks = clutter.without_clutter(reader.blocks, reader.regions)
+    is_content = clutter.find_content(reader.blocks, reader.regions)
+    blocks = list(compress(with_closed_boxes(reader.blocks, reader.regions), is_content))
     is_shell = False
     if walls.is_short(blocks):
         blocks, is_shell = _check_short_page(html, blocks, metadata)

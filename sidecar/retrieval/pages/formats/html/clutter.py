@@ -7,7 +7,7 @@ each also looks at what the element holds. `evals/wcxb.py` measures what each ru
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import accumulate, compress, groupby
+from itertools import accumulate, groupby
 from operator import mul
 
 from selectolax.lexbor import LexborNode
@@ -33,7 +33,7 @@ MIN_ARTICLE_PROSE = 0.25  # a page with less is a shop's shelf or an index, whos
 # As shares of the page's prose:
 MAIN_PROSE = 0.3  # a <main> with less is not believed
 ARTICLE_PROSE = 0.6  # the smallest element that holds this much is the article
-MAX_MARGIN = 0.15  # what may stand before the title, or after the comments
+MAX_MARGIN = 0.15  # what may stand before the title
 
 LINK_LIST = 0.02  # an element is a list of links if lines that are only a link make this share of its text
 MIN_LINKS = 3
@@ -44,7 +44,9 @@ MAX_MENUS = 50  # that are looked at before the walk
 _FRAME_TAGS = ("nav", "footer", "dialog")
 _FRAME_ROLES = ("navigation", "contentinfo", "dialog", "alertdialog", "menu", "search", "listbox")
 # These words in a class or an id name clutter.
-_CLUTTER_WORDS = frozenset(("bio", "consent", "cookie", "newsletter", "signup", "subscribe"))
+_CLUTTER_WORDS = frozenset(
+    ("avatar", "bio", "consent", "cookie", "newsletter", "reactions", "signup", "subscribe", "toolbar")
+)
 # These may also name content, such as a restaurant's menu, so they count only for a list of links.
 _LINK_LIST_WORDS = frozenset(
     """facet facets filter filters flyout footer menu modal nav navigation popup recommendations related share sidebar
@@ -53,6 +55,7 @@ _LINK_LIST_WORDS = frozenset(
 _COMMENT_WORDS = frozenset(("comment", "comments", "commentlist"))
 _KNOWN_WORDS = _CLUTTER_WORDS | _LINK_LIST_WORDS | _COMMENT_WORDS
 _DIGIT = re.compile(r"\d")
+_NAME_IN_CODE = re.compile(r"`|^(?=\S+$).*(?:\w_\w|[a-z][A-Z].*[a-z][A-Z]|\(\))")
 _WORD = re.compile("[A-Z]?[a-z]+")
 _PROMOTION = re.compile(
     r"(?:related|similar|recommended|popular|recent|latest|trending|more) (?:\w+ )?"
@@ -149,11 +152,12 @@ def element_to_read(body: LexborNode | None, landmarks: Landmarks) -> LexborNode
     return body
 
 
-def without_clutter(blocks: list[Block], regions: list[Region]) -> list[Block]:
+def find_content(blocks: list[Block], regions: list[Region]) -> list[bool]:
+    """Which blocks to keep."""
     page = Page(blocks, regions)
     for rule in RULES:
         rule(page)
-    return list(compress(blocks, page.kept)) or blocks
+    return page.kept if any(page.kept) else [True] * len(blocks)
 
 
 def drop_the_frame(page: Page) -> None:
@@ -197,12 +201,14 @@ def drop_forms(page: Page) -> None:
 
 
 def drop_comments(page: Page) -> None:
-    """Those that close the page, under a long article."""
+    """Those under a long article."""
     prose = page.totals(page.prose)
-    comments = [region for region in page.named(_COMMENT_WORDS) if prose.within(region) and prose.before[region.start]]
-    article = min((prose.before[region.start] for region in comments), default=0)
+    comments = [region for region in page.named(_COMMENT_WORDS) if prose.within(region)]
+    start = min((region.start for region in comments), default=0)
+    # A question may be long because of its logs, and its answers are the comments.
+    article = sum(size for size, block in zip(page.prose[:start], page.blocks, strict=False) if block.kind != "code")
     if article >= MIN_COMMENTED_ARTICLE:
-        page.drop(region.span for region in comments if prose.whole - prose.before[region.end] < MAX_MARGIN * article)
+        page.drop(region.span for region in comments)
 
 
 def drop_what_precedes_the_title(page: Page) -> None:
@@ -277,7 +283,7 @@ def _prose_size(block: Block, unlinked: int) -> int:
 
 def _lone_link_size(block: Block, size: int, unlinked: int) -> int:
     """A term, a name in code or "2 cups of flour" is often linked, and is content all the same."""
-    if size - unlinked <= LONE_LINK * size or block.kind == "term" or "`" in block.text:
+    if size - unlinked <= LONE_LINK * size or block.kind == "term" or _NAME_IN_CODE.search(block.text):
         return 0
     return 0 if _DIGIT.search(block.text, 0, block.links[0].start) else size
 
