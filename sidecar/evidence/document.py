@@ -20,7 +20,7 @@ class Block(Struct, frozen=True, gc=False):
     text: str = ""  # code keeps its lines and spacing; inline code stands in backticks
     level: int = 0  # 1 to 6 for a heading; the depth of a term or an item, from 1
     term_depth: int = 0  # how many terms' definitions it stands in
-    marker: str = ""  # an item's "-" or "3."
+    marker: str = ""  # an item's "-" or "3."; a quoted paragraph is an item with ">"
     language: str = ""  # of code
     rows: tuple[tuple[str, ...], ...] = ()  # a table's cells, with spanned ones repeated
     header_rows: int = 0  # how many of the rows name the columns

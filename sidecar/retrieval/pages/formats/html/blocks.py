@@ -26,6 +26,7 @@ from sidecar.retrieval.pages.formats.html.elements import (
     Attributes,
     element_after,
     element_before,
+    is_bold_line,
     is_folded_text,
     is_footnote,
     is_hidden,
@@ -100,6 +101,7 @@ class BlockReader:
         self._depth = 0  # counted for the tables whose records are being read
         self._in_cell = False
         self._in_code = False
+        self._in_quotation = False
         self._is_struck = False
 
     def read(self, root: LexborNode) -> None:
@@ -214,6 +216,8 @@ class BlockReader:
         kind, level, marker = self._kind, self._level, ""
         if self._marker and kind == "paragraph":
             kind, level, marker = "item", max(1, len(self._lists)), self._marker
+        elif self._in_quotation and kind == "paragraph":
+            kind, level, marker = "item", 1, ">"
         anchors = self._take_anchors()
         self.blocks.append(Block(kind, text, level, self._term_depth, marker, anchors=anchors, links=links))
         self._marker = ""
@@ -246,6 +250,21 @@ class BlockReader:
 
     def _term(self, node: LexborNode, attributes: Attributes) -> Steps:
         return self._as_kind("term", self._term_depth + 1)
+
+    def _paragraph(self, node: LexborNode, attributes: Attributes) -> Steps:
+        """Many authors make a heading by making a line bold."""
+        is_free = self._kind == "paragraph" and not (self._lists or self._term_depth or self._in_quotation)
+        if is_free and is_bold_line(node):
+            return self._as_kind("heading", 6)
+        structure = self._structure_by_attributes(node, attributes) if attributes else None
+        return structure(self, node, attributes) if structure else iter([None])
+
+    def _block_quotation(self, node: LexborNode, attributes: Attributes) -> Steps:
+        """Marked, or a forum's reply would seem to say what it only quotes."""
+        outer, self._in_quotation = self._in_quotation, True
+        yield
+        self._end_block()
+        self._in_quotation = outer
 
     def _definition(self, node: LexborNode, attributes: Attributes) -> Steps:
         self._term_depth += 1
@@ -405,6 +424,9 @@ class BlockReader:
             if before.isdigit() and _CENTS.fullmatch(text):
                 return
             after = (node.next.text_content or "")[:1] if node.next else ""
+            if text.isdigit() and after in ("/", "\u2044") and node.next and node.next.text_content == after:
+                line.replace_from(start, f" {text}")  # the top of a fraction, as in 1 1/2
+                return
             line.replace_from(start, raised(node.tag or "", text, before, after))
 
     def _struck(self, node: LexborNode, attributes: Attributes) -> Steps:
@@ -473,6 +495,8 @@ _STRUCTURES: dict[str, Structure] = {
     **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6"), BlockReader._heading),
     **dict.fromkeys(("ul", "ol", "menu"), BlockReader._list),
     **dict.fromkeys(("pre", "xmp", "listing"), BlockReader._listing),
+    "p": BlockReader._paragraph,
+    "blockquote": BlockReader._block_quotation,
     "li": BlockReader._item,
     "dt": BlockReader._term,
     "dd": BlockReader._definition,

@@ -6,6 +6,7 @@ from selectolax.lexbor import LexborNode
 
 Attributes = dict[str, str | None]
 
+MAX_BOLD_HEADING = 80  # characters
 MIN_FOLDED_WORDS = 6  # fewer hidden words in a sentence are a tooltip, an icon or a key for sorting
 _LABELS = frozenset(("span", "a", "time", "label", "small", "strong", "b"))
 _HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden")
@@ -38,6 +39,18 @@ def only_text_of(node: LexborNode) -> str:
     if child is not None and child.tag == "span" and child.next is None:
         child = child.first_child
     return (child.text_content or "") if child is not None and child.next is None else ""
+
+
+def is_bold_line(paragraph: LexborNode) -> bool:
+    """Whether it is short, all bold, and neither a sentence nor a value."""
+    first = paragraph.first_child
+    if first is not None and first.tag == "-text" and (first.text_content or "").isspace():
+        first = first.next
+    if first is None or first.tag not in ("b", "strong"):
+        return False
+    text = first.text().strip()
+    is_name = 1 < len(text) <= MAX_BOLD_HEADING and text[0].isalpha() and not text.endswith((".", "!", "。"))
+    return is_name and ": " not in text and paragraph.text().strip() == text and not first.css_first("br, a[href]")
 
 
 def is_icon(node: LexborNode, tag: str) -> bool:

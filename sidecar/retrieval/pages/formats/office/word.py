@@ -31,7 +31,7 @@ def read_word(package: Package, name: str) -> Iterator[Block]:
             yield from run
         elif (code := "\n".join(block.text for block in run)).strip():
             yield Block("code", code.lstrip("\n").rstrip())
-    for notes in ("word/footnotes.xml", "word/endnotes.xml"):
+    for notes in filter(package.names.__contains__, ("word/footnotes.xml", "word/endnotes.xml")):
         yield from (
             block for block in _Reader(package, notes).blocks_of(package.part(notes)) if block.text or block.rows
         )
