@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 from sidecar.evidence.document import Link
 
 _BACKTICKS = re.compile("`+")
-_PLAIN_PATH = re.compile(r"(?:/[\w%-][\w%.-]*+)++/?")
+_PLAIN_PATH = re.compile(r"(/|(?:\.\./)*+)((?:[\w%-][\w%.-]*+/?)++)")
 
 
 class Line:
@@ -96,8 +96,8 @@ def link_target(href: str, base_url: str) -> str:
 def _absolute(address: str, base_url: str) -> str:
     if address.startswith(("https://", "http://")) and address.isprintable():
         return address
-    if _PLAIN_PATH.fullmatch(address) and (root := _absolute("/", base_url)):
-        return root + address[1:]  # `urljoin` would take ten times as long
+    if (path := _PLAIN_PATH.fullmatch(address)) and (folder := _absolute(path[1] or "./", base_url)):
+        return folder + path[2]  # `urljoin` would take ten times as long
     try:
         target = urljoin(base_url.partition("#")[0], address)
     except ValueError:

@@ -5,12 +5,14 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from urllib.parse import urljoin
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.evidence.from_text import document_from_text
+from sidecar.evidence.line import link_target
 from sidecar.retrieval.pages.formats import Unreadable, limits
 from sidecar.retrieval.pages.formats.html.tree import parse
 from tests.retrieval.pages.formats.offices import excel_file, parts_of, powerpoint_file, word_file, zipped
@@ -97,6 +99,15 @@ def test_code_is_the_file_s_own_in_a_fence_and_in_a_source_file(lines):
     code = "\n".join(lines)
     assert document_from_text(f"Run:\n\n~~~\n{code}\n~~~").blocks[-1].text == code
     assert read(code, "text/plain", url="https://site.example/a.py").blocks[0].text == code
+
+
+@quick
+@given(
+    st.lists(st.sampled_from(["a", "b.html", "/", "../", "./", "%20", ".", "-"]), min_size=1, max_size=6).map("".join),
+    st.sampled_from(["https://site.example", "https://site.example/a/b/", "https://site.example/a/b?c=/d"]),
+)
+def test_a_link_leads_where_urljoin_says(href, base):
+    assert link_target(href, base) == urljoin(base, href)
 
 
 @pytest.mark.parametrize("seed", range(20))

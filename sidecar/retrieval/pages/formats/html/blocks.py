@@ -387,11 +387,16 @@ class BlockReader:
         else:
             self._end_block()
 
-    def _link(self, node: LexborNode, attributes: Attributes) -> Steps:
-        href = attributes.get("href") or ""
-        if href.startswith("#") and not self._in_cell and is_mark(node, attributes):
-            return
-        self._line.set_link(link_target(href, self._url) if href else "")
+    def _link(self, node: LexborNode, attributes: Attributes) -> Steps | None:
+        href = attributes.get("href")
+        if not href or self._in_cell:  # a cell keeps no links
+            return None
+        if href.startswith("#") and is_mark(node, attributes):
+            return _DONE
+        return self._linked_to(link_target(href, self._url))
+
+    def _linked_to(self, url: str) -> Steps:
+        self._line.set_link(url)
         yield
         self._line.set_link("")
 

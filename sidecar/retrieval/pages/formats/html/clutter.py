@@ -105,8 +105,10 @@ class Page:
         words = frozenset(word for word in words if word not in subject)
         return [region for region, names in self._names if not words.isdisjoint(names)]
 
-    def link_lists(self, regions: Iterable[Region]) -> list[Region]:
+    def link_lists(self, regions: list[Region]) -> list[Region]:
         """A box with a warning or with ingredients may have a link too, but has more to say than to link."""
+        if not regions:
+            return []
         sizes, links, facts = self.totals(self.sizes), self.totals(self.lone_links), self.totals(self.facts)
         count = self.totals([size > 0 for size in self.lone_links])
         return [
@@ -147,7 +149,7 @@ def element_to_read(body: LexborNode | None, landmarks: Landmarks) -> LexborNode
         if not menu.css_first("h1, pre") and len(menu.text(strip=True)) < MIN_PROSE / 2 * len(menu.css("a")):
             menu.decompose(recursive=False)
     for main in landmarks["main"][:1]:
-        if body and len(main.text(strip=True)) > SURE_MAIN * len(body.text(strip=True)):
+        if (1 - SURE_MAIN) * len(main.text(strip=True)) > SURE_MAIN * _length_around(main):
             return main
     return body
 
@@ -202,8 +204,7 @@ def drop_forms(page: Page) -> None:
 
 def drop_comments(page: Page) -> None:
     """Those under a long article."""
-    prose = page.totals(page.prose)
-    comments = [region for region in page.named(_COMMENT_WORDS) if prose.within(region)]
+    comments = [region for region in page.named(_COMMENT_WORDS) if any(page.prose[region.start : region.end])]
     start = min((region.start for region in comments), default=0)
     # A question may be long because of its logs, and its answers are the comments.
     article = sum(size for size, block in zip(page.prose[:start], page.blocks, strict=False) if block.kind != "code")
@@ -270,6 +271,15 @@ RULES: list[Callable[[Page], None]] = [
     drop_copies,
     drop_lone_links,
 ]
+
+
+def _length_around(node: LexborNode) -> int:
+    length = 0
+    while (parent := node.parent) is not None and node.tag not in ("body", "html"):
+        others = (child for child in parent.iter(include_text=True) if child.mem_id != node.mem_id)
+        length += sum(len(child.text(strip=True)) for child in others)
+        node = parent
+    return length
 
 
 def _unlinked_size(block: Block, size: int) -> int:
