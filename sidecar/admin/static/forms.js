@@ -62,7 +62,7 @@ for (const form of document.querySelectorAll("form.settings")) {
 }
 
 // Web search cannot be on without function calling.
-for (const row of document.querySelectorAll(".grants tbody tr")) {
+for (const row of document.querySelectorAll(".grants tbody tr:has(select)")) {
   const [calling, search] = row.querySelectorAll("select");
   const follow = () => {
     search.disabled = calling.value === "false";
