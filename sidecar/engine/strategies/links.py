@@ -16,6 +16,14 @@ _LINK = re.compile(
     (?P<path> (?: [^\s<>"`{_UNSPACED}] | (?<=[/=])[{_UNSPACED}]++ )*+ )""",
     re.VERBOSE,
 )
+# What looks less like a link, as `MAIL.EXAMPLE/…` and `mail[.]example/…` do, still loses a path that may hold a token.
+_LABEL = r"[\w-]++(?:\.|\[\.]|\(\.\))"
+_TOKEN = r"=|\d[A-Za-z]{1,20}+\d|\d{6}|[A-Za-z0-9]{16}"
+_ODD_LINK = re.compile(
+    rf"""(?<![\w-]) (?P<host> (?:{_LABEL}){{1,8}}+ [^\W\d][\w-]++ (?::\d++)? | [A-Za-z][\w-]++:\d++ )
+    (?= (?:\\?/|%2[Ff]|[?#]) [!-~]{{0,200}}? (?:{_TOKEN}) ) (?:(?![<>"`])[!-~])++""",
+    re.VERBOSE,
+)
 
 
 def has_link(text: str) -> bool:
@@ -24,7 +32,7 @@ def has_link(text: str) -> bool:
 
 def without_paths(text: str) -> str:
     """Of each link, only the host stays."""
-    return _LINK.sub(lambda link: link["bare"] or link["host"], text)
+    return _ODD_LINK.sub(r"\g<host>", _LINK.sub(lambda link: link["bare"] or link["host"], text))
 
 
 def split_links(text: str) -> tuple[list[str], str]:
@@ -40,7 +48,7 @@ class LinkNames:
         self._names: dict[str, str] = {}
 
     def hide(self, text: str) -> str:
-        return _LINK.sub(self._name, text)
+        return _ODD_LINK.sub(r"\g<host>", _LINK.sub(self._name, text))
 
     def url_of(self, name: str) -> str:
         """The link that the model means. Any other text stays as it is."""

@@ -125,6 +125,25 @@ def test_a_link_that_is_only_mentioned_is_not_opened_and_its_path_stays_here(dia
 
 
 @pytest.mark.parametrize(
+    "link",
+    [
+        "MAIL.EXAMPLE/unsub/7f3a9c",
+        "mail[.]example/unsub/7f3a9c",
+        "https:\\/\\/mail.example\\/unsub\\/7f3a9c",
+        "https%3A%2F%2Fmail.example%2Funsub%2F7f3a9c",
+        "почта.рф/unsub/7f3a9c",
+        "mail:8080/unsub?t=s3cret",
+        "mail.example/-/7f3a9c",
+    ],
+)
+def test_a_token_stays_here_however_its_link_is_spelt(link):
+    text = f"Is {link} safe?"
+    [query] = Playbook(**ALWAYS).play(Say("Yes."), history=[user(text)]).queries
+    hidden = Playbook(**ALWAYS).play(Say("Yes."), history=[*FOLLOW_UP[:2], user(text)]).requests[0]
+    assert not any(secret in query + str(hidden) for secret in ("unsub", "7f3a9c", "s3cret"))
+
+
+@pytest.mark.parametrize(
     ("text", "reply", "question"),
     [
         (f"请总结{LINK}这篇文章", 'web_fetch("https://mail.example/link1")', ""),
@@ -137,7 +156,7 @@ def test_the_model_decides_to_open_a_link(text, reply, question):
     assert (turn.pages, turn.queries, turn.lookups[0].question) == ([LINK], [], question)
 
 
-@pytest.mark.parametrize("text", ["Node.js/Deno speed", "ASP.NET/C# jobs", "1.5/2 in km/h", "Is example.org down?"])
+@pytest.mark.parametrize("text", ["Node.js/Deno speed", "ASP.NET/C# jobs", "1.5/2=x in km/h", "Is example.org down?"])
 def test_a_slash_alone_makes_no_link(text):
     assert Playbook(**ALWAYS).play(Say("So."), history=[user(text)]).queries == [text]
 
