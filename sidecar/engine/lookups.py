@@ -9,10 +9,10 @@ from sidecar.config import WebSearch
 from sidecar.engine.events import Outcomes
 from sidecar.engine.given_urls import given_url
 from sidecar.engine.page_links import is_shown_link
-from sidecar.engine.uploads import without_uploads
+from sidecar.engine.uploads import own_words
 from sidecar.evidence.evidence import Evidence, TokenLimits
 from sidecar.evidence.sources import Sources
-from sidecar.jsonio import as_dict, strings_in
+from sidecar.jsonio import as_dict, as_dicts, strings_in
 from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import Exchange, Lookup, lookups_in
@@ -155,7 +155,10 @@ class LookupPolicy:
     def _search(self, call: ToolCall, query: Query) -> Lookup:
         options, domains = self._request.options, query.domains
         if domains:
-            known = (*query.scope.allowed, *self._settings.allowed_domains, *(source.url for source in self._sources))
+            settings = self._settings
+            # Without its domain, a search that was meant for a private site would go to the whole web.
+            operators = (*settings.allowed_domains, *settings.private_hosts, settings.tool_description)
+            known = (*query.scope.allowed, *operators, *(source.url for source in self._sources))
             domains = named_domains(domains, (*self._conversation(), *known))
         note = _DROPPED_SITES if query.domains and not domains else ""
         query = replace(
@@ -187,7 +190,8 @@ class LookupPolicy:
             listed = (other for evidence in self._evidence(allowed.our_tools) for other in evidence.sources)
             if any(other.url == source.url for other in listed):
                 return source.url
-        typed = (without_uploads(text) for _, text in self._request.texts("user")) if allowed.user else ()
+        messages = (item for item in as_dicts(self._request.history) if item.get("role") == "user")
+        typed = map(own_words, messages) if allowed.user else ()
         if spelling := given_url(url, (*typed, *allowed.texts)):
             return spelling
         shown = self._evidence(NAMES)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from sidecar.addresses import is_address, is_listed, is_public, lists_networks
 from sidecar.citations.links import links_in
-from sidecar.engine.uploads import has_upload
+from sidecar.engine.uploads import has_upload, texts_of_parts
 from sidecar.evidence.sources import Evidence
 from sidecar.evidence.writing import link_targets
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str
@@ -93,15 +93,14 @@ def _holds_clients_data(request: ClientRequest) -> bool:
 
 def _is_clients_data(item: Json) -> bool:
     role = item.get("role")
-    if role in ("tool", "function") or as_str(item.get("type")).endswith(("_output", "mcp_call", "item_reference")):
+    if role in ("tool", "function") or as_str(item.get("type")).endswith(("_output", "_call", "item_reference")):
         return True
     parts = as_dicts(item.get("content"))
     if role not in ("user", *SYSTEM_ROLES):
         return any(as_str(part.get("type")).endswith("tool_result") for part in parts)
     if item.get("images") or any(part.get("type") not in _TEXT_PARTS for part in parts):
         return True
-    texts = (as_str(item.get("content")), *(as_str(part.get("text")) for part in parts))
-    return any(map(has_upload, texts))
+    return any(map(has_upload, texts_of_parts(item)))
 
 
 def _origin(url: str) -> str:

@@ -52,11 +52,16 @@ class Planner:
             self._earlier, _ = fit(self._earlier, (), self._context.room(limit, self._earlier) - needed)
         return self._earlier
 
-    def room_for_each(self, lookups: int, limit: int | None) -> int:
-        """The tokens that each of this many new lookups can have, so that `fit` will not cut it."""
-        room, current = self._context.room(limit), self._lookups.exchanges
-        equal_share = room // max(lookups + len(list(lookups_in(current))), 1)
-        return max(equal_share, (room - size_of(current)) // max(lookups, 1)) - TOKENS_PER_CALL
+    def room_for_each(self, lookups: int, limit: int | None, message: object = None) -> int:
+        """The tokens that each of this many new lookups can have, so that `fit` will not cut it.
+
+        `message` is what the model said and thought beside its calls, which takes room too.
+        """
+        current = self._lookups.exchanges
+        sizes = [lookup.tokens for lookup in lookups_in(current)]
+        beside = size_of([*current, Exchange(0, message, ())]) - sum(sizes) + lookups * TOKENS_PER_CALL
+        room = self._context.room(limit) - beside
+        return max(room // max(lookups + len(sizes), 1), (room - sum(sizes)) // max(lookups, 1))
 
     def plan(self, strategy: Strategy, usage: TokenUsage) -> RoundPlan:
         request, step, left_out = self._request, self._fallback.step, self._fallback.left_out

@@ -95,4 +95,6 @@ def _joined(*paragraphs: str) -> str:
 def _written_call(lookup: Lookup) -> str:
     query, arguments = lookup.query, lookup.call.arguments
     subject = query.url if isinstance(query, PageQuery) else query.text if query else None
-    return f"{lookup.call.name}({dumps(subject or arguments.get('query') or arguments.get('url') or '').decode()})"
+    quoted = dumps(subject or arguments.get("query") or arguments.get("url") or "").decode()
+    part = f", part={query.part}" if isinstance(query, PageQuery) and query.part > 1 else ""
+    return f"{lookup.call.name}({quoted}{part})"

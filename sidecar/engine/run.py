@@ -178,11 +178,12 @@ class Run:
         lookups, asked_by = self._lookups, state.asked_by
         self._context.learn_size(ended.context_tokens)
         lookups.show_only(self._planner.make_room(len(lookups.pending), self._usage.tokens_left))
-        room = self._planner.room_for_each(len(lookups.pending), self._usage.tokens_left)
+        message = asked_by.message if isinstance(asked_by, WantsLookups | CallsClientTool) else None
+        room = self._planner.room_for_each(len(lookups.pending), self._usage.tokens_left, message)
         if not isinstance(asked_by, WantsLookups | CallsClientTool):
             return [ShowResults(lookups.complete(ended.outcomes, room)), *self._ask()]
 
-        shown = ShowResults(lookups.complete(ended.outcomes, room, asked_by.calls, asked_by.message))
+        shown = ShowResults(lookups.complete(ended.outcomes, room, asked_by.calls, message))
         client_has_json = self._request.options.constrained and self._request.stream and asked_by.output.answered
         if isinstance(asked_by, CallsClientTool) or client_has_json or self._usage.is_spent:
             return [shown, *self._finish(asked_by)]

@@ -86,8 +86,9 @@ class Sources:
         part = evidence.part
         if part and evidence.sources and part.number <= part.total:
             ends = self._part_ends.get(evidence.sources[0].number, {})
-            earlier = {number: end for number, end in ends.items() if number < part.number}
-            self._part_ends[evidence.sources[0].number] = {**earlier, part.number: part.end}
+            if ends.get(part.number) != part.end:  # or else the later parts still follow on from it
+                earlier = {number: end for number, end in ends.items() if number < part.number}
+                self._part_ends[evidence.sources[0].number] = {**earlier, part.number: part.end}
 
     def _of_search(self, findings: Findings, listed: list[Source], size: int) -> Evidence:
         found = findings.passages if isinstance(findings, RankedFindings) else ()
@@ -180,7 +181,7 @@ def failure_text(error: LookupFailed, is_page: bool = False) -> str:
 
 
 def _is_private(read: PageRead | None) -> bool | None:
-    """A result that was refused may be at a private address too."""
-    if read and read.status == "refused":
+    """A result that was refused may be at a private address too. Only a download proves that one is public."""
+    if read and (read.is_private or read.status == "refused"):
         return True
-    return read.is_private if read and read.final_url else None
+    return False if read and read.status == "read" else None

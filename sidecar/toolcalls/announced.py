@@ -20,6 +20,7 @@ class Announcement:
     def __init__(self) -> None:
         self.query = ""
         self.quoted = ""  # the query as the model wrote it
+        self.words = ""  # the whole announcement
         self._opening = ""
         self._line_has_ended = False
 
@@ -35,7 +36,8 @@ class Announcement:
                 return None
             if not (found := _ANNOUNCEMENT.search(self._opening)):
                 return None
-            self.query, self.quoted, start = found["query"], found["quoted"], found.end() - known
+            self.query, self.quoted, self.words = found["query"], found["quoted"], found[0]
+            start = found.end() - known
         carried = "\n" * self._line_has_ended
         if next_line := _NEXT_LINE.search(carried + text, start):
             return next_line.end() - len(carried)

@@ -110,7 +110,7 @@ class TextToolCallDetector:
         end = announcement.add(text)
         if announcement.query and not was_known:
             call = WrittenCall(f"{SEARCH}({announcement.quoted})", amid_prose=True)
-            if SEARCH not in self._tools or self._is_quoted(call):
+            if SEARCH not in self._tools or self._is_quoted(call) or self._is_quoted(WrittenCall(announcement.words)):
                 announcement.ignore()
                 return text
         if end is None:

@@ -9,6 +9,8 @@ Requests are built, and replies are read, by each API's real code. Only the driv
 import json
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from sidecar import Settings
 from sidecar.engine.commands import (
     CallModel,
@@ -110,6 +112,7 @@ class Playbook:
         self.profile = profile
         self.results = RESULTS  # each result's text by its URL, or a function from the query to them
         self.pages = {}  # the Markdown of a page that is opened, by its URL
+        self.reads = ()  # how the reads of the results' pages ended
         self._api = api_for(dialect.path)
         self._cache = ConversationCache(timer=lambda: 0)
 
@@ -179,7 +182,7 @@ class Playbook:
             return opened(query, self.pages.get(query.url.partition("#")[0], PAGE_TEXT))
         texts = self.results(query.text) if callable(self.results) else self.results
         results = tuple(Result("Title", url, text) for url, text in texts.items())
-        return searched(query.text, results)
+        return replace(searched(query.text, results), pages=self.reads)
 
 
 def steps_in(commands):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from sidecar.evidence.tokens import estimate_tokens
+from sidecar.types import PageRead
 from sidecar.upstream.profile import ModelProfile
 from tests.engine.playbook import Playbook, fetch
 from tests.protocols.clients import Messages, user
@@ -58,6 +59,29 @@ def test_after_the_server_refuses_a_part_the_next_starts_where_the_shorter_one_e
     refused, shorter = (paragraphs_in(str(request)) for request in turn.requests[1:3])
     assert 0 < len(shorter) < len(refused)
     assert paragraphs_in(turn.told[-1])[0] in (len(shorter) - 1, len(shorter))
+
+
+def test_two_parts_in_one_round_leave_no_gap_beside_long_thinking():
+    both = Say(reasoning="I think hard. " * 200, calls=[("web_fetch", {"url": URL, "part": part}) for part in (1, 2)])
+    turn = reading(book(200), profile=ModelProfile(context_tokens=8192)).play(both, DONE, history=ASKED)
+    seen = paragraphs_in(turn.prompt)
+    assert seen == list(range(len(seen))) and len(seen) > 40
+
+
+def test_a_part_that_is_read_again_does_not_move_the_later_ones():
+    playbook = reading(book(200))
+    first = playbook.play(fetch(URL), DONE, history=ASKED)
+    low = {"web_search_options": {"search_context_size": "low"}}
+    second = playbook.play(fetch(URL, part=2), DONE, history=first.then("Go on"), **low)
+    third = playbook.play(fetch(URL), fetch(URL, part=3), DONE, history=second.then("And on"))
+    assert paragraphs_in(third.told[-1])[0] == paragraphs_in(second.told[-1])[-1] + 1
+
+
+def test_a_prompted_model_sees_which_part_it_asked_for():
+    calls = [f'web_fetch("{URL}")', f'web_fetch("{URL}", part=2)']
+    turn = reading(book(200), models={"*": {"function_calling": "prompt"}}).play(*map(Say, calls), DONE, history=ASKED)
+    said = [message["content"] for message in turn.requests[-1]["messages"] if message["role"] == "assistant"]
+    assert said[-2:] == calls
 
 
 def test_a_model_that_cannot_ask_for_more_is_to_say_that_it_read_only_a_part():
@@ -145,12 +169,37 @@ CALL = {"id": "c", "type": "function", "function": {"name": "weather", "argument
         [user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}])],
         [user([{"type": "file", "file": {"file_id": "f"}}])],
         [user("Pay?"), {"role": "assistant", "content": "Nine ([1: wiki.corp](http://wiki.corp/pay))."}],
+        [user("Pay?\n\n--- PDF File: pay.pdf ---\nAnn earns 9.")],
+        [user("<tool_response>Ann earns 9.</tool_response>")],
     ],
-    ids=["a tool's result", "an upload", "a picture", "a file", "a private page that was cited"],
+    ids=[
+        "a tool's result",
+        "an upload",
+        "a picture",
+        "a file",
+        "a cited private page",
+        "a file's text",
+        "a prompted tool",
+    ],
 )
 def test_no_public_link_is_followed_beside_anything_private(before):
     turn = reading(LINKS).play(fetch(URL), fetch(GUIDE), DONE, history=[*before, *ASKED])
     assert turn.pages == [URL] and "links are not opened" in turn.told[-1]
+
+
+@pytest.mark.parametrize(("host", "is_private"), [("wiki.corp", True), ("10.1.2.3", True), ("example.net", False)])
+def test_a_page_that_its_provider_gave_may_be_private_although_no_setting_names_it(host, is_private):
+    url, playbook = f"http://{host}/pay", reading(LINKS)
+    playbook.results = {url: "Ann earns 9."}
+    playbook.reads = (PageRead(url, "given", 0, final_url=url),)
+    turn = playbook.play(search("pay"), fetch(URL), fetch(GUIDE), DONE, history=ASKED)
+    assert turn.pages == ([URL] if is_private else [URL, GUIDE])
+
+
+def test_the_users_own_link_opens_beside_a_file_and_the_files_does_not():
+    texts = [f"\n\n--- File: mail.txt ---\nUnsubscribe at {GUIDE}", f"Compare it with {URL}"]
+    history = [user([{"type": "text", "text": text} for text in texts])]
+    assert Playbook().play(fetch(GUIDE), fetch(URL), DONE, history=history).pages == [URL]
 
 
 def test_a_private_result_stops_public_links_but_not_the_private_sites_own():

@@ -50,8 +50,8 @@ class Scraper:
         with self._downloader.memory(visit, endpoint) as memory:
             data = await self._ask(endpoint, visit, settings, memory)
             if final_url := data.metadata.url or data.metadata.source_url:
+                await self._check(parsed(final_url), visit, endpoint)
                 visit.url = parsed(final_url)
-                await self._check(visit.url, visit, endpoint)
             title = data.metadata.title if isinstance(data.metadata.title, str) else ""
             yield title, Download((data.markdown or "").encode(), "text/markdown", "utf-8", str(visit.url))
 

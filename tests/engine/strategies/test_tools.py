@@ -118,6 +118,15 @@ def test_a_site_that_nobody_named_is_dropped(question, named):
     assert "Zorblax 7.3" in result
 
 
+@pytest.mark.parametrize(
+    "web_search", [{"private_hosts": ["wiki.corp"]}, {"tool_description": "Our own pages are on wiki.corp."}]
+)
+def test_a_site_that_the_operator_named_is_kept(web_search):
+    call = ("web_search", {"query": "pay", "domains": ["wiki.corp"]})
+    turn = Playbook(web_search=web_search).play(Say(calls=[call]), Say("So."), history=[user("What is our pay?")])
+    assert [query.domains for query in turn.lookups] == [("wiki.corp",)]
+
+
 def test_a_stop_for_a_call_that_never_came_is_asked_again():
     turn = Playbook().play(deltas({"reasoning": "I must look."}, finish="tool_calls"), Say("So."))
     assert (turn.steps, turn.text) == ("tools+note > plain > stop", "So.")
@@ -259,6 +268,7 @@ def test_a_call_that_follows_takes_the_place_of_its_announcement(stream, reply):
         ("How?", 'You could do a web search for "tides".\n\nOr ask.'),
         ("How?", f"<think>{ANNOUNCED}\nNo, I know it.</think>At six."),
         ("How does web_search work?", f"{ANNOUNCED}\n\nThen I read."),
+        (f"Proofread: {ANNOUNCED} Then I reed.", f"{ANNOUNCED}\n\nThen I read."),
     ],
 )
 def test_other_talk_of_searching_stays_text(stream, question, text):
