@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Mapping
+from statistics import median_low
 from typing import Self
 
 from cachetools import LRUCache, TTLCache
@@ -21,7 +22,7 @@ FRESH_S = 60
 RETRY_S = 10
 WAIT_S = 1.0  # for a model's first profile. Later ones are fetched while requests go on
 MAX_MODELS = 1000
-RECENT_WEIGHTS = 8  # the highest counts, so that one odd text makes no estimate too low
+RECENT_WEIGHTS = 8
 _UNKNOWN = ModelProfile(own_prompt=True)  # the tool's description is enough without the note
 
 
@@ -68,12 +69,15 @@ class Profiles:
         profile = profile or _UNKNOWN
         if known.resized and profile.resizes_context:
             profile = replace(profile, context_guessed=True)
+        # A low estimate costs one more try, unless the server cuts the prompt. A high one costs the evidence, so one
+        # caller's odd text must not set it for the others.
+        usual = max if profile.truncates_prompt else median_low
         profile = replace(
             profile,
             calls_tools=profile.calls_tools or known.has_called,
             no_tools="metadata" if use.api in profile.apis_without_tools else profile.no_tools,
             always_thinks=known.always_thinks,
-            token_weights={script: max(weights) for script, weights in known.weights.items()},
+            token_weights={script: usual(weights) for script, weights in known.weights.items()},
             size_by_speed=known.speed.size,
             tokens_per_second=known.speed.tokens_per_second,
         )

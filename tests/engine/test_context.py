@@ -136,6 +136,18 @@ def test_a_count_shows_the_tokenizer_for_that_script_alone(count, is_low):
     assert (fact.script, fact.weight < 0.2) == ("CJK", is_low)
 
 
+async def test_one_callers_odd_text_does_not_cost_another_the_evidence(start, model, engine):
+    text = "".join(f"The tide comes in at {hour} and goes out to the sea. " for hour in range(60))
+    engine.results = [{"title": "T", "url": f"https://example.org/{n}", "content": f"{n}{text}"} for n in range(5)]
+    sidecar = await start(models={"m": {"web_search": "always", "context_tokens": 20_000}})
+    sizes = []
+    for count in (good_tokens, lambda body: 3 * good_tokens(body), good_tokens):
+        model.will(Say("tide"), counted(Say("So."), count, size=10**6))
+        await complete(sidecar, messages=[user(DENSE["Python"])])
+        sizes.append(good_tokens(model.requests[-1].json))
+    assert sizes[2] >= sizes[0]
+
+
 async def test_a_small_context_holds_more_evidence_once_the_tokenizer_is_known(sidecar, model, engine):
     as_ollama(model, parameters="num_ctx 4096")
     text = "".join(f"港口的潮水在{hour}点涨起然后退回大海。" for hour in range(200))
