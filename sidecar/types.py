@@ -39,6 +39,7 @@ class Caller(Struct, frozen=True):
     signed_in: bool = False  # named by the application that the sidecar is part of
     key: str = ""  # only so that it can be kept out of queries
     model: str = ""  # that the request names, for the audit log
+    own_keys: tuple[str, ...] = ()  # their personal keys, where a URL with one in it could go to the scraper
 
     def __repr__(self) -> str:
         return f"Caller({self.user!r})"  # without the key

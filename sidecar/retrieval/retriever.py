@@ -123,7 +123,8 @@ class Retriever:
         return redact(_tidy(text), secret_patterns(settings, caller_key, self._store.admin_token))
 
     def _holds_secret(self, url: str, caller: Caller, settings: Settings) -> bool:
-        return redact(url, secret_patterns(settings, caller.key, self._store.admin_token)) != one_line(url)
+        patterns = secret_patterns(settings, caller.key, self._store.admin_token, *caller.own_keys)
+        return redact(url, patterns) != one_line(url)
 
     def problem(self, settings: Settings) -> str:
         advice = self._reader.reach.advice
@@ -192,6 +193,7 @@ class Retriever:
     ) -> Findings:
         if not settings.web_search.read_pages:
             raise LookupFailed("off", "Page reading is switched off")
+        caller = replace(caller, own_keys=tuple(own.key for own in (attempt.keys or {}).values()))
         async with asyncio.timeout_at(attempt.deadline), user_limit(self._store, caller, settings, "pages"):
             page, read = await self._reader.read(query.url, query.scope, caller, settings)
         return await open_page(PAGE_PROVIDER, replace(query, question=_tidy(query.question)), page, read, budget)

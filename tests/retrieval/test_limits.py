@@ -2,6 +2,7 @@ import asyncio
 import re
 
 import pytest
+from aiohttp import web
 
 from sidecar.store import StoreDown, quota_counter
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Scope
@@ -170,3 +171,23 @@ async def test_a_personal_key_in_an_opened_url_or_a_query_is_not_stored(rig, pro
     await rig.search(settings, "is plainlettersonly valid", user="ann")
     stored = [event.query for event in await rig.audit(2)]
     assert stored == ["http://127.0.0.1/[redacted]/usage", "is [redacted] valid"]
+
+
+@pytest.mark.parametrize(("path", "is_sent"), [("plainlettersonly", False), ("usage", True)])
+async def test_a_url_with_a_personal_key_does_not_go_to_the_scraper(rig, providers, aiohttp_server, path, is_sent):
+    methods = []
+
+    async def forbid(request):
+        methods.append(request.method)
+        return web.Response(status=403)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", forbid)
+    site = str((await aiohttp_server(app)).make_url(""))
+    web_search = {"private_hosts": ["127.0.0.1"], "scraper": {"url": site}}
+    settings = providers.settings("a", users=USERS, web_search=web_search)
+    rig.store.follow(settings)
+    await rig.store.set_user_key("ann", "a", "plainlettersonly")
+    with pytest.raises(LookupFailed):
+        await rig.retriever.retrieve(PageQuery(f"{site}/{path}"), Caller("ann"), settings, 4000)
+    assert methods == (["GET", "POST"] if is_sent else ["GET"])
