@@ -37,14 +37,14 @@ QUESTION = {"role": "user", "content": "And now?"}
 @pytest.mark.parametrize("odd", [2**70, "\ud83d", [1.5, None, {"a": []}]])
 async def test_a_long_conversation_is_treated_as_a_short_one_is(sidecar, model, odd):
     refusal = error(400, {"error": "no"})
-    model.will(search("tides"), refusal, refusal, Say("At six."))
+    model.will(search("tides"), refusal, refusal, Say("Soon."))
     system, answer = {"role": "system", "content": "Be brief."}, {"role": "assistant", "content": "Hi", "odd": odd}
     messages = [system, *LONG_TALK, {**answer, "reasoning_content": "🔎 web_search: x\n"}, QUESTION]
     body = {"model": "m", "messages": messages, "stop": ["a"], "odd": odd}
     reply = await (await sidecar.post("/v1/chat/completions", json=body)).json()
 
-    assert reply["choices"][0]["message"]["content"] == "At six."
+    assert reply["choices"][0]["message"]["content"] == "Soon."
     first, flattened = model.requests[0].json, model.requests[-1].json
     assert (first["odd"], first["stop"], first["messages"][1:]) == (odd, ["a"], [*LONG_TALK, answer, QUESTION])
-    assert first["messages"][0]["content"].startswith("Be brief.\n\nIf a web_search tool")
+    assert first["messages"][0]["content"].startswith("Be brief.\n\nFor current facts, call web_search")
     assert flattened["messages"][-1]["content"].startswith("And now?\n\nWeb search results")

@@ -20,10 +20,10 @@ def call(index, query):
 
 
 async def test_a_search_is_answered_and_never_shows(sidecar, model, engine, stream):
-    model.will(search("zorblax", text="Let me look. ", tokens=(10, 5)), Say("It is 7.3.", tokens=(40, 7)))
+    model.will(search("zorblax", text="Let me look. ", tokens=(10, 5)), Say("It is new.", tokens=(40, 7)))
     usage = {"stream_options": {"include_usage": True}} if stream else {}
     completion = await complete(sidecar, stream, **usage)
-    assert completion.text == ("Let me look. It is 7.3." if stream else "It is 7.3.")
+    assert completion.text == ("Let me look. It is new." if stream else "It is new.")
     assert completion.markers == (["🔎 web_search: zorblax"] if stream else [])
     assert (completion.finish, completion.headers[BOONS]) == ("stop", "web_search")
     assert completion.usage == {"prompt_tokens": 50, "completion_tokens": 12, "total_tokens": 62}

@@ -49,10 +49,10 @@ def gateway(aiohttp_server, model, start):
     ("path", "body"), [("/responses", RESPONSES), ("/openai/responses", RESPONSES), ("/claude/messages", MESSAGES)]
 )
 async def test_an_api_searches_under_any_prefix(sidecar, model, engine, path, body):
-    model.will(search("zorblax"), Say("It is out."))
+    model.will(search("zorblax"), Say("It is new."))
     response = await sidecar.post(path, json=body)
     assert (response.headers[BOONS], engine.queries) == ("web_search", ["zorblax"])
-    assert "It is out." in await response.text()
+    assert "It is new." in await response.text()
     assert [seen.path for seen in model.requests] == [path] * 2
 
 
@@ -85,8 +85,8 @@ async def test_an_application_keeps_its_routes_that_end_like_an_api(aiohttp_clie
 @pytest.mark.parametrize("lists", [True, False])
 async def test_the_printed_url_searches_on_a_server_without_v1(gateway, model, lists):
     sidecar = await gateway(BARE + "/", BARE, lists=lists)
-    model.will(search("zorblax"), Say("It is out."))
-    assert (await complete(sidecar)).text == "It is out."
+    model.will(search("zorblax"), Say("It is new."))
+    assert (await complete(sidecar)).text == "It is new."
     gateway.paths.clear()
     await complete(sidecar, headers={BOONS: "off"})
     await sidecar.get("/v1/missing")

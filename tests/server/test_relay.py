@@ -183,10 +183,10 @@ async def test_compressed_bodies_pass_compressed(relay, echo):
 
 @pytest.mark.parametrize(("encoding", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
 async def test_a_compressed_completion_request_can_search(sidecar, model, encoding, pack):
-    model.will(search("zorblax"), Say("It is out."))
+    model.will(search("zorblax"), Say("It is new."))
     body = request_body()
     response = await sidecar.post(CHAT, data=pack(json.dumps(body).encode()), headers={"Content-Encoding": encoding})
-    assert check(body, response.status, response.headers, await response.read()).text == "It is out."
+    assert check(body, response.status, response.headers, await response.read()).text == "It is new."
     assert offered(model.requests[0]) == ["web_search", "web_fetch"]
 
 

@@ -45,9 +45,9 @@ def host(aiohttp_client, settings_for):
 
 
 async def test_it_searches(host, model, stream):
-    model.will(search("zorblax"), Say("It is out."))
+    model.will(search("zorblax"), Say("It is new."))
     completion = await complete(await host(), stream)
-    assert (completion.text, completion.headers[BOONS]) == ("It is out.", "web_search")
+    assert (completion.text, completion.headers[BOONS]) == ("It is new.", "web_search")
     assert "Zorblax 7.3" in told(model.requests[1])[0]
 
 
@@ -102,10 +102,10 @@ async def test_the_applications_hooks_see_each_response(aiohttp_client, settings
     app.on_response_prepare.append(allow_any_origin)
     sidecar.setup(app, settings_for())
     client = await aiohttp_client(app)
-    model.will(search("zorblax"), Say("It is out."))
+    model.will(search("zorblax"), Say("It is new."))
     for boons in ("web_search", "off"):
         completion = await complete(client, stream, {BOONS: boons})
-        assert (completion.text, completion.headers["Access-Control-Allow-Origin"]) == ("It is out.", "*")
+        assert (completion.text, completion.headers["Access-Control-Allow-Origin"]) == ("It is new.", "*")
 
 
 async def test_the_body_limit_is_the_sidecars(host):

@@ -188,7 +188,7 @@ async def test_an_answer_that_only_looks_like_a_call_arrives(sidecar, model, str
         "empty braces and quotes": (entry(0, "a", S, '{}""'), "query"),
         "a number for a query": (entry(0, "a", S, '{"query":7}'), "query"),
         "arguments that are not JSON": (entry(0, "a", S, "{query: x}"), "query"),
-        "unknown tool": (entry(0, "a", "browser.open", '{"id":1}'), "no tool"),
+        "unknown tool": (entry(0, "a", "calculator", '{"id":1}'), "no tool"),
     },
 )
 async def test_a_call_that_cannot_run_gets_a_result_that_says_so(sidecar, model, engine, call, told, stream):

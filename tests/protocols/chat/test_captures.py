@@ -36,7 +36,9 @@ async def test_a_streamed_search_and_its_answer(sidecar, model, engine, server, 
     completion = await complete(sidecar, **WITH_USAGE)
     assert completion.markers == [f"🔎 web_search: {query}" for query in queries]
     assert sorted(engine.queries) == sorted(queries)
-    assert completion.text == "".join(event["choices"][0]["delta"].get("content") or "" for event in events)
+    written = "".join(event["choices"][0]["delta"].get("content") or "" for event in events)
+    added_link = " ([1: example.org](https://example.org/z))" if server == "vllm" else ""  # the others name the URL
+    assert completion.text == written + added_link
     assert completion.finish == "stop"
     for count in "prompt_tokens", "completion_tokens", "total_tokens":
         assert completion.usage[count] == hidden.get(count, 0) + last["usage"][count]

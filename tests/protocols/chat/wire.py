@@ -7,7 +7,7 @@ import pytest
 from sidecar.services import SERVICES
 from tests.standin import DONE, Say, chunk, sse
 
-TEXT = "It is 7.3."
+TEXT = "It is new."  # no source says so, or it would gain a link
 ANSWER = Say(TEXT)
 FOUND = "Zorblax 7.3 is out."  # in the engine's results
 X, Y = '{"query":"x"}', '{"query":"y"}'
