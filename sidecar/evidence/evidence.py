@@ -108,9 +108,8 @@ class Evidence(Struct, frozen=True, dict=True):
             return replace(self, sources=with_texts(self.sources, texts), answer=answer or None)
         if part:
             packed = write_within(self.ranked, titles_of(self.sources), chars, with_links=True)
-            end = part.start + len(packed.passages)
-            if end < part.end:
-                part = part.ending_at(end)
+            if len(packed.passages) < len(self.ranked):
+                part = part.ending_at(part.start + len(packed.passages))
         else:
             packed = pack(self.ranked, (), titles_of(self.sources), chars, with_links=self.is_page)
         sources = with_texts(self.sources, packed.texts)

@@ -167,6 +167,36 @@ def join_pieces(first: Block, second: Block) -> Block:
     return replace(first, text=first.text + second.text, links=first.links + _moved(second.links, len(first.text)))
 
 
+def split_passage(passage: Passage, chars: int) -> tuple[Passage, Passage]:
+    """Its opening, of at most about so many characters, and the rest. Either may have no blocks."""
+    opening, rest = [], list(passage.blocks)
+    while rest and len(block_text(rest[0])) <= chars:
+        opening.append(rest.pop(0))
+        chars -= len(block_text(opening[-1])) + 1
+    if rest and not opening and chars > 0:
+        first, rest[0] = _split_block(rest[0], chars)
+        opening.append(first)
+    return (
+        replace(passage, blocks=tuple(opening), is_cut=True, ends_page=False),
+        replace(passage, blocks=tuple(rest), opens_section=False),
+    )
+
+
+def _split_block(block: Block, chars: int) -> tuple[Block, Block]:
+    """Between rows, lines or sentences, unless the first of them is too long."""
+    for count in range(len(block.rows) - 1, block.header_rows, -1):
+        first = replace(block, rows=block.rows[:count])
+        if len(block_text(first)) <= chars:
+            return first, replace(block, rows=block.rows[: block.header_rows] + block.rows[count:])
+    if block.rows:
+        block = Block("paragraph", "; ".join(" | ".join(row) for row in block.rows))
+    text = block.text
+    end = (text.rfind("\n", 0, chars) + 1 if block.kind == "code" else len(first_sentences(text, chars))) or chars
+    links = _moved([link for link in block.links if link.start >= end], -end)
+    first = replace(block, text=text[:end], links=tuple(link for link in block.links if link.end <= end))
+    return first, replace(block, text=text[end:], links=links)
+
+
 def _heading_url(heading: Block) -> str:
     """Only where the whole heading is one link. One with an anchor most likely leads to the heading itself."""
     is_link = [(link.start, link.end) for link in heading.links] == [(0, len(heading.text))]

@@ -8,10 +8,9 @@ from sidecar.evidence import wording
 from sidecar.evidence.evidence import NO_LIMITS, Evidence, Source, TokenLimits, largest_within, titles_of, with_texts
 from sidecar.evidence.findings import OpenedPage, RankedFindings
 from sidecar.evidence.packing import Seen, pack, write_within
-from sidecar.evidence.parts import PART_FACTOR, PageParts, find_anchor
+from sidecar.evidence.parts import PART_FACTOR, PageParts, Part, find_anchor, split_to_fit
 from sidecar.evidence.sanitize import sanitize
 from sidecar.evidence.text import clip
-from sidecar.evidence.writing import opening_of, write_passages
 from sidecar.types import Findings, LookupFailed, PageRead, Result
 from sidecar.urls import url_key
 
@@ -27,7 +26,7 @@ class Sources:
         self._last_number = 0
         self._seen = Seen()
         self._restored: list[Source] = []  # not yet in `_seen`, which most turns never need
-        self._part_ends: dict[int, dict[int, int]] = {}  # by source, where each part that the model got ended
+        self._parts: dict[int, dict[int, Part]] = {}  # those that the model got, by source and by their own number
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -85,10 +84,11 @@ class Sources:
         """The next part will start where this one ends."""
         part = evidence.part
         if part and evidence.sources and part.number <= part.total:
-            ends = self._part_ends.get(evidence.sources[0].number, {})
-            if ends.get(part.number) != part.end:  # or else the later parts still follow on from it
-                earlier = {number: end for number, end in ends.items() if number < part.number}
-                self._part_ends[evidence.sources[0].number] = {**earlier, part.number: part.end}
+            got = self._parts.get(evidence.sources[0].number, {})
+            before = got.get(part.number)
+            if not before or (before.end, before.rest) != (part.end, part.rest):  # or the later parts still follow it
+                earlier = {number: other for number, other in got.items() if number < part.number}
+                self._parts[evidence.sources[0].number] = {**earlier, part.number: part}
 
     def _of_search(self, findings: Findings, listed: list[Source], size: int) -> Evidence:
         found = findings.passages if isinstance(findings, RankedFindings) else ()
@@ -128,15 +128,19 @@ class Sources:
         first_passage = find_anchor(page, opened.anchor) if opened.anchor and not opened.passages else 0
         if opened.part == 1 and first_passage != 0:
             notes.append(wording.NO_SUCH_ANCHOR if first_passage is None else wording.FROM_ANCHOR)
-        part = parts.find(opened.part, first_passage or 0, self._part_ends.get(source.number, {}))
-        passages = [replace(page.passage(at), source=source.number) for at in range(part.start, part.end)]
-        packed = write_within(passages, titles_of([source]), size, with_links=True)
-        text, shown = packed.texts.get(source.number, ""), len(packed.passages)
-        if passages and not shown:  # a passage that is longer than a part must not stop the reading for good
-            text = opening_of(write_passages(passages[:1], source.title), size)
-            shown = 1 if text else 0
-        if shown < len(passages):
-            part = part.ending_at(part.start + shown)
+        got, titles = self._parts.get(source.number, {}), titles_of([source])
+        part = parts.find(opened.part, first_passage or 0, got)
+        passages = [page.passage(at) for at in range(part.start, part.end)]
+        if passages and (previous := got.get(part.number - 1)) and previous.rest:
+            passages[0] = previous.rest
+        passages = [replace(passage, source=source.number) for passage in passages]
+        packed = write_within(passages, titles, size, with_links=True)
+        if passages and not packed.passages:
+            *opening, rest = split_to_fit(passages[0], titles[source.number], size) or passages[:1]
+            packed, part = write_within(opening, titles, size, with_links=True), part.ending_at(part.start, rest)
+        elif len(packed.passages) < len(passages):
+            part = part.ending_at(part.start + len(packed.passages))
+        text = packed.texts.get(source.number, "")
         if page.is_cut and part.end == len(page):
             notes.append(wording.PAGE_GOES_ON)
         if page.is_shell:

@@ -90,9 +90,23 @@ def test_a_model_that_cannot_ask_for_more_is_to_say_that_it_read_only_a_part():
     assert "This is part 1 of" in prompt and "read only a part" in prompt and "part=2" not in prompt
 
 
-def test_a_line_that_is_longer_than_a_part_does_not_stop_the_reading():
-    playbook = reading(f"```\n{'x' * 1200}\n```\n\nThe end.", web_search={"evidence_chars": 200})
-    assert "The end." in playbook.play(fetch(URL), fetch(URL, part=2), DONE, history=ASKED).told[1]
+def test_a_line_that_is_longer_than_a_part_goes_on_in_the_next():
+    playbook = reading(f"```\n{'z' * 1200}\n```\n\nThe end.", web_search={"evidence_chars": 200})
+    told = "".join(playbook.play(*(fetch(URL, part=part) for part in (1, 2, 3)), DONE, history=ASKED).told)
+    assert told.count("z") == 1200 and "The end." in told
+
+
+@pytest.mark.parametrize(
+    ("head", "unit", "tail"),
+    [("", "See P{}. ", ""), ("```\n", "x = P{}.y\n", "```"), ("| a | b |\n|---|---|\n", "| P{}. | 1 |\n", "")],
+    ids=["prose", "code", "a table"],
+)
+def test_parts_that_are_shorter_than_a_passage_leave_no_gap(head, unit, tail):
+    tool = {"type": "web_fetch_20250910", "name": "web_fetch", "max_content_tokens": 60}
+    playbook = reading(head + "".join(map(unit.format, range(200))) + tail, Messages)
+    turn = playbook.play(*(fetch(URL, part=part) for part in range(1, 7)), DONE, history=ASKED, tools=[tool])
+    seen = paragraphs_in(turn.prompt)
+    assert seen == list(range(len(seen))) and len(seen) > 12
 
 
 def test_an_anchor_says_where_to_start():
