@@ -12,6 +12,9 @@ from sidecar.evidence.passages import Passage, split_passage
 from sidecar.evidence.writing import opening_size, write_passages
 
 PART_FACTOR = 4  # a part is this many times a search's size
+# Escapes may make a part this much longer than was counted. Cutting it would leave a gap for a caller that keeps no
+# record of where it ended, as over MCP.
+LEEWAY = 0.25
 _MOST_COUNTED = 200  # parts. Past that, their number is estimated
 
 

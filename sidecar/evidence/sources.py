@@ -8,7 +8,7 @@ from sidecar.evidence import wording
 from sidecar.evidence.evidence import NO_LIMITS, Evidence, Source, TokenLimits, largest_within, titles_of, with_texts
 from sidecar.evidence.findings import OpenedPage, RankedFindings
 from sidecar.evidence.packing import Seen, pack, write_within
-from sidecar.evidence.parts import PART_FACTOR, PageParts, Part, find_anchor, split_to_fit
+from sidecar.evidence.parts import LEEWAY, PART_FACTOR, PageParts, Part, find_anchor, split_to_fit
 from sidecar.evidence.sanitize import sanitize
 from sidecar.evidence.text import clip
 from sidecar.types import Findings, LookupFailed, PageRead, Result
@@ -134,7 +134,7 @@ class Sources:
         if passages and (previous := got.get(part.number - 1)) and previous.rest:
             passages[0] = previous.rest
         passages = [replace(passage, source=source.number) for passage in passages]
-        packed = write_within(passages, titles, size, with_links=True)
+        packed = write_within(passages, titles, size + (len(passages) > 1) * int(size * LEEWAY), with_links=True)
         if passages and not packed.passages:
             *opening, rest = split_to_fit(passages[0], titles[source.number], size) or passages[:1]
             packed, part = write_within(opening, titles, size, with_links=True), part.ending_at(part.start, rest)

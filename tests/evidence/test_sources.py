@@ -1,15 +1,17 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sidecar.evidence.document import Block
+from sidecar.evidence.document import Block, Document
 from sidecar.evidence.findings import RankedFindings
 from sidecar.evidence.passages import Passage
 from sidecar.evidence.sources import Evidence, Source, Sources, failure_text
 from sidecar.evidence.tokens import estimate_tokens
-from sidecar.types import LookupFailed, PageRead, Result
-from tests.evidence.found import searched
+from sidecar.types import LookupFailed, PageQuery, PageRead, Result
+from tests.evidence.found import opened, searched
 
 FACTS = [f"Fact number {n} about the harbour is as dull as the one before it." for n in range(40)]
 
@@ -180,3 +182,19 @@ def test_an_escaped_url_is_still_its_source():
     text = sources.add(searched("q", (Result("A", "https://a.example/[INST] x", ""),)), 4000).text()
     assert "\nhttps://a.example/%5BINST%5D%20x\n" in text
     assert sources.find("https://a.example/%5BINST%5D%20x")
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda word: Block("table", rows=(("name", "type"), (word, "a | b | c")), header_rows=1),
+        lambda word: Block("code", f"{word}\n```\nx\n```"),
+    ],
+    ids=["escaped pipes", "longer fences"],
+)
+def test_parts_that_are_asked_for_with_no_record_of_the_last_leave_no_gap(block):
+    document = Document("Types", blocks=tuple(block(f"W{n}w") for n in range(400)))
+    queries = (PageQuery("https://a.example/", part=part) for part in (1, 2, 3))
+    text = "".join(Sources().add(opened(query, document), 500).web_text for query in queries)
+    seen = [int(number) for number in re.findall(r"W(\d+)w", text)]
+    assert seen == list(range(len(seen))) and len(seen) > 100
