@@ -27,7 +27,11 @@ KeyPath = tuple[str, ...]  # never a dotted string: names hold dots
 MODELS = ("models",)
 _CONNECTION = ("type", "url", "key", "headers")
 # A file that spells out an earlier release's default has not changed, and its edits still apply.
-_FORMER_DEFAULTS: dict[KeyPath, Any] = {("web_search", "read_pages"): False}
+_FORMER_DEFAULTS: dict[KeyPath, Any] = {
+    ("web_search", "read_pages"): False,
+    ("web_search", "evidence_chars"): 4000,
+    ("web_search", "system_note"): "If a web_search tool is available, use it for current facts and cite by number.",
+}
 
 
 class Edit(Struct, frozen=True, array_like=True):

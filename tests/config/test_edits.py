@@ -62,6 +62,13 @@ def test_an_edit_by_the_first_release_outlives_a_change_of_default(in_file, valu
     assert (now.web_search.read_pages, set_aside) == (value, [])
 
 
+@pytest.mark.parametrize("in_file", [{}, {"evidence_chars": 4000}])
+def test_an_edit_by_the_second_release_outlives_a_change_of_default(in_file):
+    stored = Edit(("web_search", "evidence_chars"), 8000, sha256(b"null").hexdigest())
+    now, set_aside = Baseline(configure(web_search=in_file)).apply([stored])
+    assert (now.web_search.evidence_chars, set_aside) == (8000, [])
+
+
 def test_a_named_users_limit_is_set_and_reset():
     configured = configure(users={"limits": {"ann": "1/hour"}})
     patch = {"users": {"limits": {"ann": "2/hour", "j.ö": "unlimited"}}}
