@@ -53,6 +53,7 @@ def _script(text: str) -> str:
     if text.isascii():
         return "LATIN"
     sizes: Counter[str] = Counter()
-    for char in filter(str.isalpha, text[:: len(text) // _SAMPLE_CHARS + 1]):
-        sizes[unicodedata.name(char, "LATIN").partition(" ")[0]] += len(char.encode())
+    for char, count in Counter(text[:: len(text) // _SAMPLE_CHARS + 1]).items():
+        if char.isalpha():
+            sizes[unicodedata.name(char, "LATIN").partition(" ")[0]] += count * len(char.encode())
     return max(sizes, key=sizes.__getitem__, default="LATIN")
