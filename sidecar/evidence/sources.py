@@ -179,8 +179,8 @@ def failure_text(error: LookupFailed, is_page: bool = False) -> str:
     reason = sanitize(str(error)).rstrip(".")
     if error.kind == "bad_call":  # the call can be made again
         return f"{reason}."
-    if error.kind == "limit" and not is_page:  # the earlier searches of this request have run
-        return f"{reason}; {wording.FALL_BACK}"
+    if error.kind == "limit":  # the earlier lookups of this request have run
+        return f"{reason}; {wording.READ_NO_MORE if is_page else wording.FALL_BACK}"
     return f"{reason}; {wording.NOT_OPENED if is_page else wording.NOT_SEARCHED}"
 
 

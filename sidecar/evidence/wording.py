@@ -10,6 +10,7 @@ FALL_BACK = "answer from what you know."
 # A client that does not stream sees no line for a failed lookup, so only the model can tell its user.
 NOT_SEARCHED = f"tell the user that you could not search the web, and {FALL_BACK}"
 NOT_OPENED = f"tell the user that you could not read that page, and {FALL_BACK}"
+READ_NO_MORE = "answer from what you have read, and tell the user what you could not read."
 NO_ROOM = "The results did not fit in the context."
 NOTHING_NEW = "These pages hold nothing more than was shown above."
 BEST_PASSAGES = (

@@ -234,6 +234,14 @@ def test_a_url_in_an_upload_is_not_the_users_own(upload):
     assert "could not read that page" in turn.told[0]
 
 
+def test_past_the_limit_of_pages_the_model_is_told_to_use_those_that_it_has_read():
+    urls = [f"https://typed.example/{number}" for number in range(7)]
+    calls = [("web_fetch", {"url": url}) for url in urls]
+    turn = Playbook().play(Say(calls=calls), Say("So."), history=[user(" ".join(urls))])
+    assert turn.pages == urls[:6]
+    assert "answer from what you have read" in turn.told[6]
+
+
 async def test_the_model_is_told_to_say_that_it_could_not_search(start, model):
     model.will(search("x"), Say("So."))
     await complete(
