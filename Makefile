@@ -13,7 +13,7 @@ endif
 test: .venv/.test
 	$(BIN)/pytest -q -n 3 -m 'not slow'
 
-test-slow: .venv/.test  ## Chromium, whole processes, client libraries and PostgreSQL
+test-slow: .venv/.test  ## the tests that start a sidecar, a process, Chromium or PostgreSQL of their own
 	$(BIN)/pytest -q -n 3 -m slow
 
 lint: .venv/.lint

@@ -14,7 +14,8 @@ from tests.standin import Engine, Model, serve
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"launch", "postgres", "worker"}  # each starts a process or makes a database
+# Each of these starts a process, a database or a sidecar for one test. The quick tests of a file share one sidecar.
+SLOW_FIXTURES = {"launch", "postgres", "worker", "pages", "start"}
 
 
 @pytest.fixture(autouse=True)
