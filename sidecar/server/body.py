@@ -12,6 +12,7 @@ from aiohttp import web
 
 from sidecar import jsonio
 from sidecar.protocols.blobs import MIN_BYTES, Blobs
+from sidecar.server.threads import LARGE_BYTES
 from sidecar.services import Services
 
 MB = 2**20
@@ -116,10 +117,8 @@ class RequestBody:
         if self.raw is not self.sent:
             cost += len(self.sent)
         await self._reserve(cost)
-        if self.blobs:
-            parsed = await asyncio.to_thread(jsonio.loads_in_steps, self.blobs.slim)
-        else:
-            parsed = jsonio.loads(self.raw)
+        text = self.blobs.slim if self.blobs else self.raw
+        parsed = await asyncio.to_thread(jsonio.loads_in_steps, text) if len(text) > LARGE_BYTES else jsonio.loads(text)
         jsonio.check_depth(parsed)
         if not isinstance(parsed, dict):
             raise ValueError("not an object")
