@@ -11,7 +11,7 @@ else
 endif
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 3 -m 'not slow'
+	$(BIN)/pytest -q -n 2 -m 'not slow'
 
 test-slow: .venv/.test  ## the tests that start a sidecar, a process, Chromium or PostgreSQL of their own
 	$(BIN)/pytest -q -n 3 -m slow
