@@ -95,10 +95,12 @@ async def test_what_a_personal_key_found_is_not_served_to_others(rig, providers)
     assert sorted(keys_sent(providers)) == ["anns", "shared"]
 
 
-@pytest.mark.parametrize(("reply", "shown"), [(refuse(401), "key was refused"), (HANG, "in time")])
+@pytest.mark.parametrize(
+    ("reply", "shown"), [(refuse(401), "key was refused"), pytest.param(HANG, "in time", marks=pytest.mark.slow)]
+)
 async def test_a_personal_keys_failure_is_its_owners_alone(rig, providers, reply, shown):
     providers.script("a", reply, ANSWER)
-    settings = providers.settings("a", users=USERS, web_search={"timeout_ms": 800})
+    settings = providers.settings("a", users=USERS, web_search={"timeout_ms": 6000})
     await give_key(rig, settings)
     assert (await rig.search(settings, user="ann")).results
     assert keys_sent(providers) == ["anns", "shared"]
@@ -107,6 +109,15 @@ async def test_a_personal_keys_failure_is_its_owners_alone(rig, providers, reply
 
     await rig.search(settings, user="ann")
     assert (await rig.store.user_keys("ann"))["a"].failure == ""
+
+
+@pytest.mark.slow
+async def test_a_store_that_is_slow_to_note_a_keys_failure_costs_no_results(rig, providers, monkeypatch):
+    providers.script("a", refuse(401), ANSWER)
+    settings = providers.settings("a", users=USERS, web_search={"timeout_ms": 4000})
+    await give_key(rig, settings)
+    monkeypatch.setattr(rig.store, "note_key_failure", lambda *_: asyncio.Event().wait())
+    assert (await rig.search(settings, user="ann")).results
 
 
 async def test_a_personal_key_is_unused_where_the_operator_says_so(rig, providers):

@@ -91,7 +91,9 @@ class Searcher:
             try:
                 return await self._search_with_own_keys(query, plans, own, shared, caller, settings)
             finally:
-                await note_key_failures(self._store, caller.user, keys, own)
+                with suppress(TimeoutError):  # a slow store must not cost the results, and its write goes on
+                    async with asyncio.timeout_at(deadline):
+                        await note_key_failures(self._store, caller.user, keys, own)
         if not shared:
             raise SearchFailed("failed", "Web search is unavailable: no search provider or key is configured")
         return await self._search_shared(query, plans, shared, caller, settings)
