@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from sidecar.citations.claims import (
+    MIN_SENTENCE,
     Claim,
     as_short_answer,
     folded,
@@ -31,6 +32,7 @@ LEAD_OVER_CHOICE, LEAD_OVER_FIRST, LEAD_OVER_HABIT = 0.65, 0.05, 0.02
 HABIT = 4  # marks in a row with one number
 COPIED_SCORE = 0.99  # for a few words that stand in the source exactly so
 SUPPORT_SCORE = 0.4  # for brackets that may be no mark at all
+RESEMBLING_SCORE = 0.15  # for a sentence that a mark opens, where the mark might number a list
 COPIED_SHARE = 0.6  # of a claim's terms, where it repeats the user's own sentence
 RECENT_SOURCES = 30  # beside this turn's own, those that may gain a link
 MAX_QUESTION, MAX_ASKED = 50_000, 400  # characters of the last message that are searched, and that give its terms
@@ -124,6 +126,12 @@ class Attributor:
                 return False
         return any(match.score >= SUPPORT_SCORE for match in self.as_marked(sentence, marked))
 
+    def resembles_a_source(self, sentence: str) -> bool:
+        """Whether a sentence is about what the sources are about, however loosely."""
+        claim, matcher = read_claim(sentence), self._matcher()
+        shared = sum(matcher.has_any([term]) for term in claim.terms)
+        return shared >= MIN_SENTENCE and bool(matcher.best(claim, RESEMBLING_SCORE))
+
     @cached_property
     def _question(self) -> str:
         questions = [text for _, text in self._messages("user")]
@@ -135,7 +143,7 @@ class Attributor:
 
     def _is_from_question(self, claim: Claim) -> bool:
         """A sentence that the user gave, to be proofread or quoted, stays as it is."""
-        return len(claim.terms) > 2 and claim.text in self._question
+        return len(claim.terms) >= MIN_SENTENCE and claim.text in self._question
 
     def _matcher(self, marked: Sequence[Source] = ()) -> Matcher:
         """A long conversation has too many sources to read for each sentence, so the old ones wait to be cited."""

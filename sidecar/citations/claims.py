@@ -38,7 +38,7 @@ _NAME_OR_NUMBER = re.compile(r"(?<=\W)[A-Z]\w*|\d[\d.,]*|\A[A-Z]\w*(?= [A-Z])")
 _LIST_MARKER = re.compile(r"[\s>]*(?:[-*+\u2022]|\d{1,3}[.)])\s+")
 _LABEL = re.compile(r"[^:.]{1,50}:\** ")
 _OPENING = re.compile(r"\A(?:(?:according to|based on) [^,.]{1,50}, )?(?:the (?:\w+ )?answer is:? )?", re.IGNORECASE)
-LONG_CLAIM = 6  # terms
+MIN_SENTENCE, LONG_CLAIM = 3, 6  # terms
 SHORT_ANSWER = 5  # terms that a sentence adds to those of the question
 
 # A question, a lead-in, a refusal, or the model speaking of itself.

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sidecar.citations import sentences
 from sidecar.citations.attribution import Attributor
-from sidecar.citations.claims import terms_of, without_list_marker
+from sidecar.citations.claims import MIN_SENTENCE, folded, terms_of, without_list_marker
 from sidecar.citations.links import Citation, link_to
 from sidecar.citations.marks import MARK_STARTS, MAX_RUN, Mark, Standing, may_grow, read_marks
 from sidecar.citations.matching import Match
@@ -297,11 +297,12 @@ class CitationLinker:
         """A line that starts with `[1]` may cite or list a source, or be an entry of a menu or a bibliography."""
         if not without_list_marker(line).strip(" *.,") or _VERB.match(without_list_marker(line)):
             return True
-        if any(source.url in line or line.strip(" .*") == source.title for source in sources):
+        if any(_names(line, source) for source in sources):
             return True
-        is_sentence = sentences.has_full_stop(line) and len(terms_of(line)) > 2
+        if sentences.has_full_stop(line) and self._attributor.resembles_a_source(line):
+            return True
         is_answer = self._is_whole_answer or (self._opens_answer and sentences.has_full_stop(line))
-        return (is_sentence or is_answer) and bool(self._attributor.added(line, is_answer, not self._sentences_done))
+        return is_answer and bool(self._attributor.added(line, is_answer, not self._sentences_done))
 
     def _is_users(self, found: _Found) -> bool:
         return not self._attributor.user_marks.used.keys().isdisjoint(found.mark.numbers)
@@ -341,3 +342,9 @@ class CitationLinker:
                 self._output.write(" ")
             self._output.cite(link, [match], claim, "kept" if match.source.number == source.number else "corrected")
             needs_space = True
+
+
+def _names(line: str, source: Source) -> bool:
+    """Whether a line gives a source's address or title. A short title could as well be a part of a menu's entry."""
+    title, words = (" ".join(folded(text).split()) for text in (source.title, line))
+    return source.url in line or (words.startswith(title) if len(terms_of(title)) >= MIN_SENTENCE else words == title)

@@ -120,6 +120,7 @@ def test_links_are_added_only_in_a_turn_that_looked_something_up():
         ("According to [1] and [2], dogs travel free.", "According to <1> and <2>, dogs travel free."),
         (f"{TIDE} [1] says that dogs travel free.", f"{TIDE} <1> <2> says that dogs travel free."),
         (f"[1] {FERRY} [1] {TIDE}", f"<2> {FERRY} <1> {TIDE}"),
+        ("[2] No ferry takes 900 passengers to Calais today.", "<2> No ferry takes 900 passengers to Calais today."),
         (
             "Anglers like the pier [1], and dogs travel free [1].",
             "Anglers like the pier <1>, and dogs travel free <2>.",
@@ -171,6 +172,7 @@ def test_a_long_sentence_is_cut_around_the_words_that_match():
             "Set Replicas: [1, 2].",
         ],
         *["Choose:\n[1] Install\n[2] Remove the package\n[3] Quit.", "- [1] Install", "[1] 3.14"],
+        *["Choose:\n[1] Book the night ferry.\n[2] Quit.", "[1] Vaswani, A. Attention is all you need."],
         *["Take name[:3].", "if s [:1]:", "So rows[::2]", "So m[, 1].", "x = data[result_1]"],
         *["The output is [1, 2, 3].", "Press [1] to install, or [2] to quit.", "In [1]: x", "ls [1-3]*.txt", "jq .[1]"],
         *["if attrs[1]:", "return items[1], 2", "delete items[1];"],
@@ -201,6 +203,15 @@ def test_code_outside_a_fence_is_left_alone(text):
 )
 def test_a_mark_in_prose_is_linked_whatever_word_it_follows(frame):
     assert shown(frame.format("[2]")) == frame.format("<2>")
+
+
+@pytest.mark.parametrize("line, is_linked", [("Night ferries to Calais (2026-05-01)", True), ("Night ferries", False)])
+def test_a_line_that_opens_with_a_sources_number_and_title_is_linked(line, is_linked):
+    sources = Sources()
+    sources.restore(Evidence("", (Source(1, "Night ferries to Calais ...", "https://1.example/", FERRY),)))
+    linker = linker_for(sources)
+    linker.feed(f"Choose:\n[1] {line}\n")
+    assert bool(linker.citations) == is_linked
 
 
 PAPER = "Dogs travel free on every crossing [2].\n\n[2] Vaswani 2017"
