@@ -273,7 +273,7 @@ def build_request(request: ClientRequest, plan: RoundPlan) -> bytes:
     body = api.with_options(body, plan)
     if body == request.sent:
         return request.raw
-    if request.blobs:  # the request is large
+    if request.blobs:  # the request is large, and this may be running beside the event loop
         return request.blobs.restore(dumps_in_steps(body))
     return dumps(body)
 

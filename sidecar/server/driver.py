@@ -29,7 +29,7 @@ from sidecar.engine.commands import (
     WithdrawResults,
 )
 from sidecar.engine.events import Event, KeyChecked, LookupsEnded, ResponseBegan, Unreachable
-from sidecar.engine.history.cache import CallerScope
+from sidecar.engine.history.keys import CallerScope, Conversation
 from sidecar.engine.run import Run
 from sidecar.engine.style import answer_style
 from sidecar.evidence.sources import Sources
@@ -51,7 +51,7 @@ from sidecar.protocols.results import (
 )
 from sidecar.protocols.streaming.framing import FrameTooLong
 from sidecar.protocols.streaming.transcoder import Transcoder
-from sidecar.server.threads import in_thread_if_large
+from sidecar.server.threads import LARGE_BYTES, in_thread_if_large
 from sidecar.services import Services
 from sidecar.tracing import CitationCounts, RoundEnding, Trace
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, Query, Scope
@@ -78,10 +78,10 @@ class CallContext(Struct, frozen=True):
     identify: Callable[[], Awaitable[Caller]]
     credentials: Mapping[str, str]  # among the headers
     key: str = ""  # the caller's own, to keep it out of queries
-    scope: Callable[[], CallerScope] = CallerScope
+    scope: CallerScope = CallerScope()
 
     def use_of(self, request: ClientRequest) -> ModelUse:
-        return ModelUse(request.model, self.credentials, request.api.name, request.body, self.scope().credentials)
+        return ModelUse(request.model, self.credentials, request.api.name, request.body, self.scope.credentials)
 
 
 class Output:
@@ -116,15 +116,16 @@ class Driver:
         services: Services,
         settings: Settings,
         api: Api,
-        request: ClientRequest,
+        conversation: Conversation,
         context: CallContext,
         profile: ModelProfile,
         trace: Trace,
     ) -> None:
+        request = conversation.request
         self._earlier: Sequence[Exchange] = ()
         if request.continues:
             lists = Scope(settings.web_search.allowed_domains, settings.web_search.blocked_domains)
-            self._earlier = services.conversations.restore(context.scope(), request, lists)
+            self._earlier = services.conversations.restore(conversation, lists)
         self.sources = Sources()
         self.encoder = api.encoder(request, self.sources, answer_style(request, settings, profile))
         self._trace = trace
@@ -132,6 +133,7 @@ class Driver:
         self._services = services
         self._settings = settings
         self._api = api
+        self._conversation = conversation
         self._request = request
         self._context = context
         self._output = Output()
@@ -150,7 +152,10 @@ class Driver:
         trace: Trace,
     ) -> Self:
         profile = await services.profiles.get(context.use_of(request))
-        return cls(services, settings, api, request, context, profile, trace)
+        conversation = Conversation(context.scope, request)
+        if len(request.raw) > LARGE_BYTES:  # a follow-up or a search would need them, and hold up other streams
+            await asyncio.to_thread(conversation.digests)
+        return cls(services, settings, api, conversation, context, profile, trace)
 
     async def drive(self, output: Output) -> Finish | Fail | Relayed:
         self._output = output
@@ -232,13 +237,13 @@ class Driver:
         return Relayed(self._response, command.offers_search)
 
     def _keep_for_follow_ups(self, exchanges: Sequence[Exchange]) -> None:
-        cache, scope = self._services.conversations, self._context.scope()
+        cache, conversation = self._services.conversations, self._conversation
         if exchanges:
-            cache.keep(scope, self._request, self.encoder.answer(), exchanges)
+            cache.keep(conversation, self.encoder.answer(), exchanges)
         cited = {citation.source.number: citation.source for citation in self.encoder.cited}
-        cache.keep_pages(scope, self._request, cited.values())
+        cache.keep_pages(conversation, cited.values())
         if response_id := self.encoder.continuable_id():
-            cache.keep_response(scope, response_id, [*self._earlier, *exchanges])
+            cache.keep_response(conversation.scope, response_id, [*self._earlier, *exchanges])
 
     async def _check_key(self) -> KeyChecked:
         path = self._context.path if self._api is CHAT else "/v1/chat/completions"

@@ -102,7 +102,7 @@ class RequestHandler:
         http, services, settings = self._http, self._services, self._settings
         headers = upstream_headers(http, services, BODY_HEADERS)
         headers["Accept-Encoding"] = "identity"
-        path, scope = http.rel_url.raw_path_qs, partial(cache_scope, http, settings)
+        path, scope = http.rel_url.raw_path_qs, cache_scope(http, settings)
         context = CallContext(path, headers, self._identify, credentials(headers), client_key(http), scope)
         driver = await Driver.create(services, settings, self._api, request, context, self._trace)
         stream = ClientStream(http, driver.encoder, request.stream, settings.web_search.header, services.standalone)

@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from sidecar.config import Settings
-from sidecar.engine.history.cache import CallerScope
+from sidecar.engine.history.keys import CallerScope
 from sidecar.types import Caller
 from sidecar.upstream import Upstream, UpstreamError
 from sidecar.upstream.client import KEY_HEADERS

@@ -15,7 +15,7 @@ from sidecar.diagnostics import Problem, reply_problem, server_message, silence_
 from sidecar.engine.commands import CallModel, Command, Finish, UseStrategy, WaitForLookups
 from sidecar.engine.events import Event, LookupsEnded, Unreachable
 from sidecar.engine.given_urls import given_url
-from sidecar.engine.history.cache import CallerScope
+from sidecar.engine.history.keys import CallerScope
 from sidecar.jsonio import Json, as_dict, as_dicts, as_str, dumps, loads
 from sidecar.protocols import progress
 from sidecar.protocols.apis import CHAT
@@ -85,7 +85,7 @@ async def run_trial(
     """
     key = services.upstream.own_key
     headers = {**key, "Content-Type": "application/json"}
-    context = CallContext("/v1/chat/completions", headers, identify, key, scope=lambda: CallerScope((ADMIN.user,)))
+    context = CallContext("/v1/chat/completions", headers, identify, key, scope=CallerScope((ADMIN.user,)))
     trace = Trace(services.clock.time(), CHAT.format.name, model=request.model[:200], user=ADMIN.user)
     driver = await Driver.create(services, services.live.current, CHAT, request, context, trace)
     trial = _Trial(services, request, driver, trace, patience)

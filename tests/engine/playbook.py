@@ -25,7 +25,7 @@ from sidecar.engine.commands import (
 )
 from sidecar.engine.events import KeyChecked, LookupsEnded
 from sidecar.engine.history.cache import ConversationCache
-from sidecar.engine.history.keys import CallerScope
+from sidecar.engine.history.keys import CallerScope, Conversation
 from sidecar.engine.offer import with_search
 from sidecar.engine.planner import plain_plan
 from sidecar.engine.run import Run
@@ -126,7 +126,8 @@ class Playbook:
             return turn
 
         sources = Sources()
-        self._run = Run(request, self.settings, self.profile, self._cache.restore(caller, request, Scope()), sources)
+        conversation = Conversation(caller, request)
+        self._run = Run(request, self.settings, self.profile, self._cache.restore(conversation, Scope()), sources)
         self._encoder = self._api.encoder(request, sources, answer_style(request, self.settings, self.profile))
         self._carry_out(turn, self._run.start())
         while not isinstance(command := turn.commands[-1], Finish | Fail):
@@ -143,8 +144,8 @@ class Playbook:
             self._encoder.finish(command.stop, command.usage)
             answer = self._encoder.answer()
             if command.exchanges:
-                self._cache.keep(caller, request, answer, command.exchanges)
-            self._cache.keep_pages(caller, request, [cited.source for cited in self._encoder.cited])
+                self._cache.keep(conversation, answer, command.exchanges)
+            self._cache.keep_pages(conversation, [cited.source for cited in self._encoder.cited])
             turn.history = [*body[self.client.history_key], *answer]
             turn.text = "".join(_text_of(item) for item in answer if item.get("role") == "assistant")
         return turn

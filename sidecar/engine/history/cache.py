@@ -11,20 +11,21 @@ from cachetools import TTLCache
 
 from sidecar.citations.links import links_in
 from sidecar.engine.history import edits, keys
-from sidecar.engine.history.keys import CallerScope as CallerScope
+from sidecar.engine.history.keys import CallerScope, Conversation
 from sidecar.engine.history.replay import KeptAnswer, join_with_replayed
 from sidecar.evidence.sources import Evidence, Source
-from sidecar.jsonio import Json, as_str, dumps
+from sidecar.jsonio import Json, as_dict, as_str, dumps
 from sidecar.protocols.call_reader import new_id
 from sidecar.protocols.events import ToolCall
 from sidecar.protocols.exchanges import ON_SERVER, Exchange, Lookup, lookups_in
-from sidecar.protocols.request import ClientRequest
+from sidecar.protocols.request import ClientRequest, text_of
 from sidecar.toolcalls.definitions import SEARCH
 from sidecar.types import Scope
 
 EXPIRY_S = 3600
 MAX_CHARS = 16_000_000
 MAX_ANSWER_ITEMS = 64  # the reasoning, text and calls of one answer
+MAX_LOOK_BACK = 5000  # items of a history. Looking through more would hold up other streams
 _ENDING_CHARS = 24
 
 
@@ -35,20 +36,19 @@ class ConversationCache:
         # How the kept answers end, oldest first. This spares other requests the digest, which reads their history.
         self._endings: dict[str, None] = {}
 
-    def keep(
-        self, scope: CallerScope, request: ClientRequest, answer: Sequence[Json], exchanges: Sequence[Exchange]
-    ) -> None:
+    def keep(self, conversation: Conversation, answer: Sequence[Json], exchanges: Sequence[Exchange]) -> None:
         """`answer` is what the client will add to its history."""
+        request = conversation.request
         signature = keys.answer_signature(request, answer)
         if not signature:
             return
         self._note_ending(signature[-_ENDING_CHARS:])
-        key = keys.answer_key(keys.history_digests(scope, request)[-1], signature)
+        key = keys.answer_key(conversation.digests()[-1], signature)
         self._exchanges[key] = [request.api.to_keep(exchange, request) for exchange in exchanges]
 
-    def keep_pages(self, scope: CallerScope, request: ClientRequest, cited: Iterable[Source]) -> None:
+    def keep_pages(self, conversation: Conversation, cited: Iterable[Source]) -> None:
         for source in cited:
-            self._pages[keys.page_key(scope, request, source.number, source.url)] = source
+            self._pages[keys.page_key(conversation, source.number, source.url)] = source
 
     def keep_response(self, scope: CallerScope, response_id: str, exchanges: Sequence[Exchange]) -> None:
         """For `previous_response_id`. The server holds these exchanges, but the answer may still cite their sources."""
@@ -60,13 +60,14 @@ class ConversationCache:
         previous = as_str(request.sent.get("previous_response_id"))
         return self._exchanges.get(keys.response_key(scope, previous), ()) if previous else ()
 
-    def restore(self, scope: CallerScope, request: ClientRequest, operators: Scope) -> Sequence[Exchange]:
+    def restore(self, conversation: Conversation, operators: Scope) -> Sequence[Exchange]:
         """The exchanges of earlier requests, oldest first."""
-        answers = list(self._find_answers(scope, request))
+        request = conversation.request
+        answers = list(self._find_answers(conversation))
         exchanges = join_with_replayed(answers, request.replayed)
-        exchanges += self._find_linked_pages(scope, request, answers, exchanges)
+        exchanges += self._find_linked_pages(conversation, answers, exchanges)
         exchanges.sort(key=lambda exchange: exchange.place)
-        exchanges = [*self.of_response(scope, request), *exchanges]
+        exchanges = [*self.of_response(conversation.scope, request), *exchanges]
         if not exchanges:
             return ()
         exchanges = edits.drop_forbidden_sources(exchanges, request, operators)
@@ -78,21 +79,20 @@ class ConversationCache:
         if len(self._endings) > MAX_CHARS // 1000:
             del self._endings[next(iter(self._endings))]
 
-    def _find_answers(self, scope: CallerScope, request: ClientRequest) -> Iterator[KeptAnswer]:
+    def _find_answers(self, conversation: Conversation) -> Iterator[KeptAnswer]:
         """Each answer in the history whose exchanges are kept."""
         if not self._endings:
             return
-        digests: list[bytes] = []
+        request = conversation.request
         earliest = 0  # where the answer in hand could start
-        for place, item in enumerate(request.history):
+        for place, item in _recent_items(request):
             if not _is_from_model(item):
                 earliest = place + 1
                 continue
             for signature in keys.item_signatures(request, item):
                 if signature[-_ENDING_CHARS:] not in self._endings:
                     continue
-                digests = digests or keys.history_digests(scope, request)
-                if answer := self._answer_ending_at(place, earliest, signature, digests):
+                if answer := self._answer_ending_at(place, earliest, signature, conversation.digests()):
                     yield answer
                     earliest = place + 1
                     break
@@ -104,7 +104,7 @@ class ConversationCache:
         return None
 
     def _find_linked_pages(
-        self, scope: CallerScope, request: ClientRequest, answers: list[KeptAnswer], exchanges: list[Exchange]
+        self, conversation: Conversation, answers: list[KeptAnswer], exchanges: list[Exchange]
     ) -> Iterable[Exchange]:
         """For each of the other answers, the kept pages that its links name."""
         if not self._pages:
@@ -112,19 +112,24 @@ class ConversationCache:
         restored = {place for answer in answers for place in answer.places}
         known = edits.source_numbers(exchanges)
         found = []
-        for place, text in request.texts("assistant"):
-            if place in restored or "]" not in text:
+        for place, item in _recent_items(conversation.request):
+            if item.get("role") != "assistant" or place in restored or "]" not in (text := text_of(item)):
                 continue
             urls = {number: url for number, url in links_in(text) if number not in known}
-            page_keys = [keys.page_key(scope, request, number, urls[number]) for number in sorted(urls)]
+            page_keys = [keys.page_key(conversation, number, urls[number]) for number in sorted(urls)]
             if pages := tuple(filter(None, map(self._pages.get, page_keys))):
                 known.update(page.number for page in pages)
                 found.append(_as_exchange(place, pages))
         return found
 
 
-def _is_from_model(item: object) -> bool:
-    if not isinstance(item, dict) or item.get("role") == "user":
+def _recent_items(request: ClientRequest) -> Iterator[tuple[int, Json]]:
+    start = max(len(request.history) - MAX_LOOK_BACK, 0)
+    return enumerate(map(as_dict, request.history[start:]), start)
+
+
+def _is_from_model(item: Json) -> bool:
+    if item.get("role") == "user":
         return False
     return item.get("role") == "assistant" or as_str(item.get("type")).endswith(("reasoning", "_call"))
 

@@ -20,27 +20,35 @@ class CallerScope(Struct, frozen=True):
     conversation: str = ""
 
 
+class Conversation:
+    """A request, and who sent it."""
+
+    def __init__(self, scope: CallerScope, request: ClientRequest) -> None:
+        self.scope = scope
+        self.request = request
+        self._digests: list[bytes] = []
+
+    def digests(self) -> list[bytes]:
+        """The digest of all that comes before each item of the history, and last that of the whole."""
+        if not self._digests:
+            request, so_far = self.request, hashlib.sha256()
+            context = [request.api.name, self.scope, *_end_user(request), *map(request.body.get, _CONTEXT)]
+            for item in (context, *request.history):
+                so_far.update(request.blobs.restore(dumps(item)) if request.blobs else dumps(item))
+                self._digests.append(so_far.digest())
+        return self._digests
+
+
 def answer_key(history_digest: bytes, signature: str) -> bytes:
     return hashlib.sha256(history_digest + signature.encode(errors="surrogatepass")).digest()
 
 
-def page_key(scope: CallerScope, request: ClientRequest, number: int, url: str) -> bytes:
-    return _digest(scope.credentials, *_end_user(request), number, url_key(url))
+def page_key(conversation: Conversation, number: int, url: str) -> bytes:
+    return _digest(conversation.scope.credentials, *_end_user(conversation.request), number, url_key(url))
 
 
 def response_key(scope: CallerScope, response_id: str) -> bytes:
     return _digest(scope.credentials, response_id)
-
-
-def history_digests(scope: CallerScope, request: ClientRequest) -> list[bytes]:
-    """The digest of all that comes before each item of the history, and last that of the whole."""
-    context = [request.api.name, scope, *_end_user(request), *map(request.body.get, _CONTEXT)]
-    conversation = hashlib.sha256()
-    digests = []
-    for item in (context, *request.history):
-        conversation.update(request.blobs.restore(dumps(item)) if request.blobs else dumps(item))
-        digests.append(conversation.digest())
-    return digests
 
 
 def answer_signature(request: ClientRequest, answer: Sequence[Json]) -> str | None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sidecar.engine.history.cache import MAX_LOOK_BACK
 from tests.engine.playbook import Playbook
 from tests.protocols.clients import QUESTION, Responses, user
 from tests.standin import Say, search
@@ -37,6 +38,13 @@ def test_where_the_history_differs_only_the_linked_pages_return():
     assert [text for text in ("Zorblax 7.3", "private words", "Private") if text in later.prompt] == []
 
     assert FOUND not in book.play(Say("Six [3]."), history=history, key="another").prompt
+
+
+@pytest.mark.parametrize(("later_items", "is_found"), [(MAX_LOOK_BACK - 1, True), (MAX_LOOK_BACK, False)])
+def test_results_return_only_from_the_recent_part_of_a_history(later_items, is_found):
+    book = Playbook()
+    history = book.play(search("x"), Say("So [2].")).then("More?") + [user("?")] * (later_items - 1)
+    assert ("<web_results>" in book.play(Say("So."), history=history).prompt) == is_found
 
 
 def test_a_later_upload_moves_a_source_out_of_its_way():
