@@ -35,12 +35,15 @@ class Figures(NamedTuple):
         return median(self.seconds) - ENGINE_S
 
 
-async def measure(contender, questions, standins, at_once):
+async def measure(contender, questions, standins, at_once, draws):
     """Each contender meets the same delays."""
-    trials = [Trial(q.query, q.pages, page_delays(random.Random(q.id), len(q.pages))) for q in questions]
-    waiting = iter(trials)
+    rounds = [
+        [Trial(q.query, q.pages, page_delays(random.Random(f"{q.id} {draw}"), len(q.pages))) for q in questions]
+        for draw in range(draws)
+    ]
+    trials = [trial for one_round in rounds for trial in one_round]
 
-    async def keep_asking():
+    async def keep_asking(waiting):
         for trial in waiting:
             await standins.run(trial, ask)
 
@@ -48,13 +51,14 @@ async def measure(contender, questions, standins, at_once):
         for harbour in ("Dover", "Brest"):  # these start the workers
             await standins.run(Trial(f"When is high water at {harbour}?", [WARM_UP] * 5, [0] * 5), ask)
         before = cpu_seconds()
-        await asyncio.gather(*(keep_asking() for _ in range(at_once)))
+        for waiting in map(iter, rounds):  # in turn, so that no question is under way twice
+            await asyncio.gather(*(keep_asking(waiting) for _ in range(at_once)))
         await asyncio.sleep(LATE_READS_S)
         used = cpu_seconds() - before
     return Figures(
         [trial.seconds for trial in trials],
         [trial.seconds / (ENGINE_S + min(max(trial.delays), PAGE_WAIT_S)) for trial in trials],
-        mean(is_handed_over(question, trial.evidence) for question, trial in zip(questions, trials, strict=True)),
+        mean(map(is_handed_over, questions * draws, (trial.evidence for trial in trials))),
         mean(len(trial.evidence) for trial in trials),
         used / len(trials),
     )
@@ -96,7 +100,7 @@ async def run(sets, options):
             results = {}
             for label, contender in contenders(options).items():
                 at_once = 1 if label == OPEN_WEBUI else options.at_once  # its questions would wait for each other
-                results[label] = await measure(contender, questions, standins, at_once)
+                results[label] = await measure(contender, questions, standins, at_once, options.draws)
                 print(*row(label, results[label]), sep=", ", file=sys.stderr)
             print_table([f"{name}, {len(questions)} questions", *head], [row(*result) for result in results.items()])
             rows = [
@@ -119,6 +123,7 @@ def main():
     parser.add_argument("--half", choices=HALVES, default="both", help="the early stop was tuned on one half")
     parser.add_argument("--questions", type=int, metavar="N", help="ask only so many of each set, and at least two")
     parser.add_argument("--at-once", type=int, default=1, choices=range(1, 100), metavar="N", help="default: 1")
+    parser.add_argument("--draws", type=int, default=1, choices=range(1, 100), metavar="N", help="sets of delays")
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="add the sidecar of another checkout")
     parser.add_argument("--peers", action="store_true", help="add Open WebUI's own search")
     parser.add_argument("--simulate", action="store_true", help="try the early stop on many delays, with no servers")

@@ -58,8 +58,8 @@ class StandIns:
             raise RuntimeError(f"the model was never asked to answer {trial.query!r}")
 
     def _trial_in(self, text):
-        text = " ".join(text.split())
-        return self._trials[max((query for query in self._trials if " ".join(query.split()) in text), key=len)]
+        text = _letters(text)
+        return self._trials[max((query for query in self._trials if _letters(query) in text), key=len)]
 
     async def _search(self, request):
         trial, results = self._trial_in(request.query.get("q") or (await request.post())["q"]), []
@@ -99,3 +99,8 @@ class StandIns:
 
     async def _models(self, request):
         return web.json_response({"object": "list", "data": [{"id": "m", "object": "model"}]})
+
+
+def _letters(text):
+    """A contender may tidy a query's spaces and invisible characters."""
+    return "".join(filter(str.isalnum, text))

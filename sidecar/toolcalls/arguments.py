@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, get_args
+from unicodedata import category
 
 from sidecar.jsonio import Json, as_list, as_str
 from sidecar.toolcalls.definitions import FETCH, MAX_DOMAINS, NAMES, SEARCH
@@ -183,6 +184,7 @@ def _is_a_name(match: re.Match[str]) -> bool:
 
 
 def _line(value: Any) -> str:
-    """Printable text on one line."""
-    text = "".join(char if char.isprintable() or char in _JOINERS else " " for char in as_str(value)[:MAX_QUERY_CHARS])
+    """Printable text on one line. What takes no room, such as a soft hyphen, must not split its word."""
+    chars = (char for char in as_str(value)[:MAX_QUERY_CHARS] if char in _JOINERS or category(char) != "Cf")
+    text = "".join(char if char.isprintable() or char in _JOINERS else " " for char in chars)
     return " ".join(text.split())

@@ -160,3 +160,8 @@ def test_a_near_miss_for_a_page_is_read(arguments):
 )
 def test_a_domain_counts_only_if_the_conversation_names_it(domain, text, named):
     assert named_domains([domain], ["Hello", text]) == ((domain,) if named else ())
+
+
+def test_an_invisible_character_does_not_split_a_word():
+    (query,) = read_queries({"query": "the old\u200b\u200best tide\xadmill\x00in Kent"}, Scope())
+    assert query.text == "the oldest tidemill in Kent"
