@@ -24,6 +24,7 @@ from sidecar.retrieval.search.personal import OwnKeys, own_keys
 from sidecar.retrieval.search.pool import TIMED_OUT
 from sidecar.retrieval.search.providers.base import OnReply
 from sidecar.retrieval.search.searcher import Searcher
+from sidecar.retrieval.steps import take_turn
 from sidecar.store import LiveSettings, Store
 from sidecar.tracing import LookupSpan, Trace
 from sidecar.types import Caller, Findings, LookupFailed, PageQuery, PageRead, Query
@@ -181,11 +182,13 @@ class Retriever:
         self, findings: Findings, query: Query, caller: Caller, settings: Settings, budget: int, attempt: _Attempt
     ) -> Findings:
         """Reads the results' pages in the time that is left, and ranks their passages with the snippets."""
+        await take_turn()
         research = Research(findings)
         await research.add_snippets()
         attempt.span.pages_start = time.perf_counter() - attempt.began
         wait_s = min(settings.web_search.page_wait_ms / 1000, attempt.deadline - asyncio.get_running_loop().time())
         pages = await self._reader.read_results(findings.results, query, caller, settings, wait_s, research)
+        await take_turn()
         return await research.findings(budget, pages)
 
     async def _open(

@@ -51,6 +51,7 @@ from sidecar.protocols.results import (
 )
 from sidecar.protocols.streaming.framing import FrameTooLong
 from sidecar.protocols.streaming.transcoder import Transcoder
+from sidecar.retrieval.steps import take_turn
 from sidecar.server.threads import LARGE_BYTES, in_thread_if_large
 from sidecar.services import Services
 from sidecar.tracing import CitationCounts, RoundEnding, Trace
@@ -347,7 +348,9 @@ class Driver:
         try:
             if command.ask_context_size:
                 size = await self._services.profiles.loaded_context(self._request.model, self._context.credentials)
-            return LookupsEnded({query: await task for query, task in self._tasks.items()}, size)
+            outcomes = {query: await task for query, task in self._tasks.items()}
+            await take_turn()
+            return LookupsEnded(outcomes, size)
         finally:
             self._trace.waited_for_lookups += perf_counter() - began
 
@@ -357,6 +360,7 @@ class Driver:
             await asyncio.wait(running)
 
     async def _look_up(self, query: Query | PageQuery, evidence_chars: int) -> Findings | LookupFailed:
+        await take_turn()
         try:
             self._caller = self._caller or await self._context.identify()
             return await self._services.retriever.retrieve(

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from sidecar.retrieval.pages.shares import Tally
 
@@ -24,7 +24,6 @@ class Load:
         self._lags_until = 0.0
         self._sampled_at = time.perf_counter()
         self._cpu_s = time.thread_time()
-        self._turn = asyncio.Lock()
 
     @contextmanager
     def reading(self, origins: Iterable[str]) -> Iterator[None]:
@@ -42,12 +41,6 @@ class Load:
             or _pages_against(origin, self._backlog) > MAX_BACKLOG
         )
         return is_strained and _pages_against(origin, self._reading) >= ALWAYS_READ
-
-    async def take_turn(self, wait_s: float) -> None:
-        """Lets one search at a time go on, and the streams run in between. Even snippets take work to hand over."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(wait_s), self._turn:
-                await asyncio.sleep(0)
 
     def _sample(self) -> None:
         now = time.perf_counter()

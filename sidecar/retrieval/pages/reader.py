@@ -127,8 +127,6 @@ class PageReader:
                 return math.inf
             return least_wait(collector.answering_pages() if collector else 0) - _since(started)
 
-        if not tasks and any(each.status == "busy" for each in reads.values()):
-            await self._load.take_turn(wait_s)
         with self._load.reading(origin_of(results[at].url) for at in tasks):
             await _wait(tasks, time_left)
         for at in tasks.keys() - reads.keys():
