@@ -1,4 +1,4 @@
-"""The audit log on its way out, as JSON and CSV."""
+"""Writes the audit log as JSON and CSV."""
 
 import csv
 import io

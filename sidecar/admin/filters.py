@@ -14,7 +14,7 @@ from sidecar.store.traces import RequestStatus
 from sidecar.tracing import Trace
 
 MAX_LIMIT = 1000
-MAX_NAMES = 100  # that one part of a name may stand for
+MAX_NAMES = 100  # the most names that a partial name may match
 _NAMED = ("user", "project", "model", "provider")
 
 Row = TypeVar("Row")
@@ -81,7 +81,7 @@ class _Filter(BaseModel):
             found = sorted(name for name in known if typed.casefold() in name.casefold())
             if len(found) > MAX_NAMES:
                 raise invalid({field: f"{len(found):,} names hold that, so type more of it"})
-            if found:  # a request can try several providers, and would be listed once for each
+            if found:  # keep one provider, or a request that tried several would be listed once for each
                 names[field] = [min(found, key=len)] if field == "provider" else found
         return names
 

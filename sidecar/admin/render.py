@@ -1,4 +1,4 @@
-"""Templates, static files, and the headers that keep a page to itself."""
+"""Templates, static files, and the pages' security headers."""
 
 import time
 from collections.abc import AsyncIterator, Iterator

@@ -1,4 +1,4 @@
-"""Traces on their way out, as the API's JSON."""
+"""Writes traces as the API's JSON."""
 
 import msgspec
 

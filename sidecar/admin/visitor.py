@@ -46,7 +46,7 @@ async def key_holder(request: web.Request, key: str) -> str:
 async def make_link(request: web.Request, user: str) -> tuple[str, str]:
     """The link's path, and a warning if the name may be mistyped.
 
-    A link's holder shows no API key, so the proof is that the upstream has let a search of theirs run.
+    A link's holder shows no API key. So where the upstream checks keys, the user must have searched before.
     """
     services = request.app[SERVICES]
     _require_users(services)

@@ -1,4 +1,4 @@
-"""Messages in the pages' own words. They name settings as the file does, and the pages have labels for those."""
+"""Rewords messages for the pages, with a field's label in place of the setting's name in the config file."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""`sidecar doctor`: the diagnostics of a sidecar that does not listen, and a real call to each provider and model."""
+"""`sidecar doctor`: checks the setup without serving, and makes a real call to each provider and model."""
 
 import asyncio
 from collections import Counter

@@ -17,10 +17,10 @@ _M_MMAP_THRESHOLD = -3
 
 def tune() -> None:
     _shrink()
-    gc.freeze()  # what start-up made lives for good, and walking it would stall every stream at each full collection
-    # A collection stalls every stream. So the young ones are small, and the full one, which walks the caches, is rare.
+    gc.freeze()  # start-up's objects never die, and scanning them at each full collection would stall every stream
+    # A collection stalls every stream, so keep young collections small and full ones, which scan the caches, rare.
     gc.set_threshold(3000, 1, 200)
-    # A token takes Python's lock several times, and would wait 5 ms for it each time that a thread is at work.
+    # Relaying a token takes the GIL several times. By default, each would wait 5 ms while another thread runs.
     sys.setswitchinterval(0.001)
     if _glibc:
         # Large buffers go back to the kernel at once, or the holes that they leave would outgrow `max_buffered_mb`.

@@ -77,7 +77,7 @@ def _all_of(*flags: Decorator) -> Decorator:
 
 
 def _gathered(name: str, kind: type) -> Decorator:
-    """Hands the command one `kind` in place of the flags that are its fields."""
+    """Collects the flags that are fields of `kind` into one object, and passes it to the command as `name`."""
 
     def decorate(command: Command) -> Command:
         @wraps(command)

@@ -90,7 +90,7 @@ def _text(message: Json) -> str:
 
 
 def _reply(question: str, results: list[str], tools: list[str], prompted: bool) -> Json:
-    """The whole of the stand-in's mind: a few words in the question choose what it does."""
+    """The scripted reply, which keywords in the question choose."""
     asked = question.lower()
     seen = "\n".join([question, *results])  # results may also come as text in the question
     if re.match(r"(hello|hi|thanks)\b", asked):

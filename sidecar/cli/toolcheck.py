@@ -33,7 +33,7 @@ async def check_model(services: Services, model: str) -> str:
         raise Skipped("search is off for it, under `models`")
     reply = await _ask(services, model)
     facts = await describe_model(services, model)
-    if reply.ended and facts.strategy.reason == "usage":  # that reply has shown it, so the next request is prompted
+    if reply.ended and facts.strategy.reason == "usage":  # the template drops tools, so try again prompted
         reply = await _ask(services, model)
     if reply.ended:
         _fail_for_an_error(model, reply.ended, reply.refusal)

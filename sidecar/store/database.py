@@ -113,7 +113,7 @@ class Database:
 
     async def delete(self, key: Column[Any], condition: ColumnElement[bool]) -> None:
         """In batches, so that limit checks get their turn."""
-        # The condition stands twice, since another process may renew a row between the two steps.
+        # The condition is checked twice, since another process may renew a row between the two steps.
         batch = select(key).where(condition).limit(DELETE_BATCH)
         delete = key.table.delete().where(key.in_(batch), condition)
         while len(await self.write(delete.returning(key))) >= DELETE_BATCH:

@@ -9,7 +9,7 @@ Wanted = str | Sequence[str] | None
 
 
 def matches(table: Table, wanted: Mapping[str, Wanted], narrowest_first: Sequence[str]) -> list[ColumnElement[bool]]:
-    """Only the narrowest filter may use its index, or SQLite would pick any. One that is not ranked uses none."""
+    """Of the filters in `narrowest_first`, only the first that is set uses its index. SQLite would pick any."""
     narrowest = next((name for name in narrowest_first if wanted.get(name)), None)
     conditions: list[ColumnElement[bool]] = []
     for name, value in wanted.items():

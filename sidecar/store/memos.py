@@ -1,4 +1,4 @@
-"""Short texts kept under a name for a month: response ids and ended tokens."""
+"""Short texts kept under a name for a month: response ids and revoked tokens."""
 
 from sqlalchemy import select
 

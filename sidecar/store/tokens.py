@@ -7,7 +7,7 @@ from sidecar.store.errors import StoreDown
 from sidecar.store.keyring import Keyring
 from sidecar.store.memos import MEMO_DAYS, Memos
 
-MAX_AGE_S = MEMO_DAYS * 86400  # an ending is remembered this long, so no token may last longer
+MAX_AGE_S = MEMO_DAYS * 86400  # a revocation is stored this long, so no token may last longer
 
 
 class Tokens:
@@ -15,7 +15,7 @@ class Tokens:
         self._clock = clock
         self._keyring = keyring
         self._memos = memos
-        self._ended: dict[str, float] = {}  # a copy of the endings seen here, for when the store is down
+        self._ended: dict[str, float] = {}  # the revocations seen here, for when the store is down
 
     async def verify(self, token: str, max_age_s: float) -> str | None:
         """The payload of a token from `Store.sign`, or None if it is forged, expired or ended. Never raises."""

@@ -35,7 +35,7 @@ _decode = msgspec.json.Decoder(Trace).decode
 
 
 def request_status(trace: Trace) -> RequestStatus:
-    """In the audit log's words. An answer that went without a lookup that it asked for is no success."""
+    """A request whose lookup failed or was blocked gets that status, even if the model answered."""
     if trace.ending == "cancelled":
         return "cancelled"
     if not trace.lookups:

@@ -15,7 +15,7 @@ from sidecar.jsonio import Json
 from sidecar.toolcalls.arguments import ENVELOPE_KEYS, SUBJECT_KEYS, objects_in
 from sidecar.toolcalls.definitions import ALIASES, FETCH
 
-MAX_WRAPPER = 400  # markup that has not named a tool of ours by then is the client's business
+MAX_WRAPPER = 400  # markup that has not named a tool of ours by then is passed on as text
 MAX_MARKUP = 16_000
 
 _NAME_KEYS = {"name", "tool", "tool_name", "function", "function_name", "action", "call", "to", "recipient_name"}

@@ -56,7 +56,7 @@ def _dial(address: Any) -> socket.socket:
 
 
 def _session(**pooling: Any) -> aiohttp.ClientSession:
-    """A session that adds, stores, follows and limits nothing."""
+    """A session for relaying: it adds no default headers, keeps no cookies and has no connection limit."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, socket_factory=_dial, **pooling),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -68,7 +68,7 @@ def _session(**pooling: Any) -> aiohttp.ClientSession:
 class Upstream:
     def __init__(self, url: str, api_key: Callable[[], str], clock: Clock = SYSTEM_CLOCK) -> None:
         self.root = str(URL(url)).rstrip("/").removesuffix("/v1")
-        # What stands for a client's /v1. Any other path may come before /v1, or in its place: `…/v1beta/openai`.
+        # What replaces a client's /v1. None until known: a path such as `/v1beta/openai` may or may not need /v1 too.
         self._version = "/v1" if URL(url).path.rstrip("/").endswith("/v1") or not URL(url).path.strip("/") else None
         self.on_loopback = is_loopback(URL(url).host or "")
         self.outages = 0  # failed connections. What answers after one may be another kind of server
@@ -99,7 +99,7 @@ class Upstream:
         return self._version is None and path.startswith("/v1/")
 
     async def _find_version(self, headers: Mapping[str, str]) -> str | None:
-        """The first form that has a route. A refusal or an outage may be one caller's, so it is not remembered."""
+        """Whether the routes need /v1. A refusal or an outage may be one caller's, so it is not remembered."""
         key = {name: headers[name] for name in KEY_HEADERS if name in headers}
         with suppress(UpstreamError):
             for version in ("/v1", ""):

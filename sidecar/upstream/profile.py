@@ -12,7 +12,7 @@ Extra = Literal["note", "usage"]  # small things that the sidecar adds to a requ
 
 
 class ModelProfile(Struct, frozen=True):
-    server: ServerKind = "other"  # only to show. What differs between servers is a field below
+    server: ServerKind = "other"  # for display only. The fields below hold how servers differ
     is_gateway: bool = True  # it may send each user to another model server, or make up token counts
     takes_usage_option: bool = False  # it is known to accept `stream_options.include_usage`
     takes_shift_option: bool = False  # Ollama's `shift` can change for one request, without a reload of the model
@@ -28,11 +28,11 @@ class ModelProfile(Struct, frozen=True):
     own_prompt: bool = False  # a system message of ours could displace one that is set on the server
     calls_tools: bool = False  # the server says so, or the model has done it
     always_thinks: bool = False  # it has spent a round on thinking, which was to be switched off
-    no_tools: Literal["metadata", "refused", "usage"] | None = None  # how it is known that it cannot
+    no_tools: Literal["metadata", "refused", "usage"] | None = None  # why it is known to lack tools
     refused: frozenset[Extra] = frozenset()
     token_weights: Mapping[str, float] = {}  # by script; `engine/estimates.py` explains them
-    size_by_speed: SizeName | None = None  # the largest that its server reads quickly
-    tokens_per_second: int | None = None  # only to show
+    size_by_speed: SizeName | None = None  # the largest evidence size that its server reads quickly
+    tokens_per_second: int | None = None  # for display only
 
 
 _KNOWN = ModelProfile(is_gateway=False, takes_usage_option=True, grammar_blocks_calls=True, thinking_switch="template")

@@ -69,8 +69,8 @@ class Profiles:
         profile = profile or _UNKNOWN
         if known.resized and profile.resizes_context:
             profile = replace(profile, context_guessed=True)
-        # A low estimate costs one more try, unless the server cuts the prompt. A high one costs the evidence, so one
-        # caller's odd text must not set it for the others.
+        # Too low a token estimate costs one retry, unless the server silently cuts the prompt. Too high a one shrinks
+        # the evidence, so one caller's odd text must not set it for the others.
         usual = max if profile.truncates_prompt else median_low
         profile = replace(
             profile,

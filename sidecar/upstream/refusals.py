@@ -73,7 +73,7 @@ def is_about_model(refusal: RefusedFeature, body: Json) -> bool:
 
 
 def request_kind(api: str, body: Json) -> list[object]:
-    """A refusal holds for the requests that agree in these."""
+    """A remembered refusal applies only to requests with the same API and `_KEY_PARAMETERS`."""
     return [api, *(body.get(name) for name in _KEY_PARAMETERS)]
 
 

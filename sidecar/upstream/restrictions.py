@@ -28,7 +28,7 @@ class ModelUse(Struct, frozen=True):
     credentials: Mapping[str, str]
     api: str = "chat"
     body: Json = {}
-    # All that tells apart the users of one key. None for the operator, who sees what the latest caller has met.
+    # Tells apart the users of one key. None for the operator, who sees every caller's restrictions.
     user: tuple[str, ...] | None = None
 
 

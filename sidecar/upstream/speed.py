@@ -48,6 +48,6 @@ class SpeedHistory:
 
 
 def _largest(tokens_per_second: float, seconds: float) -> int:
-    """The place of the largest size that is read in that time, or else of the smallest."""
+    """The index of the largest size that is read in that time, or else of the smallest."""
     fitting = (place for place, name in enumerate(_SIZES) if size_tokens(name) <= tokens_per_second * seconds)
     return max(fitting, default=0)

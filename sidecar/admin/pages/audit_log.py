@@ -33,7 +33,7 @@ async def export(request: web.Request) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Disposition": 'attachment; filename="audit.csv"'})
     response.content_type, response.charset = "text/csv", "utf-8"
     await response.prepare(request)
-    await response.write(codecs.BOM_UTF8 + as_csv([COLUMNS]))  # without the mark, Excel misreads UTF-8
+    await response.write(codecs.BOM_UTF8 + as_csv([COLUMNS]))  # without a BOM, Excel misreads UTF-8
     while True:
         await response.write(as_csv([row[column] for column in COLUMNS] for row in map(as_json, listing.rows)))
         if not listing.cursor:

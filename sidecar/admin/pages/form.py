@@ -46,7 +46,7 @@ class Field(Struct, frozen=True):
 
 
 class ResetQuestion(Struct, frozen=True):
-    name: str  # of the provider's or the scraper's fields, less their last step
+    name: str  # the path that the provider's or the scraper's fields start with
     owner: str
     edited: list[str]  # what would be reset, in the page's words
 

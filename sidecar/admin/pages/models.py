@@ -1,4 +1,4 @@
-"""The Models page: the upstream's models and the rules in the settings, each with what it is granted."""
+"""The Models page: the upstream's models and the rules in the settings, each with its settings."""
 
 import asyncio
 
@@ -75,7 +75,7 @@ def _rule(settings: Settings, model: str, edit: Json) -> Json:
 
 
 async def _facts(services: Services, names: list[str]) -> dict[str, ModelFacts]:
-    facts = [await describe_model(services, name) for name in names[:1]]  # alone, so the server's kind is found once
+    facts = [await describe_model(services, name) for name in names[:1]]  # alone, so the server is identified once
     facts += await asyncio.gather(*(describe_model(services, name) for name in names[1:]))
     return dict(zip(names, facts, strict=True))
 

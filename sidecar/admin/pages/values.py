@@ -26,7 +26,7 @@ class View:
         return lookup(self._shown, path)
 
     def text(self, path: KeyPath) -> str:
-        """For a provider or a rule, just enough to notice that it is gone or is another one."""
+        """A whole provider or rule gives only enough text to show that it was removed or replaced."""
         value = self.value(path)
         if is_entry(path) and value is not None:
             return f"{value['type']} {value['url']}".strip() if path[:-1] == PROVIDERS else "rule"
