@@ -17,7 +17,7 @@ from sidecar.evidence.writing import (
     written_lines,
 )
 
-OWN_SHARE = 0.2  # of the size, at most, is set aside so that each result gets some text of its own
+OWN_SHARE = 0.1  # of the size, at most, is set aside so that each result gets some text of its own
 MAX_OWN_TEXT = 300
 MIN_ROOM = 40  # less room than this is left empty
 _GAP_SIZE = len(GAP) + 1

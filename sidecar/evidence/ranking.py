@@ -1,14 +1,15 @@
 """Ranks the passages of all of a search's results together.
 
 A passage is scored by BM25 over its text and the headings above it (`matching.py`). It then gains from a good
-neighbour and an early place. Last, the best are put in the order in which each adds the most
-(`variety.py`). `weights.py` has all the numbers.
+neighbour, an early place, and a page that matches as a whole. Last, the best are put in the order in which each adds
+the most (`variety.py`). `weights.py` has all the numbers.
 """
 
 import heapq
 import re
 from bisect import bisect_right
 from collections.abc import Generator
+from itertools import compress
 from math import log
 
 from msgspec import Struct
@@ -63,8 +64,9 @@ class Ranking:
         most = 1 + 2 * SPARE * chars // USUAL_PASSAGE
         candidates: list[_Candidate] = []
         for text, row in zip(texts, scores, strict=True):
-            penalty = weights.SNIPPET * (text.is_snippet and text.result in read)
-            candidates += _in_context(text, row, top or 1, penalty, most)
+            bonus = weights.PAGE_MATCH * _held_share(text, term_weights)
+            bonus -= weights.SNIPPET * (text.is_snippet and text.result in read)
+            candidates += _in_context(text, row, top or 1, bonus, most)
             yield
         candidates.sort(key=lambda candidate: -candidate.score)
 
@@ -138,7 +140,12 @@ def _scores(text: MatchedText, term_weights: list[float]) -> Generator[None, Non
     return scores
 
 
-def _in_context(text: MatchedText, scores: list[float], top: float, penalty: float, most: int) -> list[_Candidate]:
+def _held_share(text: MatchedText, term_weights: list[float]) -> float:
+    """A reply in a forum may share no word with the query, but its thread does."""
+    return sum(compress(term_weights, text.hits)) / (sum(term_weights) or 1)
+
+
+def _in_context(text: MatchedText, scores: list[float], top: float, bonus: float, most: int) -> list[_Candidate]:
     """A text's best passages and their neighbours, with what each gains from the others and from its place."""
     starts = set(text.page.section_starts)
     floor = min(scores, default=0)  # the title gives this to every passage, so it is not passed on
@@ -157,7 +164,7 @@ def _in_context(text: MatchedText, scores: list[float], top: float, penalty: flo
     for at in sorted(gains):
         score = max(scores[at], floor + gains[at]) + weights.NEIGHBOUR_ADDED * gains[at]
         score *= 1 + weights.SECTION_OPENING * (at in starts)
-        candidates.append(_Candidate(score / top + 2 * weights.PAGE_OPENING / (at + 2) - penalty, text, at))
+        candidates.append(_Candidate(score / top + 2 * weights.PAGE_OPENING / (at + 2) + bonus, text, at))
     return candidates
 
 

@@ -26,6 +26,7 @@ SECTION_OPENING = 0.1  # of its score is added for a section's first passage
 
 # These are added to a score that is scaled to 0-1.
 PAGE_OPENING = 0.2  # for a page's first passage. It fades over the next few
+PAGE_MATCH = 0.6  # times the share of the query that its page holds anywhere, by the terms' weights
 EXACT_SPELLING = 0.5  # where case or a dash matters, as in WHO or -z
 NEW_TERMS = 0.6  # times its score, in which a term counts half as much for each better passage that holds it
 NEW_NAMES = 0.3  # for names and numbers that no better passage has
