@@ -28,6 +28,8 @@ SURE_MAIN = 0.75  # a <main> that holds this much is read alone
 MAX_NAMED_CLUTTER = 0.15
 MAX_FORM = 0.2
 MAX_LINK_LIST = 0.3
+MAX_FILTERS = 0.4
+MAX_NOSCRIPT = 0.1  # a longer one is the page itself, for those who run no scripts
 MIN_ARTICLE_PROSE = 0.25  # a page with less is a shop's shelf or an index, whose links and short lines are its content
 
 # As shares of the page's prose:
@@ -39,7 +41,8 @@ LINK_LIST = 0.02  # an element is a list of links if lines that are only a link 
 MIN_LINKS = 3
 FEW_LINKS = 0.2  # the same share, where it has fewer links than that
 LONE_LINK = 0.7  # a line is only a link if links make this share of it
-MAX_MENUS = 50  # that are looked at before the walk
+MIN_FILTERS = 5  # lines
+MAX_MENUS = 50  # menus or dialogs that are looked at one by one
 
 _FRAME_TAGS = ("nav", "footer", "dialog")
 _FRAME_ROLES = ("navigation", "contentinfo", "dialog", "alertdialog", "menu", "search", "listbox")
@@ -52,14 +55,16 @@ _LINK_LIST_WORDS = frozenset(
     """facet facets filter filters flyout footer menu modal nav navigation popup recommendations related share sidebar
     social submenu""".split()  # noqa: SIM905
 )
+_FILTER_WORDS = frozenset(("facet", "facets", "filter", "filters"))
 _COMMENT_WORDS = frozenset(("comment", "comments", "commentlist"))
 _KNOWN_WORDS = _CLUTTER_WORDS | _LINK_LIST_WORDS | _COMMENT_WORDS
 _DIGIT = re.compile(r"\d")
 _NAME_IN_CODE = re.compile(r"`|^(?=\S+$).*(?:\w_\w|[a-z][A-Z].*[a-z][A-Z]|\(\))")
+_ADDRESS = re.compile(r"https?://|www\.|[\w-]++(?:\.[\w-]++)++/")
 _WORD = re.compile("[A-Z]?[a-z]+")
 _PROMOTION = re.compile(
     r"(?:related|similar|recommended|popular|recent|latest|trending|more) (?:\w+ )?"
-    r"(?:posts|articles|products|stories|reads|content|news|threads|items|blogs?|recipes)$"
+    r"(?:posts|articles|products|stories|reads|content|news|threads|topics|items|blogs?|recipes)$"
     r"|you (?:may|might) (?:also|like)|more like this|recently viewed|(?:customers|people) also|frequently bought"
     r"|leave a (?:reply|comment)|about the author|read next|keep reading|share this"
 )
@@ -173,6 +178,17 @@ def drop_the_frame(page: Page) -> None:
     frame += page.link_lists(own_footers)
     page.drop(region.span for region in frame if 2 * unlinked.within(region) <= unlinked.whole)
 
+    # A dialog about cookies can be longer than the page that it covers.
+    prose, title = page.totals(page.prose), page.title_index()
+    consents = [r.span for r in page.named(frozenset(["consent"])) if prose.within(r) < prose.whole and r.start > title]
+    dialogs = [region.start for region in frame if region.attributes.get("role") in ("dialog", "alertdialog")]
+    page.drop(span for span in consents[-MAX_MENUS:] if any(start in span for start in dialogs[-MAX_MENUS:]))
+
+
+def drop_notices_about_scripts(page: Page) -> None:
+    notices = [region for region in page.regions if region.tag == "noscript"]
+    page.drop_small([region for region in notices if len(region.span) <= 2], MAX_NOSCRIPT)
+
 
 def drop_named_clutter(page: Page) -> None:
     page.drop_small(page.named(_CLUTTER_WORDS), MAX_NAMED_CLUTTER)
@@ -200,6 +216,13 @@ def drop_forms(page: Page) -> None:
         sizes, prose = page.totals(page.sizes), page.totals(page.prose)
         labels = [form for form in forms if not figures.within(form) and 2 * prose.within(form) < sizes.within(form)]
         page.drop_small(labels, MAX_FORM)
+
+
+def drop_filters(page: Page) -> None:
+    """A shop's lists of sizes and colours to choose from. They have no sentence, unlike a manual's page on filters."""
+    if filters := [region for region in page.named(_FILTER_WORDS) if len(region.span) >= MIN_FILTERS]:
+        prose = page.totals(page.prose)
+        page.drop_small([region for region in filters if not prose.within(region)], MAX_FILTERS)
 
 
 def drop_comments(page: Page) -> None:
@@ -260,10 +283,12 @@ def drop_lone_links(page: Page) -> None:
 
 RULES: list[Callable[[Page], None]] = [
     drop_the_frame,
+    drop_notices_about_scripts,
     drop_named_clutter,
     drop_what_is_outside_main,
     drop_named_link_lists,
     drop_forms,
+    drop_filters,
     drop_comments,
     drop_what_precedes_the_title,
     drop_promotions,
@@ -303,8 +328,9 @@ def _fact_size(block: Block, size: int, lone_link: int) -> int:
 
 
 def _is_navigation(link: Block) -> bool:
-    """A model may want to open the file that a page offers."""
-    return link.kind != "heading" and not link.links[0].url.endswith((".pdf", ".docx", ".pptx", ".xlsx", ".csv"))
+    """No menu spells out an address, as a forum's reply does. And a model may want to open a file that is offered."""
+    is_file = link.links[0].url.endswith((".pdf", ".docx", ".pptx", ".xlsx", ".csv"))
+    return link.kind != "heading" and not is_file and not _ADDRESS.match(link.text)
 
 
 def _is_promotion(heading: str) -> bool:
