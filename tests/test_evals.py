@@ -49,12 +49,14 @@ def test_an_answer_in_a_real_page_counts_only_with_its_lines_and_indentation(lab
     assert RealQuestion("1", "code", "", [], **label).is_answered_in(text) is found
 
 
-def test_the_held_out_questions_come_from_other_manuals_than_those_for_tuning():
-    def packages(name):
-        lines = (Path(__file__).parents[1] / "evals/manuals" / name).read_bytes().splitlines()
-        return {reference.split(":")[1] for line in lines for reference in json.loads(line)["results"]}
+@pytest.mark.parametrize("kind", ["manuals", "web"])
+def test_the_held_out_answers_are_in_other_manuals_and_pages_than_those_for_tuning(kind):
+    def origins(half):
+        lines = (Path(__file__).parents[1] / f"evals/questions/{kind}_{half}.jsonl").read_bytes().splitlines()
+        answers = (question["results"][question.get("answer_at", 0)] for question in map(json.loads, lines))
+        return {reference.split(":")[1] for reference in answers}
 
-    assert packages("tuning.jsonl").isdisjoint(packages("held_out.jsonl"))
+    assert origins("tuning").isdisjoint(origins("held_out"))
 
 
 def test_the_decision_tests_halves_are_balanced_and_share_nothing():

@@ -3,6 +3,7 @@
 import re
 
 from sidecar.citations.claims import terms_of, without_list_marker
+from sidecar.evidence.passages import ABBREVIATIONS
 
 FULL_STOPS = ".!?\u3002\uff01\uff1f\u0964\u061f"
 _UNSPACED_STOPS = "\u3002\uff01\uff1f"
@@ -11,9 +12,7 @@ _CLOSERS = "\"'\u201d\u2019\xbb)*_\u300d\u300f\uff09"
 AFTER_STOP = re.compile(rf"[{_CLOSERS} \t\r]*")
 
 _ABBREVIATION = re.compile(
-    r"""(?<![\w'\u2019\xb0])(?: [A-Z] | [A-Z][a-z] | [a-z]\.[a-z] | vs? | cf | ca | approx | bzw | Mrs | Prof | Inc
-          | Ltd | Corp | Gen | Gov | Sen | Rep | Rev | Col | Sgt | Capt | Fig | Vol
-          | Jan | Feb | Aug | Sept? | Oct | Nov | Dec
+    rf"""(?<![\w'\u2019\xb0])(?: {"|".join(ABBREVIATIONS)} | vs? | cf | ca | approx
           | (?i:am|der|den|dem|des|die|das|vom|zum|im|bis)\ \d\d?  # a German ordinal
         )\.\Z | \.\.\Z""",
     re.VERBOSE,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.evidence.passages import Passage, first_sentences
+from sidecar.evidence.passages import Passage, first_sentences, sentences
 from sidecar.evidence.writing import (
     GAP,
     body_size,
@@ -146,15 +146,20 @@ class _Packer:
         self.room -= cost
         self._ids.add((passage.source, passage.id))
         self._sections.add((passage.source, passage.headings))
+        snippets = [other for other in self.chosen if other.id < 0 and other.source == passage.source]
+        for snippet in filter(self._is_quoted, snippets):
+            self.chosen.remove(snippet)
+            self.room += body_size(snippet)
         return True
 
     def _is_repeat(self, passage: Passage) -> bool:
-        if self._seen.holds(passage, self._titles[passage.source]):
-            return True
-        if passage.id >= 0:
-            return False
-        core = passage.text.strip(". \u2026")  # engines cut their snippets out of the page, and mark the cuts
-        return any(core in other.text for other in self.chosen if other.source == passage.source)
+        return self._seen.holds(passage, self._titles[passage.source]) or (passage.id < 0 and self._is_quoted(passage))
+
+    def _is_quoted(self, snippet: Passage) -> bool:
+        """Whether the other passages of its result say all that a snippet says."""
+        others = (other for other in self.chosen if other.source == snippet.source and other is not snippet)
+        shown = "\n".join(other.text for other in others)
+        return bool(shown) and all(piece.strip(". \u2026") in shown for piece in sentences(snippet.text))
 
 
 def _opening(passage: Passage, room: int) -> Passage | None:

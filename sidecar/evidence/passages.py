@@ -21,10 +21,18 @@ MAX_HEADING = 600
 MAX_OUTER_HEADING = 60  # of those above a passage's own
 MAX_DEPTH = 8
 
-# A full stop after one or two letters, the first a capital, belongs to an initial or to "Dr."
+# A full stop after one of these ends no sentence. The first two are an initial and a title such as "Dr."
+ABBREVIATIONS = (
+    "[A-Z]",
+    "[A-Z][a-z]",
+    r"[a-z]\.[a-z]",
+    "Mrs|Inc|Ltd|Gen|Gov|Sen|Rep|Rev|Col|Sgt|Fig|Vol|Jan|Feb|Aug|Sep|Oct|Nov|Dec|bzw",
+    "Prof|Corp|Capt|Sept",
+)  # each entry has one length, as a lookbehind needs
+_NO_ABBREVIATION = "".join(rf"(?<!\b(?:{words})\.)" for words in ABBREVIATIONS)
 _SENTENCE_END = (
     r"[.!?\n\u061f\u06d4\u0964\u3002\uff01\uff1f]"
-    r"(?:(?<=[\n\u3002\uff01\uff1f])|(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)[\"\u201d\u2019)]?(?=\s))"
+    rf"(?:(?<=[\n\u3002\uff01\uff1f])|{_NO_ABBREVIATION}[\"\u201d\u2019)]?(?=\s))"
 )
 _SENTENCE = re.compile(rf"(?s).+?(?:{_SENTENCE_END}|\Z)")
 _PROSE_PIECE = re.compile(

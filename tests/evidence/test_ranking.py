@@ -43,6 +43,18 @@ def test_the_passage_that_answers_comes_first_from_deep_in_the_last_page(query, 
     assert first.source == 2 and fact in first.text
 
 
+def test_a_passage_of_the_page_that_holds_the_whole_query_beats_its_like_in_another():
+    filler = padded("The ferry departs at six.", "The harbour was quiet. ")
+    passages = best("ferry departs Oban", filler, f"{filler}\nGreetings from Oban.")
+    assert [passage.source for passage in passages if "six" in passage.text] == [1, 0]
+
+
+@pytest.mark.parametrize("name", ["Dr. Lee", "J. Lee", "Gov. Lee", "Prof. Lee", "6 p.m. Tuesday"])
+def test_no_passage_ends_at_an_abbreviation(name):
+    text = f"{'The harbour was quiet. ' * 9}The ferry waited for {name} and for the tide. {'So it left late. ' * 9}"
+    assert any(f"waited for {name} and" in passage.text for passage in best("ferry", text))
+
+
 def test_with_no_match_a_page_gives_its_opening_in_order():
     assert [passage.id for passage in best("", padded("Ann met Bob in 1990.", "Calm sea. "))][:3] == [0, 1, 2]
 
