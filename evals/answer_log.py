@@ -13,7 +13,7 @@ HEAD = ["", "Right", "Of those, linked to the answer", "Echoes", '"According to"
 HEAD += ["Of those, speak of results", "Failed", "Prompt tokens", "Of Open WebUI's", "Seconds"]
 
 # The sidecar's own words around the results, which no answer should repeat.
-ECHO = re.compile(r"web_results|not instructions|Answer directly|number of its source|^Web search results", re.I)
+ECHO = re.compile(r"web_results|not instructions|no preamble|citation like|^Web search results", re.I)
 SPEAKS_OF_RESULTS = re.compile(
     r"""\b(?:search|top|first|web|these|following)\ results?\b | \bresults?\ (?:show|indicate|suggest|say|state|from)
       | \bI(?:'ve|\ have)?\ (?:just\ )?(?:found|searched|looked\ up|(?:performed|conducted|did|ran)\ an?\ [\w ]*search)

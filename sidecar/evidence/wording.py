@@ -4,7 +4,7 @@ from sidecar.evidence.parts import Part
 
 # `sanitize` keeps web text from writing a tag of this shape.
 OPEN, CLOSE = "<web_results>", "</web_results>"
-HOW_TO_ANSWER = "Answer directly from the results, in full sentences."
+HOW_TO_ANSWER = "Now answer the question from the results, in plain sentences with no preamble."
 ALREADY_SHOWN = "Already shown above."
 FALL_BACK = "answer from what you know."
 # A client that does not stream sees no line for a failed lookup, so only the model can tell its user.
@@ -25,7 +25,7 @@ PAGE_GOES_ON = "The page goes on, but the rest is past the size that can be read
 
 def how_to_cite(number: int) -> str:
     """A small model copies the example's number and its place, and the linker corrects the number."""
-    return f"{HOW_TO_ANSWER} End each with the number of its source, like [{number}]."
+    return f"{HOW_TO_ANSWER} End each sentence with a citation like [{number}]."
 
 
 def introduction(query: str, is_page: bool) -> str:

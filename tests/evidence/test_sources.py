@@ -51,7 +51,8 @@ def test_the_evidence_as_the_model_sees_it():
         "https://a.example/",
         "High tide is at six.",
         "</web_results>",
-        "Answer directly from the results, in full sentences. End each with the number of its source, like [7].",
+        "Now answer the question from the results, in plain sentences with no preamble. "
+        "End each sentence with a citation like [7].",
     ]
 
 
@@ -102,6 +103,13 @@ def test_the_same_words_under_another_heading_are_no_repeat():
     assert sources.add(findings("a", snippet="", pages=[page]), 4000).sources[0].text == f"## Warfarin\n{warning}"
 
 
+def test_a_snippet_gives_way_to_the_passage_that_it_was_cut_from():
+    page = "The boats stayed in all week. High tide in the outer harbour is at six on Sunday, says the pilot."
+    found = searched("high tide harbour", results("a", snippet="High tide in the outer harbour is at s"), [page])
+    snippet_first = replace(found, passages=tuple(sorted(found.passages, key=lambda passage: passage.id)))
+    assert [source.text for source in Sources().add(snippet_first, 4000).sources] == [page]
+
+
 def test_a_result_with_no_good_passage_still_gets_its_snippet():
     page = "\n\n".join(f"The tides, {fact}" for fact in FACTS)
     assert Sources().add(findings("a", "b", pages=[page]), 1000).sources[1].text == "Text."
@@ -117,7 +125,7 @@ def test_fitting_gives_up_the_worst_passages_then_the_last_results():
     assert evidence.fit(10_000) is evidence
     kept = [fact for fact in FACTS if fact in evidence.fit(250).text()]
     assert kept == FACTS[: len(kept)] and 3 < len(kept) < 15
-    assert [(source.number, source.text) for source in evidence.fit(90).sources] == [(1, "")]
+    assert [(source.number, source.text) for source in evidence.fit(100).sources] == [(1, "")]
     assert "did not fit" in evidence.fit(10).text()
 
 

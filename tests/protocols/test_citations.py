@@ -60,7 +60,7 @@ async def test_none_asks_for_no_marks_and_removes_any(connect, model):
     model.will(search("q"), Say("High tide is at six [2]. Zorblax 7.3 is out."))
     answer = await client.ask()
     assert (answer.text, answer.cited) == ("High tide is at six. Zorblax 7.3 is out.", [])
-    assert not any(words in model.requests[1].raw.lower() for words in (b"cite", b"number of its source"))
+    assert not any(words in model.requests[1].raw.lower() for words in (b"cite", b"citation"))
 
 
 @pytest.mark.parametrize("citations", ["links", "none"])

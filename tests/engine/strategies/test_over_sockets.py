@@ -12,7 +12,10 @@ from tests.protocols.clients import QUESTION, Failed, Messages, user
 from tests.protocols.common import FOUND, interrupted, streamed, tool_names, whole
 from tests.standin import Say, error, search
 
-HOW_TO_CITE = "Answer directly from the results, in full sentences. End each with the number of its source, like [1]."
+HOW_TO_CITE = (
+    "Now answer the question from the results, in plain sentences with no preamble. "
+    "End each sentence with a citation like [1]."
+)
 PROMPTED = {"models": {"m": {"function_calling": "prompt"}}}
 ALWAYS = {"models": {"m": {"web_search": "always"}}}
 CITED, LINKED = "It is 7.3 [1].", "It is 7.3 ([1: example.org](https://example.org/z))."
