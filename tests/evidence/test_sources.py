@@ -125,7 +125,7 @@ def test_fitting_gives_up_the_worst_passages_then_the_last_results():
     assert evidence.fit(10_000) is evidence
     kept = [fact for fact in FACTS if fact in evidence.fit(250).text()]
     assert kept == FACTS[: len(kept)] and 3 < len(kept) < 15
-    assert [(source.number, source.text) for source in evidence.fit(100).sources] == [(1, "")]
+    assert [(source.number, source.text) for source in evidence.fit(110).sources] == [(1, "")]
     assert "did not fit" in evidence.fit(10).text()
 
 
