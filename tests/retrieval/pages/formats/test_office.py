@@ -38,6 +38,28 @@ def test_excel():
     assert markdown_of(excel_file()) == f"## Plans\nOur plans\n{TABLE}\n| 2019-03-04 | 0.3 | 12 |"
 
 
+@pytest.mark.parametrize(
+    ("code", "value", "written"),
+    [
+        ("0%", 0.15, "15%"),
+        ("0.0%;[Red]-0.0%", -0.0725, "-7.25%"),
+        ('0" %"', 15, "15"),
+        ('"$"#,##0.00', 1299.5, "$1299.5"),
+        ("#,##0.00\\ [$\u20ac-407]", 40, "\u20ac40"),
+        ("[$CHF-807] #,##0", 40, "40 CHF"),
+        ("[$-409]#,##0.00", 40, "40"),
+        ("00000", 2134, "02134"),
+        ("0%", "none", "none"),
+    ],
+)
+def test_a_number_keeps_the_sign_or_the_zeros_that_its_format_gives_it(code, value, written):
+    file = openpyxl.Workbook()
+    sheet = file.create_sheet("Rates")
+    sheet["C3"], sheet["D3"], sheet["C4"], sheet["D4"] = "Plain", "Formatted", 0.5, value
+    sheet["D4"].number_format = code
+    assert markdown_of(saved(file)).endswith(f"| 0.5 | {written} |")
+
+
 def test_a_sheet_with_two_cells_far_apart_is_refused_before_it_takes_gigabytes():
     file = openpyxl.Workbook()
     file.active["A1"] = file.active["XFD1048576"] = 1

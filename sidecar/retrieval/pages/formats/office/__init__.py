@@ -2,7 +2,7 @@
 
 from sidecar.evidence.document import Document
 from sidecar.retrieval.pages.formats.errors import Unreadable
-from sidecar.retrieval.pages.formats.office.excel import check_sheets, read_excel
+from sidecar.retrieval.pages.formats.office.excel import read_excel, scan_sheets
 from sidecar.retrieval.pages.formats.office.package import Package
 from sidecar.retrieval.pages.formats.office.powerpoint import read_powerpoint
 from sidecar.retrieval.pages.formats.office.word import read_word
@@ -20,8 +20,7 @@ def read_office(body: bytes) -> Document:
         if name.startswith("ppt/"):
             return Document(*package.title_and_date(), tuple(read_powerpoint(package, name)))
         if name.startswith("xl/") and name.endswith(".xml"):
-            check_sheets(package)
-            return read_excel(body, *package.title_and_date())
+            return read_excel(body, *package.title_and_date(), scan_sheets(package, name))
     raise Unreadable("unsupported")
 
 
@@ -35,5 +34,5 @@ def _read_old_format(body: bytes) -> Document:
     if "EncryptedPackage" in parts:
         raise Unreadable("broken", "the file needs a password")
     if parts == {"Workbook"}:
-        return read_excel(body, "", None)
+        return read_excel(body, "", None, {})
     raise Unreadable("unsupported", "Word and PowerPoint are read only as .docx and .pptx")

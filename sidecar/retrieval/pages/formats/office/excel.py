@@ -9,28 +9,41 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from sidecar.evidence.document import Block, Document
 from sidecar.retrieval.pages.formats.errors import Unreadable
-from sidecar.retrieval.pages.formats.office.package import Package
+from sidecar.retrieval.pages.formats.office.number_formats import PLAIN, NumberFormat, formats_by_style
+from sidecar.retrieval.pages.formats.office.package import Package, attribute
 
 MAX_PLACES = 4_000_000  # of a sheet's grid, from its first cell to its last
 MAX_CELLS = 1_000_000  # that are read of a file
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>]*+(?<!/)>')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"(?: s="(\d{1,5})")?[^<>]*+(?<!/)>')
+
+Formats = dict[tuple[int, int], NumberFormat]  # of a sheet's cells, by row and column from 0
 
 
-def check_sheets(package: Package) -> None:
-    """The parser sets memory aside for a sheet's whole grid, so two cells that lie far apart would take gigabytes."""
-    for name in package.names:
-        if not name.startswith("xl/worksheets/"):
-            continue
-        columns, rows = set(), set()
-        for cell in _FILLED_CELL.finditer(package.read(name)):
-            columns.add(cell[1])
-            rows.add(cell[2])
-        if _extent(set(map(_column_number, columns))) * _extent(set(map(int, rows))) > MAX_PLACES:
-            raise Unreadable("broken", f"a sheet spans more than {MAX_PLACES:,} cells")
+def scan_sheets(package: Package, workbook: str) -> dict[str, Formats]:
+    """Gives each sheet's number formats, which the parser does not read, and refuses a sheet that is too large.
+
+    The parser sets memory aside for a sheet's whole grid, so two cells that lie far apart would take gigabytes.
+    """
+    styles, targets = formats_by_style(package), package.targets(workbook)
+    formats = {name: _scan(package.read(name), styles) for name in package.names if name.startswith("xl/worksheets/")}
+    sheets = package.part(workbook).iter("sheet")
+    return {sheet.get("name", ""): formats.get(targets.get(attribute(sheet, "id"), ""), {}) for sheet in sheets}
 
 
-def read_excel(body: bytes, title: str, date: str | None) -> Document:
+def _scan(sheet: bytes, styles: dict[int, NumberFormat]) -> Formats:
+    columns, rows, formats = set(), set(), {}
+    for cell in _FILLED_CELL.finditer(sheet):
+        columns.add(cell[1])
+        rows.add(cell[2])
+        if styles and cell[3] and (found := styles.get(int(cell[3]))):
+            formats[int(cell[2]) - 1, _column_number(cell[1]) - 1] = found
+    if _extent(set(map(_column_number, columns))) * _extent(set(map(int, rows))) > MAX_PLACES:
+        raise Unreadable("broken", f"a sheet spans more than {MAX_PLACES:,} cells")
+    return formats
+
+
+def read_excel(body: bytes, title: str, date: str | None, formats: dict[str, Formats]) -> Document:
     workbook = CalamineWorkbook.from_filelike(BytesIO(body))
     blocks: list[Block] = []
     room = MAX_CELLS
@@ -40,7 +53,7 @@ def read_excel(body: bytes, title: str, date: str | None) -> Document:
         sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=True)
         if not sheet.width:
             continue
-        if rows := _rows_of(sheet, max(room, 0) // sheet.width):
+        if rows := _rows_of(sheet, max(room, 0) // sheet.width, formats.get(entry.name, {})):
             blocks.append(Block("heading", entry.name, level=1))
             blocks += _blocks_of(rows)
         room -= sheet.width * sheet.height
@@ -49,10 +62,13 @@ def read_excel(body: bytes, title: str, date: str | None) -> Document:
     return Document(title, date, tuple(blocks), is_cut=room < 0)
 
 
-def _rows_of(sheet: CalamineSheet, count: int) -> list[list[str]]:
+def _rows_of(sheet: CalamineSheet, count: int, formats: Formats) -> list[list[str]]:
     """With merged cells repeated, and without the rows and columns that are empty."""
-    grid = [list(map(_text_of, row)) for row in sheet.to_python(nrows=count)]
     first_row, first_column = sheet.start or (0, 0)
+    grid = [
+        [_text_of(value, formats.get((row, column), PLAIN)) for column, value in enumerate(values, first_column)]
+        for row, values in enumerate(sheet.to_python(nrows=count), first_row)
+    ]
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         top, bottom = top - first_row, bottom - first_row
         left, right = left - first_column, min(right - first_column, sheet.width - 1)
@@ -74,11 +90,11 @@ def _blocks_of(rows: list[list[str]]) -> Iterator[Block]:
     yield Block("table", rows=table, header_rows=min(2 if has_groups else 1, len(table) - 1))
 
 
-def _text_of(value: object) -> str:
+def _text_of(value: object, number_format: NumberFormat) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, float):
-        return f"{value:.15g}"  # Excel's own precision, so that 0.1 + 0.2 is 0.3
+        return number_format.write(value)
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return " ".join(str(getattr(value, "value", value)).split())
