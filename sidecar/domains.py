@@ -11,8 +11,8 @@ from sidecar.types import Scope
 from sidecar.urls import normalize_domain
 
 _HOST = re.compile(r"[a-z0-9_:-]+(\.[a-z0-9_-]+)*")
-# Parsers disagree on where the host ends in a URL that holds one of these.
-_AMBIGUOUS = re.compile(r"[\\\s]")
+# Parsers disagree on where the host ends in a URL that holds a space, or a backslash before its query.
+_AMBIGUOUS = re.compile(r"\s|^[^?#\\]*+\\")
 
 
 class Location(Struct, frozen=True):

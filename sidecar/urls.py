@@ -13,6 +13,7 @@ _TRACKING = re.compile(
     r"|_hs(?:enc|mi)|_g[al]|ref_src)(?:=|$)",
     re.IGNORECASE,
 )
+_STARTS_WITH_HOST = re.compile(r"(?:[\w.-]+|\[[\da-fA-F:]+])(?::\d+)?(?:[/?#]|$)")
 _BEFORE_DOMAIN = re.compile(r"^(?:site:)?(?:[a-z]+://)?\*?\.?")
 _DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)*(?:/\S*)?")
 
@@ -39,6 +40,11 @@ def _key(url: str) -> str:
 
 
 _recent_key = lru_cache(maxsize=4096)(_key)  # a result's URL is compared several times, and again on each later turn
+
+
+def with_scheme(url: str) -> str:
+    """People and models write `example.org/page` for an https URL."""
+    return f"https://{url}" if _STARTS_WITH_HOST.match(url) else url
 
 
 def anchor_of(url: str) -> str:

@@ -43,3 +43,9 @@ def test_an_unclear_url_is_in_no_scope(url):
 @given(st.text("a.:/@[]%#?*-1ß\u3002\ud800", max_size=10))
 def test_no_url_is_both_allowed_and_blocked_by_one_entry(text):
     assert not permits(Scope((text,), (text,)), f"https://{text}")
+
+
+def test_a_backslash_counts_against_a_url_only_before_its_query():
+    scope = Scope(("example.org",))
+    assert permits(scope, r"https://example.org/search?q=\d+")
+    assert not permits(scope, r"https://example.org\.example.com/?q=1")

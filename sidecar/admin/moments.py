@@ -9,7 +9,8 @@ HOW_TO_WRITE = "write a date such as 2026-03-31, with a time such as 14:30 if yo
 
 _TIME_ALONE = re.compile(r"\d\d?:\d\d(:\d\d)?")
 _ONLY_DIGITS = re.compile(r"(?P<date>20\d{6})(?P<time>\d{4}|\d{6})?")
-_TOO_VAGUE = re.compile(r"\d{4}|\d{6}")  # a year, a month or a time of day: as Unix time, it would be in 1970
+# A year, a day or a time of day, such as 930 or 16.50: as Unix time, it would be in 1970. Programs write 0 for "ever".
+_TOO_VAGUE = re.compile(r"(?!0$)-?\d{1,7}(\.\d*)?")
 _ISO = re.compile(r"(?P<date>\d{4}-\d\d-\d\d|\d{8})(?:[T ]+(?P<time>[\d:]+)(?P<rest>.*))?", re.IGNORECASE)
 _LENGTHS = {0: timedelta(days=1), 2: timedelta(hours=1), 4: timedelta(minutes=1)}  # by the digits of the time
 _UNIX_TIME = TypeAdapter(datetime)

@@ -10,7 +10,7 @@ _RULES = "web_search.private_hosts and the domain lists say which pages may be r
 
 
 async def fetch(url: str, setup: Setup, question: str = "", part: int = 1, size: int | None = None) -> None:
-    query = PageQuery(url if "://" in url else f"https://{url}", question, part=part)
+    query = PageQuery(url, question, part=part)
     async with open_without_model(setup) as (retriever, settings):
         try:
             evidence = await gather_evidence(retriever, query, OPERATOR, settings, search_size(size, settings))

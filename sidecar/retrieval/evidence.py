@@ -7,7 +7,7 @@ from sidecar.evidence.sources import Evidence, Sources
 from sidecar.retrieval.retriever import Retriever
 from sidecar.tracing import Trace
 from sidecar.types import Caller, PageQuery, Query
-from sidecar.urls import anchor_of
+from sidecar.urls import anchor_of, with_scheme
 
 
 async def gather_evidence(
@@ -20,8 +20,8 @@ async def gather_evidence(
     trace: Trace | None = None,
 ) -> Evidence:
     """Raises only LookupFailed. Calls that share `sources` share their numbers, and repeat nothing."""
-    if isinstance(query, PageQuery) and not query.anchor:
-        query = replace(query, anchor=anchor_of(query.url))
+    if isinstance(query, PageQuery):
+        query = replace(query, url=with_scheme(query.url), anchor=query.anchor or anchor_of(query.url))
     findings = await retriever.retrieve(query, caller, settings, search_chars, trace)
     evidence = (Sources() if sources is None else sources).add(findings, search_chars)
     if trace:

@@ -32,6 +32,8 @@ _JOINERS = "\u200c\u200d"  # not printable, but part of Persian and Indic spelli
 _decode = json.JSONDecoder(strict=False).raw_decode  # the one decoder that says where a value ends
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _LIST_AS_TEXT = re.compile(rf"\s*\[(?:\s*+(?:{_QUOTED})\s*+,?)++\s*]\s*")  # in JSON or in Python
+_WRAPPED_URL = re.compile(r"""\[[^]]*+]\((?P<target>.+)\)|(["'`])(?P<quoted>.+)\2""")
+_NO_VALUE = re.compile("null|none|0", re.IGNORECASE)  # as text, for an option that the model means to leave out
 _HOST = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _PUBLIC_SUFFIX = re.compile(r"(?:\.(?:com?|org|net|gov|edu|ac|or|ne|go)(?=\.\w\w$))?\.[\w-]+$")
 _BEFORE_SITE = re.compile(r"\b(?:on|from|search|check|ask|use|using|via|per|only|according to) (?:the )?$", re.I)
@@ -85,9 +87,10 @@ def read_queries(arguments: Json, scope: Scope) -> list[Query]:
 
 def read_page_query(arguments: Json, scope: Scope) -> PageQuery:
     for value, options in _subjects(arguments, URL_KEYS, {}):
-        if url := value.strip().strip("<>"):
-            question = _line(options.get("question") or options.get("query") or options.get("prompt"))
-            return PageQuery(url, question, scope, _part(options.get("part", 1)))
+        if url := _unwrapped(value):
+            given = {key: item for key, item in options.items() if not _NO_VALUE.fullmatch(as_str(item))}
+            question = _line(given.get("question") or given.get("query") or given.get("prompt"))
+            return PageQuery(url, question, scope, _part(given.get("part", 1)))
     raise LookupFailed("bad_call", f'The call had no url. Call {FETCH} again, with {{"url": "…"}}')
 
 
@@ -125,6 +128,12 @@ def _subjects(value: Any, keys: tuple[str, ...], options: Json, depth: int = 0) 
     elif isinstance(value, dict):
         fields = {key.strip().lower(): item for key, item in value.items() if item}
         yield from _subjects(_likeliest(fields, keys), keys, options | fields, depth + 1)
+
+
+def _unwrapped(url: str) -> str:
+    """Without the quotes or the Markdown that a model copied along with it."""
+    wrapped = _WRAPPED_URL.fullmatch(url.strip())
+    return (wrapped["target"] or wrapped["quoted"] if wrapped else url).strip().strip("<>")
 
 
 def _unquoted(item: str) -> str:

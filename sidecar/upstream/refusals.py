@@ -42,8 +42,9 @@ NO_SYSTEM_ROLE = re.compile(
 _WORDING = {"tools": NO_TOOLS, "note": NO_SYSTEM_ROLE}
 # Every server names its limit in one of a few ways. The prompt's own size, which most name too, follows none of them.
 _LIMIT = (
-    r"(?:max(?:imum)? (?:allowed|model|input|prompt|sequence) (?:length|tokens)|maximum number of tokens allowed"
-    r"|context (?:length|size|window)|(?<![a-z])n_ctx|max_model_len)"
+    r"(?:max(?:imum)? (?:(?:allowed|model|input|prompt|sequence) ){1,2}(?:length|tokens)"
+    r"|maximum number of tokens allowed|input tokens exceed the configured limit|context (?:length|size|window)"
+    r"|(?<![a-z])n_ctx|max_(?:model|seq)_len|max_num_tokens)"
 )
 _NUMBER = r"(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b"
 _CONTEXT_SIZE = re.compile(

@@ -43,7 +43,13 @@ def test_unix_time_is_exact(text):
     assert period(text) == (int(EVENT), int(EVENT))
 
 
-@pytest.mark.parametrize("text", ["2027", "1650", "202701", "20271340", "02.01.2027", "25:00", "nan", "9" * 30])
+def test_zero_is_the_start_of_time():
+    assert AuditFilter.of({"since": "0"}, NOW).since == 0
+
+
+@pytest.mark.parametrize(
+    "text", ["2027", "1650", "930", "16", "16.50", "-1", "202701", "20271340", "02.01.2027", "25:00", "nan", "9" * 30]
+)
 def test_what_is_unclear_is_refused_with_an_example(text):
     with pytest.raises(ValidationError, match="write a date such as"):
         period(text)

@@ -1,10 +1,13 @@
 """`web_fetch` in the loop. The reader's own guards are tested with it."""
 
+from itertools import pairwise
+
 import pytest
 from aiohttp import web
 
 from sidecar.services import SERVICES
 from tests.completion import QUESTION, complete
+from tests.retrieval.pages.network import redirect
 from tests.server.support import WEATHER, hits, metric, offered, told, user
 from tests.standin import Say, search
 
@@ -124,3 +127,11 @@ async def test_a_task_for_the_whole_page_reads_it_in_order(reading, model, pages
     model.will(Say(calls=[("web_fetch", {"url": OTHER, "question": question})]), Say("Done."))
     await complete(reading, messages=[user(f"See {OTHER}")])
     assert "This is part 1 of 3." in told(model.requests[1])[0]
+
+
+async def test_a_page_behind_a_long_chain_of_redirects_is_read(reading, model, pages):
+    hops = ["/short", "/doi", "/publisher", "/www", "/authorize", "/transit", "/article", "/other"]
+    pages.routes |= {path: redirect(target) for path, target in pairwise(hops)}
+    model.will(fetch("https://example.net/short"), Say("Done."))
+    await complete(reading, messages=[user("See https://example.net/short")])
+    assert "it says 42" in told(model.requests[1])[0]

@@ -134,6 +134,10 @@ def test_joiners_stay_in_a_query():
         {"link": "<http://a.example>", "query": "when"},
         {"arguments": {"urls": ["http://a.example"], "question": "when"}},
         {"page": "http://a.example", "question": "when"},
+        {"url": "[the guide](http://a.example)", "question": "when"},
+        {"url": '"http://a.example"', "question": "when"},
+        {"url": "http://a.example", "question": "when", "part": "null"},
+        {"url": "http://a.example", "question": "None", "query": "when"},
     ],
 )
 def test_a_near_miss_for_a_page_is_read(arguments):

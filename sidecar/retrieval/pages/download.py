@@ -18,7 +18,7 @@ from sidecar.retrieval.pages.shares import MB, ConnectionShares, MemoryShare, Ta
 from sidecar.types import Caller
 
 MAX_MEGABYTES = 10  # after decompression
-MAX_REDIRECTS = 5
+MAX_REDIRECTS = 10  # a short link, a DOI and a publisher's round trip for its cookie add up
 # Real sites pass aiohttp's limits of 128 headers, and of 8 kB for one such as Content-Security-Policy.
 MAX_HEADERS = 512
 MAX_HEADER_BYTES = 2**15

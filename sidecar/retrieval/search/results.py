@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import UTC, date, datetime
-from email.utils import parsedate_to_datetime
+from datetime import UTC, datetime
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -13,6 +11,7 @@ from msgspec.structs import asdict, replace
 from sidecar.domains import DomainFilter, locate
 from sidecar.evidence.text import clip, plain
 from sidecar.jsonio import Json, as_str
+from sidecar.retrieval.dates import iso_date
 from sidecar.retrieval.search.providers.base import ProviderResponse, RawResult
 from sidecar.types import Findings, Result
 from sidecar.urls import url_key
@@ -22,6 +21,7 @@ MAX_SNIPPET = 3000
 MAX_ANSWER = 1000
 MAX_URL = 2000
 
+_UNIX_TIME = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")  # as text
 _CODE_OR_TABLE = re.compile(r"```.*\n|\| *\n *\||\n(?:  |\t)[ \t]*\S")
 
 
@@ -106,17 +106,10 @@ def _score(value: Any) -> float | None:
 
 
 def _date(value: Any) -> str | None:
-    """Reads ISO 8601, RFC 2822, "Nov 3, 2026", and Unix time in seconds or milliseconds."""
+    """Reads Unix time in seconds or milliseconds, and the spellings that pages use."""
+    if _UNIX_TIME.fullmatch(as_str(value)):
+        value = int(value)
     if type(value) in (int, float) and 1e8 < value < 1e13:
         seconds = value / 1000 if value > 1e10 else value
         return datetime.fromtimestamp(seconds, UTC).date().isoformat()
-    text = as_str(value)[:64]
-    if not text:
-        return None
-    with suppress(ValueError):
-        return date.fromisoformat(text[:10]).isoformat()
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(text).date().isoformat()
-    with suppress(ValueError):
-        return datetime.strptime(text, "%b %d, %Y").date().isoformat()
-    return None
+    return iso_date(as_str(value))

@@ -141,7 +141,7 @@ async def test_a_bad_page_fails_with_its_cause(site):
         (reply(b"<script>draw()</script>", "text/html"), "no readable text"),
         (reply(bytes(11 * 2**20)), "larger than 10 MB"),
         (reply(gzip.compress(bytes(11 * 2**20), 1), **{"Content-Encoding": "gzip"}), "larger than 10 MB"),
-        (redirect("/"), "redirects more than 5 times"),
+        (redirect("/"), "redirects more than 10 times"),
         (redirect("http://[broken"), "could not be reached"),
     ]:
         site.routes["/"] = route

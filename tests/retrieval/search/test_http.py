@@ -95,7 +95,20 @@ async def test_an_empty_list_is_an_answer(rig, own):
     assert (await rig.search(own({"total": 0}, results="hits[].{link: url} || `[]`"))).results == ()
 
 
-@pytest.mark.parametrize("date", ["2026-11-03T09:15:00Z", "Nov 3, 2026", 1793697300, 1793697300000])
+@pytest.mark.parametrize("date", ["0001-01-01T00:00:00Z", "1970-01-01T00:00:00"])
+async def test_a_date_that_stands_for_none_is_left_out(rig, own, date):
+    (result,) = (await rig.search(own([{"link": LINK, "date": date}]))).results
+    assert result.published_date is None
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        *("2026-11-03T09:15:00Z", "2026/11/03", "Tue, 03 Nov 2026 09:15:00 GMT"),
+        *("Nov 3, 2026", "November 3, 2026", "3 Nov 2026"),
+        *(1793697300, 1793697300000, "1793697300", "1793697300000"),
+    ],
+)
 async def test_dates_are_read_in_their_usual_forms(rig, own, date):
     (result,) = (await rig.search(own([{"link": LINK, "date": date}]))).results
     assert result.published_date == "2026-11-03"

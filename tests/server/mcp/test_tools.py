@@ -162,3 +162,10 @@ async def test_a_client_with_the_mcp_tool_is_not_offered_search_again(start, nam
     tools = [{"type": "function", "function": {"name": name, "description": description}}]
     response = await sidecar.post(CHAT, json=request_body(tools=tools))
     assert (BOONS in response.headers) == is_offered
+
+
+@pytest.mark.parametrize("url", ["example.org/manual", "example.org:443/manual?from=https://example.com/"])
+async def test_a_url_without_a_scheme_is_opened_over_https(pages, start, url):
+    pages.html["/manual"] = manual(3)
+    assert valves(await call(await start(mcp=True), "web_fetch", url=url)) == [0, 1, 2]
+    assert pages.requests[0].secure

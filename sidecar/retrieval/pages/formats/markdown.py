@@ -4,7 +4,7 @@ import re
 
 from sidecar.evidence.document import Block, Document
 from sidecar.evidence.from_text import document_from_text
-from sidecar.retrieval.pages.formats.dates import iso_date
+from sidecar.retrieval.dates import iso_date
 from sidecar.retrieval.pages.formats.html import read_fragment
 
 _FRONT_MATTER = re.compile(r"---\r?\n([\w-]+:.{0,20000}?)\r?\n---\r?\n", re.DOTALL)

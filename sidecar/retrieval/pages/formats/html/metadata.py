@@ -9,8 +9,8 @@ from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
 from sidecar.evidence.line import link_target
+from sidecar.retrieval.dates import iso_date
 from sidecar.retrieval.pages.address import refresh_target
-from sidecar.retrieval.pages.formats.dates import iso_date
 from sidecar.retrieval.pages.formats.html.tree import Landmarks
 
 _DATE_NAMES = (

@@ -5,7 +5,7 @@ from io import BytesIO
 from xml.etree.ElementTree import Element, fromstring
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
-from sidecar.retrieval.pages.formats.dates import iso_date
+from sidecar.retrieval.dates import iso_date
 from sidecar.retrieval.pages.formats.errors import Unreadable
 
 MAX_UNPACKED_MEGABYTES = 100

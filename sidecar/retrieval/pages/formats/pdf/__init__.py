@@ -10,7 +10,7 @@ import pypdfium2  # type: ignore[import-untyped]
 import pypdfium2.raw as pdfium  # type: ignore[import-untyped]
 
 from sidecar.evidence.document import Block, BlockKind, Document
-from sidecar.retrieval.pages.formats.dates import iso_date
+from sidecar.retrieval.dates import iso_date
 from sidecar.retrieval.pages.formats.errors import Unreadable
 from sidecar.retrieval.pages.formats.limits import MAX_CHARACTERS
 from sidecar.retrieval.pages.formats.pdf.lines import BREAK, PrintedLine, lines_of_page

@@ -1,4 +1,4 @@
-"""Reads the dates that files state about themselves."""
+"""Reads the dates that pages, files and search providers state."""
 
 import re
 from datetime import date
