@@ -10,7 +10,8 @@ from evals.harness import REFERENCES, print_table, share
 
 PEER = "Open WebUI's own search"
 HEAD = ["", "Right", "Of those, linked to the answer", "Echoes", '"According to"', "Not searched"]
-HEAD += ["Of those, speak of results", "Failed", "Prompt tokens", "Of Open WebUI's", "Seconds"]
+HEAD += ["Of those, speak of results", "Failed", "Prompt tokens", "Of Open WebUI's", "Where both searched"]
+HEAD += ["Seconds"]
 
 # The sidecar's own words around the results, which no answer should repeat.
 ECHO = re.compile(r"web_results|not instructions|no preamble|citation like|^Web search results", re.I)
@@ -111,11 +112,9 @@ class AnswerLog:
 
 
 def summary(records, peer_records):
-    """Tokens are compared with Open WebUI's on the questions that both answered."""
     answered = [record for record in records if not record.error]
-    peer_tokens = {record.question.id: record.prompt_tokens for record in peer_records if not record.error}
-    both = [record for record in answered if peer_tokens.get(record.question.id)]
-    ratio = both and sum(r.prompt_tokens for r in both) / sum(peer_tokens[r.question.id] for r in both)
+    peers = {record.question.id: record for record in peer_records if not record.error}
+    pairs = [(record, peers[record.question.id]) for record in answered if record.question.id in peers]
     return [
         share(record.is_right for record in records),
         share(record.is_linked for record in records if record.is_right),
@@ -125,9 +124,15 @@ def summary(records, peer_records):
         sum(record.invents_results for record in records),
         len(records) - len(answered),
         f"{mean(record.prompt_tokens for record in answered):,.0f}" if answered else "",
-        f"{ratio:.0%}" if both else "",
+        token_ratio(pairs),
+        token_ratio([(record, peer) for record, peer in pairs if record.searched and peer.searched]),
         f"{mean(record.seconds for record in answered):.1f}" if answered else "",
     ]
+
+
+def token_ratio(pairs):
+    peer_tokens = sum(peer.prompt_tokens for _, peer in pairs)
+    return f"{sum(record.prompt_tokens for record, _ in pairs) / peer_tokens:.0%}" if peer_tokens else ""
 
 
 async def score(path):

@@ -132,5 +132,5 @@ def test_answers_are_scored_by_their_words_and_links():
         record(3, "The top result is http://tarn/", searched=False),
         record(4, "I do not know.", searched=False),
     ]
-    peer = [record(1, "Tarn", contender=PEER, prompt_tokens=400)]
-    assert summary(records, peer) == ["2/4 (50.0%)", "1/2 (50.0%)", 1, 1, 2, 1, 0, "100", "25%", "1.0"]
+    peer = [record(1, "Tarn", contender=PEER, prompt_tokens=400), record(2, "No", contender=PEER, searched=False)]
+    assert summary(records, peer) == ["2/4 (50.0%)", "1/2 (50.0%)", 1, 1, 2, 1, 0, "100", "40%", "25%", "1.0"]
