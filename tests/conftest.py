@@ -8,6 +8,7 @@ from hypothesis import settings as hypothesis_settings
 from sidecar import Settings, create_app
 from sidecar.retrieval import retriever
 from tests.clock import MovableClock
+from tests.loop import SteadyLoop
 from tests.retrieval.pages.network import Pages
 from tests.standin import Engine, Model, serve
 
@@ -82,6 +83,10 @@ def start(aiohttp_client, settings_for, clock):
 @pytest.fixture
 async def sidecar(start):
     return await start()
+
+
+def pytest_asyncio_loop_factories():
+    return {"steady": SteadyLoop}
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -20,7 +20,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="there i
 
 
 @pytest.fixture
-async def page():
+async def page(open_site):
+    """It asks for `open_site` so that it closes first, and no late request finds its server gone."""
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
         page = await browser.new_page(viewport={"width": WIDTH, "height": 740})
