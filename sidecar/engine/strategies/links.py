@@ -10,18 +10,19 @@ _UNSPACED = "\u0e00-\u0eff\u2e80-\ud7ff\uff00-\uffef"  # scripts in which a sent
 _HOST_NAME = r"(?:[A-Za-z0-9-]++\.)++(?!js/)[a-z]{2,}+|localhost|\d{1,3}(?:\.\d{1,3}){3}"
 _LINK = re.compile(
     rf"""(?<![A-Za-z0-9.+_-])
-    (?: (?P<scheme>[A-Za-z][A-Za-z0-9+]{{1,20}}://) (?:[^\s/?#@]*+@)? (?P<host>[^\s/?#<>"`{_UNSPACED}]*+)
+    (?: (?P<scheme>[A-Za-z][A-Za-z0-9+]{{1,20}}://) (?:[^\s/?#@]*+@)? (?P<host>[^\s/?#;<>"`{_UNSPACED}]*+)
       | (?P<bare> (?:{_HOST_NAME}) (?::\d++)? ) (?=[/?#][\w?#%~])
     )
-    (?P<path> (?: [^\s<>"`{_UNSPACED}] | (?<=[/=])[{_UNSPACED}]++ )*+ )""",
+    (?P<path> (?: ="[^\s"]*+" | [^\s<>"`{_UNSPACED}] | (?<=[/=])[{_UNSPACED}]++ )*+ )""",
     re.VERBOSE,
 )
 # What looks less like a link, as `MAIL.EXAMPLE/…` and `mail[.]example/…` do, still loses a path that may hold a token.
 _LABEL = r"[\w-]++(?:\.|\[\.]|\(\.\))"
 _TOKEN = r"=|\d[A-Za-z]{1,20}+\d|\d{6}|[A-Za-z0-9]{16}"
 _ODD_LINK = re.compile(
-    rf"""(?<![\w-]) (?P<host> (?:{_LABEL}){{1,8}}+ [^\W\d][\w-]++ (?::\d++)? | [A-Za-z][\w-]++:\d++ )
-    (?= (?:\\?/|%2[Ff]|[?#]) [!-~]{{0,200}}? (?:{_TOKEN}) ) (?:(?![<>"`])[!-~])++""",
+    rf"""(?<![\w-]) (?P<defanged> (?=[\w.-]{{1,200}}+\[\.]) )?
+    (?P<host> (?:{_LABEL}){{1,8}}+ [^\W\d][\w-]++ (?::\d++)? | [A-Za-z][\w-]++:\d++ )
+    (?= (?:\\?/|%2[Ff]|[?#]) (?(defanged) | [!-~]{{0,200}}? (?:{_TOKEN}) ) ) (?:(?![<>"`])[!-~])++""",
     re.VERBOSE,
 )
 

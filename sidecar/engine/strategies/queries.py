@@ -37,9 +37,29 @@ _ABOUT_LINKS = (
     f' But if the user wants to know what a linked page says, reply only {FETCH}("the link"), or {FETCH}("the link", '
     '"what to look for"). Never do so for a link that is only mentioned or quoted, or that may be unsafe.'
 )
-_ORDER_TO_READ = re.compile(r"\W*(?:(?:please )?(?:summari[sz]e|sum up|read|open|tl;?dr)(?: this(?: \w+)?)?)?\W*", re.I)
-_THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
-_QUERY_LINE = re.compile(r"[\s*#>`-]*(?P<label>(?:web )?(?:search )?query:)?[\s*]*(?P<query>.*)", re.IGNORECASE)
+_BESIDE_LINK = r"[^\w?\u2600-\u27bf\U0001f000-\U0001faff]*"  # a question mark or an emoji may ask if it is safe
+_ORDER_TO_READ = re.compile(
+    rf"{_BESIDE_LINK}(?:(?:please )?(?:summari[sz]e|sum up|read|open|tl;?dr)(?: this(?: \w+)?)?\??)?{_BESIDE_LINK}",
+    re.IGNORECASE,
+)
+_THINKING_START = re.compile(r"<(?:\w+:)?think(?:ing)?>|\[THINK]")
+_THINKING = re.compile(rf"\A.*(?:</(?:\w+:)?think(?:ing)?>|\[/THINK])|(?:{_THINKING_START.pattern}).*\Z", re.DOTALL)
+# What a model puts above its query: a lead-in, a heading, a fence, a tag or a brace.
+_PREAMBLE = re.compile(
+    r".*:[\s*]*|\W*(?:sure|okay|ok|certainly|of course|(?:web )?(?:search )?query)?\W*|\s*(?:```\w*|</?\w+>)\s*",
+    re.IGNORECASE,
+)
+_QUERY_LINE = re.compile(
+    r"""[\s*#>`-]* (?:\d[.)]\ )?
+    (?P<label> (?:(?:\w+[,!.]\ )?here\b[^:"]{0,40}? | \{?\s*") ? (?:web[ _])? (?:search[ _])? query ["*]*:
+             | <\w*query> )?
+    [\s*]* (?P<query>.*?) (?(label) (?:</\w+> | (?<=")\s*[,}])? ) \s*\Z""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_QUOTED_PHRASES = re.compile(r'"[^"]*\w" .*"\w')  # as in `"Oslo" weather "tomorrow"`
+_REFUSAL = re.compile(
+    r"(?:I(?:.m| am) sorry|Sorry)(?:,| but)|I apologi[sz]e|As an AI\b|No (?:web )?search (?:is )?needed"
+)
 
 
 class _Message(Struct, frozen=True):
@@ -77,14 +97,18 @@ class FirstLookups:
         reply = _THINKING.sub("", str(output.text))
         if output.out_of_tokens:
             reply = reply.rpartition("\n")[0]
+        if calls := self._calls_in(reply):
+            return calls
         for line in reply.splitlines():
-            if calls := calls_at_end(line, NAMES, lambda call: False):
-                return [call for name, arguments in calls for call in self._from_call(name, arguments)]
+            if (calls := self._calls_in(line)) is not None:
+                return calls
             found = _QUERY_LINE.match(line)
-            if not found or line.rstrip(" *").endswith(":") or not (query := _unquoted(found["query"])):
+            if not found or _PREAMBLE.fullmatch(line) or not (query := _unquoted(found["query"])):
                 continue
+            if _REFUSAL.match(line):
+                break
             # A model that runs on may be copying the user's document, so its query must be marked as one.
-            is_marked = found["label"] or query != found["query"].strip(" *`.")
+            is_marked = found["label"] or query != _undecorated(found["query"])
             return _search(query) if is_marked or not output.out_of_tokens else []
         return []
 
@@ -103,6 +127,11 @@ class FirstLookups:
         is_short = len(last.text) <= MAX_SHORT_MESSAGE and not has_upload(last.text)
         return _search(last.text) if is_first and is_short else []
 
+    def _calls_in(self, text: str) -> list[ToolCall] | None:
+        """None where the text does not end with a call."""
+        calls = calls_at_end(text, NAMES, lambda call: False)
+        return [call for name, arguments in calls for call in self._from_call(name, arguments)] if calls else None
+
     def _from_call(self, name: str, arguments: dict[str, Any]) -> list[ToolCall]:
         if name == SEARCH:
             return _search(as_str(arguments.get("query")))
@@ -113,7 +142,8 @@ class FirstLookups:
 def only_thought(output: ModelOutput) -> bool:
     """Whether a round's tokens ran out while the model was thinking."""
     text = str(output.text)
-    return output.out_of_tokens and (output.reasoned or "<think>" in text) and not _THINKING.sub("", text).strip()
+    has_thought = output.reasoned or bool(_THINKING_START.search(text))
+    return output.out_of_tokens and has_thought and not _THINKING.sub("", text).strip()
 
 
 def _search(query: str) -> list[ToolCall]:
@@ -139,5 +169,10 @@ def _ends(text: str, size: int) -> str:
 
 def _unquoted(text: str) -> str:
     """Quotes around the whole query would ask the engine for that exact phrase."""
-    text = text.strip(" *`.")
-    return text[1:-1].strip() if text[:1] in "\"'\u201c" and text[-1:] in "\"'\u201d" else text
+    text = _undecorated(text)
+    is_quoted = text[:1] in "\"'\u201c" and text[-1:] in "\"'\u201d" and not _QUOTED_PHRASES.match(text)
+    return text[1:-1].strip() if is_quoted else text
+
+
+def _undecorated(text: str) -> str:
+    return text.lstrip(" *`").rstrip(" *`.")

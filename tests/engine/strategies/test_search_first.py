@@ -184,3 +184,40 @@ def test_the_query_round_sees_the_picture(dialect, later):
     turn = Playbook(dialect, **ALWAYS).play(Say("Zorblax kettle price"), Say("Ten."), history=[message, *later])
     assert turn.queries == ["Zorblax kettle price"]
     assert "UElD" in str(turn.requests[0])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *["Sure!\n\nOslo weather", 'Sure! Here is the query: "Oslo weather"', "### Search query\nOslo weather"],
+        *["**Search Query**: Oslo weather", "1. Oslo weather\n2. Oslo rain", "<query>Oslo weather</query>"],
+        *["```text\nOslo weather\n```", '{"query": "Oslo weather"}', '```json\n{\n "query": "Oslo weather"\n}\n```'],
+        *["[THINK]Ann Smit earns\nmuch[/THINK]Oslo weather", "<thinking>\nAnn Smit\n</thinking>\nOslo weather"],
+        '<tool_call>\n{"name": "web_search",\n"arguments": {"query": "Oslo weather"}}\n</tool_call>',
+    ],
+)
+def test_the_query_is_found_in_what_a_model_wraps_it_in(reply):
+    assert Playbook(**ALWAYS).play(Say(reply), Say("Sun."), history=FOLLOW_UP).queries == ["Oslo weather"]
+
+
+@pytest.mark.parametrize("query", [".NET 9 release", '"Oslo" weather "tomorrow"', "SQL query: slow join", "OK Go tour"])
+def test_a_plain_query_is_sent_whole(query):
+    assert Playbook(**ALWAYS).play(Say(query), Say("Sun."), history=FOLLOW_UP).queries == [query]
+
+
+@pytest.mark.parametrize("reply", ["I'm sorry, but I can't share Ann Smit's salary.", "No search needed."])
+def test_a_refusal_is_no_query(reply):
+    assert Playbook(**ALWAYS).play(Say(reply), Say("Sun."), history=FOLLOW_UP).lookups == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *[f"{LINK} ??", f"\U0001f6ab {LINK}", "Is hxxps[://]mail[.]example/unsub/abc safe?"],
+        *["Is https://mail.example;id=s3cret safe?", 'Is https://mail.example/?t="s3cret" safe?'],
+    ],
+)
+def test_a_link_that_is_asked_about_stays_closed_and_keeps_its_token(text):
+    turn = Playbook(**ALWAYS).play(Say(text), Say("Yes."), history=[user(text)])
+    assert turn.pages == []
+    assert not any(secret in turn.queries[0] for secret in ("unsub", "s3cret"))
