@@ -4,18 +4,24 @@ import re
 
 MAX_OPENING = 800  # characters. An announcement opens the reply
 
+INTENT = r"\b(?:I(?:\ will|['\u2019]ll|(?:['\u2019]m|\ am)\ going\ to|\ need\ to)|Let(?:\ me|['\u2019]s))\b"
+
+_WEB_SEARCH = r"(?i:(?:web|online|internet)[ _]search|search(?:ing)?\ (?:the\ (?:web|internet)|online))"
 _ANNOUNCEMENT = re.compile(
-    r"""\b(?:I(?:\ will|'ll|'m\ going\ to|\ am\ going\ to)|Let\ me|Let's)\ [^.!?\n]{0,60}?
-    (?:web[ _]search|search\ the\ web|search\ online) (?:[^.!?\n]{0,60}?\bquery|\ for) :?\ [*`]*
-    (?P<quoted>["\u201c](?P<query>[^"\u201c\u201d\n]{2,300})["\u201d])""",
+    rf"""(?: {INTENT}\ [^.!?\n]{{0,60}}? | \A\W*(?=Searching) ) {_WEB_SEARCH}
+    (?: [^.!?\n]{{0,60}}? (?:\bquery|\ search\ for) | \ for
+      | [^.!?\n]{{0,100}} [.:]\s+ \**(?:Search\ [Qq]|Q)uery\**  # in a sentence or a line of its own
+    ) :?\**\ [*`]*
+    (?P<quoted>["\u201c](?P<query>[^"\u201c\u201d\n]{{2,300}})["\u201d])""",
     re.VERBOSE,
 )
+_THINKING_END = re.compile(r"</think(?:ing)?>|\[/THINK]")
 _NEXT_LINE = re.compile(r"\n\s*(?=\S)")
 TRIGGER = '"|\u201d'
 
 
 class Announcement:
-    """Reads the opening of a reply, less any call markup. It holds nothing back."""
+    """Reads the opening of a reply, less any thinking and call markup. It holds nothing back."""
 
     def __init__(self) -> None:
         self.query = ""
@@ -28,11 +34,16 @@ class Announcement:
         """Gives the place in `text` where prose goes on below an announcement, if it does."""
         start = 0
         if not self.query:
-            known = len(self._opening)
-            if known >= MAX_OPENING:
+            if len(self._opening) >= MAX_OPENING:
                 return None
-            self._opening += text[: MAX_OPENING - known]
-            if not ('"' in text or "\u201d" in text) or self._opening.lstrip().startswith(("<think", "[THINK]")):
+            seen = self._opening + text
+            if seen.lstrip().startswith(("<think", "[THINK]")):
+                if not (thinking_end := _THINKING_END.search(seen)):
+                    self._opening = f"<think{seen[-12:]}"  # enough to find an end that comes in two pieces
+                    return None
+                seen = seen[thinking_end.end() :]
+            known, self._opening = len(seen) - len(text), seen[:MAX_OPENING]
+            if not ('"' in text or "\u201d" in text):
                 return None
             if not (found := _ANNOUNCEMENT.search(self._opening)):
                 return None

@@ -27,6 +27,7 @@ _WRAPPER_WORDS = {
     *ENVELOPE_KEYS,
     *("type", "functions", "functools", "function_call", "tools", "tool_call", "tool_calls", "tool_code", "tool_use"),
     *("assistant", "commentary", "analysis", "json", "xml", "python", "print", "text", "plaintext", "default_api"),
+    *("javascript", "js", "yaml"),
 }
 # A tag that HTML would not have: a special token, a compound name, or a word for calling.
 _WRAPPER_TAG = re.compile(r"(?!.*(?:think|arg_|param))\W*\w*?(?:[|\uff5c_]|:\w|\[>|tool|func|call|invoke|ctrl)", re.I)
@@ -57,6 +58,7 @@ _STRING = re.compile(
 _ODD_STRING = re.compile(rf"[{_QUOTES}]++(?P<text>.*?)[{_QUOTES}]+{_BEFORE_DELIMITER}\s*")
 _BARE_VALUE = re.compile(r"[^\n,(){}<]*")
 _LINE_START = re.compile(r"\n[ \t]*\Z")
+_SENTENCE_START = re.compile(r"(?<=[)}`.] )[A-Z]")
 _LIST = re.compile(r"\[[^\[\]]*+(?:]|\Z)")
 
 
@@ -68,7 +70,7 @@ class NotACall(Exception):
 
 
 class ProseFollows(NotACall):
-    """Whole calls, and then other text on a line of its own. Often that is results which the model has made up."""
+    """Whole calls, and then a new line or sentence. Often that is results which the model has made up."""
 
     def __init__(self, end: int, markup: str, calls: list[tuple[str, Json]]) -> None:
         super().__init__(end)
@@ -132,12 +134,13 @@ class MarkupReader:
         return cut_off
 
     def _note_whole_calls(self) -> None:
-        """The calls so far are whole where nothing is open, and a line or a closing tag has ended."""
+        """The calls so far are whole where nothing is open, and a line, a sentence or a closing tag has ended."""
         if len(self._calls) == self._calls_noted or not self._arguments or self._in_fence:
             return
-        starts_line = self._depth <= 0 and _LINE_START.search(self._text, max(self._start - 20, 0), self._start)
+        starts_line = _LINE_START.search(self._text, max(self._start - 20, 0), self._start)
+        starts_anew = self._depth <= 0 and (starts_line or _SENTENCE_START.match(self._text, self._start))
         follows_closing_tag = self._previous.startswith(("</", "[/")) and self._text[self._start] not in "<]"
-        if starts_line or follows_closing_tag:
+        if starts_anew or follows_closing_tag:
             self._whole_calls = [(name, dict(arguments)) for name, arguments in self._ours(self._calls)]
             self._whole_end, self._calls_noted = self._start, len(self._calls)
 

@@ -24,7 +24,9 @@ _TRIGGER = r"[]<[{`]|[Ww][Ee][Bb]_|[Ww]$|[Ww][Ee]$|[Ww][Ee][Bb]$"
 _START = re.compile(r"[<{]|\[(?![0-9])|](?=<|\Z)|(?<!`)`|(?<![A-Za-z0-9_/])(?i:web_|w(?:eb?)?\Z)")
 _PROSE = re.compile(r"\s*[^\Wa-z_W]")  # an opening that no call has
 _MID_SENTENCE = re.compile(r"[A-Za-z0-9,=(][ *`]*\Z")  # there, a call with no wrapper is being talked about
-_ANNOUNCED = re.compile(r"\b(?:I(?: will|'ll|'m going to| am going to)|Let me|Let's)\b[^.!?\n]*\Z")  # unless announced
+_ANNOUNCED = re.compile(  # unless it is announced
+    rf"{announced.INTENT}[^.!?\n]*\Z|\b(?:Calling|Running|Executing|Using|Searching with)[ *`]+\Z"
+)
 _EXAMPLE = re.compile(r"\b(?:like (?:this|so)|for (?:example|instance)|an example|e\.g\.)[^.\n]*:\s*\Z", re.IGNORECASE)
 _DECORATION = re.compile(r"\A[\s*]*(?:```\w*|`)?\s*")
 _has_trigger = re.compile(_TRIGGER).search

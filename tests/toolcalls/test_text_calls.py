@@ -86,6 +86,10 @@ def test_the_text_ends_at_a_call_that_is_acted_out(markup):
         ("I will run ", '`web_search("tides")`.\nIt says six.'),
         ("Action: ", 'web_search("tides")\nObservation: six'),
         ("", f"{XML} It says six."),
+        ("I\u2019ll run ", 'web_search("tides")\nIt says six.'),
+        ("Calling ", 'web_search("tides")...\nIt says six.'),
+        ("Searching.\n", 'web_search("tides") The top result says six.'),
+        ("Searching.\n", '```javascript\nweb_search({query: "tides"})\n```\nIt says six.'),
         ("Searching.\n", f"```json\n{CALL}\n```"),
     ],
 )
@@ -100,6 +104,7 @@ def test_a_call_may_be_announced_in_other_ways(before, rest):
         'For example:\nweb_search("tides")\nThat is all.',
         '<think>I could write\nweb_search("tides")\nbut I know.</think>At six.',
         'You could run web_search("tides").\nOr ask.',
+        'Using web_search("tides") gives a list.\nOr ask.',
     ],
 )
 def test_a_call_that_is_only_shown_is_text(text):

@@ -293,3 +293,22 @@ def test_an_announcement_ends_the_text_at_the_same_place_however_it_is_cut(quote
         reply = deltas(*({"content": text[start:end]} for start, end in pairwise(cuts)), finish="stop")
         turn = Playbook().play(reply, Say("Soon."))
         assert (turn.queries, turn.text) == (["tides"], f"{said}Soon."), cuts
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        'I\u2019ll search the internet for "tides".',
+        '*Searching the web for "tides"...*',
+        'I will perform a web search to find out.\n\n**Search query:** "tides"',
+        'I need to use the `web_search` tool to search for "tides".',
+        f"<think>{'Hm. ' * 300}</think>\n{ANNOUNCED}",
+    ],
+    ids=["curly", "under way", "own line", "by name", "after thinking"],
+)
+@pytest.mark.parametrize("size", [1, 7, 2000])
+def test_a_search_may_be_announced_in_other_words(said, size):
+    text = f"{said}\n\nThe top result is made up."
+    reply = deltas(*({"content": text[at : at + size]} for at in range(0, len(text), size)), finish="stop")
+    turn = Playbook().play(reply, Say("Soon."))
+    assert (turn.queries, turn.text) == (["tides"], f"{said}\n\nSoon.")
