@@ -30,6 +30,8 @@ _WORDS = (
     "result",
     "web",
     "and",
+    # A model that answers in another language translates the word.
+    *("quelle", "fuente", "fonte", "источник", "来源", "出典", "출처"),
 )
 _BEGINNINGS = "|".join(sorted({word[:size] for word in _WORDS for size in range(1, len(word))}))
 _FILLER = rf"(?:[ ,;:#^_\u3001\uff0c\uff1a]|{'|'.join(_WORDS)})"
@@ -51,11 +53,12 @@ _RANGE = re.compile(rf"({_NUMBER})(?:{_DASH}({_NUMBER}))?")
 _PLAIN = re.compile(r"[\[\]0-9,; #^_-]+")
 _SLICE = re.compile(r"\[ ?[:,;]|: ?[\d:]")  # `[:3]`, `[, 1]` or `[1::2]`
 _BEFORE_VALUE = re.compile(
-    r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? | (?<=\S\ )(?:->|[*<>])[ ]
-          | \] | [?\ ]\. | -> | <(?!br)\w[^<>]*>
+    r"""(?: [=+/^&@$\u2208\u2286\u222a\u2229\xd7] (?<![A-Za-z]\+\+) (?<!\d[+$]) \ ? (?<!\w\+\ )
+          | (?<=\S\ )(?:->|[*<>])[ ]
+          | \] | [?\ ]\. | -> | <(?!br|sup>)\w[^<>]*>
           | [\s(,=]["']+ | \S\s+(?:\#|//)\ .*  # first in a string, or in a comment after code
           | \b(?:[a-z]\ in|return|yield)[ ]
-          | (?<!\S)\$(?![\s\d$]) [^$]*  # inside LaTeX
+          | (?<!\S)\$(?![\s\d$]|[A-Z]{2,5}\ [a-z]) [^$]*  # inside LaTeX, which a ticker such as $TSLA does not open
         ) \Z""",
     re.VERBOSE,
 )
@@ -67,13 +70,19 @@ _BEFORE_LIST = re.compile(
           )\ \Z""",
     re.IGNORECASE | re.VERBOSE,
 )
+# After these, even one number in brackets may be the sentence's object.
+_BEFORE_OBJECT = re.compile(r"\b(?:returns|prints|equals|at index|at position|of size|with|or) \Z", re.IGNORECASE)
+_BEFORE_SOURCES = re.compile(r"\b(?:according to|per|in|by|from|see|sources?|results?) \Z", re.IGNORECASE)
+_VALUE_BELOW = re.compile(r"(?P<lead_in>.*):\**\n\s*(?:- )?\Z")
+_NEXT_ENTRY = re.compile(r"(?:\b(?i:options|choices|menu): |\[\d] [A-Z][^.!?]*)\Z")  # of a menu on one line
 _BEFORE_CHOICE = re.compile(r"(?:\A\W*|[.:] )(?:Press|Choose|Select|Type|Enter)(?: option)? (?:\[\d][^.]*)?\Z")
 _NOTEBOOK_PROMPTS = ("In ", "Out")
 _KEY = re.compile(r"""(?P<name>[\w.-]*)["'*]*:\** ?\Z""")
 _SOURCE_KEY = re.compile("|".join(_WORDS), re.IGNORECASE)
+_SOURCE_WORD = re.compile("|".join(rf"\b{word}" for word in _WORDS if word not in ("and", "result")), re.IGNORECASE)
 _TOKEN_BEFORE = re.compile(r"(?<![A-Za-z0-9_.^$/\\@-])[A-Za-z0-9_.^$/\\@-]*[A-Za-z0-9_]\Z")
-# One letter, a name with an underscore or in camelCase, a path of attributes, or a part of a pattern.
-_IDENTIFIER = re.compile(r"[A-Za-z]\d?|.*(?:[_^\\@]|\$\D).*|[a-z]\w*\.[a-z]{2}.*|[a-z]{2,}[A-Z][a-z]+\w*")
+# One letter, a name with an underscore or in camelCase, a path of attributes or elements, or a part of a pattern.
+_IDENTIFIER = re.compile(r"[A-Za-z]\d?|.*(?:[_^\\@]|\$\D).*|/.*/.*|[a-z]\w*\.[a-z]{2}.*|[a-z]{2,}[A-Z][a-z]+\w*")
 _CALL_BEFORE = re.compile(r"[A-Za-z0-9_]\([^()]*\)\Z")
 _STATEMENT = re.compile(r"[\w\])] ?(?:[-+*/:=!]?=|<-) ?\S|^\s*(?:\$|>>>|return) ")
 _AFTER_VALUE = re.compile(r"[$=+{}\]\\/^]|\.[A-Za-z_]| [=+]")
@@ -167,18 +176,23 @@ def _standing(run: str, after: str, context: MarkdownContext) -> Standing | None
         return None
     if _BEFORE_CHOICE.search(before) or (after.startswith("*") and "-" in run and "*" not in before):
         return None  # a menu's entry, or a shell's pattern
+    is_list = "," in run or "-" in run
     if _LINE_START.fullmatch(before):
-        return "label"
+        above = after[:1] in ("", "\n") and _VALUE_BELOW.search(context.before)
+        return None if is_list and above and not _SOURCE_WORD.search(above["lead_in"]) else "label"
     if token:
         return _standing_after_word(token[0], after, before)
-    is_list = "," in run or "-" in run
+    if after[1:].isupper() and _NEXT_ENTRY.search(before) and not _SOURCE_WORD.search(before):
+        return "doubtful"
     if key := _KEY.search(before):
         is_source_line = _SOURCE_KEY.fullmatch(key["name"])
         ends_prose = not is_list and (not key["name"][:1].islower() or len(before.split()) > 3)
         return "mark" if is_source_line or ends_prose else None
     if is_list and _BEFORE_LIST.search(before):
         return None
-    return "mark"
+    # A mark ends a clause. A list that the clause goes on from is more likely one of its words.
+    is_word = is_list and after[1:].isalpha() and not _BEFORE_SOURCES.search(before)
+    return "doubtful" if is_word or _BEFORE_OBJECT.search(before) else "mark"
 
 
 def _standing_after_word(word: str, after: str, before: str) -> Standing | None:

@@ -80,7 +80,14 @@ def test_several_marks(text, expected):
     [
         *["Paris{}.", "at six{}, or", "in 2020{}", "(in May){}", "六点{}。", "{} says so", "**{}**", "It costs $5 {}"],
         *["`code` {}", "```\ncode\n```\n{}", "- a\n\n    b {}", "a\n    b {}", "As in {}: six", "$x$ is six {}"],
-        *["[a](http://z.example){}", "based on {}", "<think>{{`</think>So {}", "|a|{}|", "\\(x\\) is {}", "a \\` {}"],
+        *[
+            "[a](http://z.example){}",
+            "based on {}",
+            "<think>{{`</think>So {}",
+            "|a|{}|",
+            "\\(x\\) is {}",
+            "a \\` {}",
+        ],
         "$$x$$ is six {}",
     ],
 )
@@ -176,3 +183,32 @@ def test_the_highest_number_in_use(texts, highest):
 
 def test_uploads_are_told_from_other_numbers():
     assert upload_numbers(['<source id="1" name="a.txt">[2]', f"<source id='4'>{LINKS[2]}"]) == {1, 4}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["It returns [1].", "The element at index [1] is b.", "Reply with [1] for yes or [2] for no."],
+        *["The vectors [1, 2] and [2, 3] are independent.", "Use [1-3] to match a digit.", "a tensor of size [2, 3]."],
+        *["Die Liste [1, 2, 3] wird sortiert.", "Output:\n[1, 2, 3]", "pairs:\n  - [1, 2]", "Use /html/body/div[2]."],
+        *["Options: [1] Install [2] Remove [3] Quit", "Choose one: [1] Yes, [2] No"],
+    ],
+)
+def test_brackets_that_are_a_word_of_their_sentence_are_left_alone(text):
+    assert linked(text) == linked([text]) == text
+
+
+@pytest.mark.parametrize(
+    "frame, mark",
+    [
+        *[(frame, "[2]") for frame in ["It is on Disney+ {}.", "Shares of $TSLA rose {}.", "At six<sup>{}</sup>."]],
+        *[
+            ("Um sechs {}.", "[Quelle 2]"),
+            ("六点{}。", "[来源2]"),
+            ("Sources:\n{}", "[2, 2]"),
+            ("Quelle: {} Ebbe", "[2]"),
+        ],
+    ],
+)
+def test_more_marks_of_prose_are_cited(frame, mark):
+    assert linked(frame.format(mark)) == linked([frame.format(mark)]) == frame.format(LINKS[1])
