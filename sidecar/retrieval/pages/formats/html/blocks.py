@@ -31,13 +31,18 @@ from sidecar.retrieval.pages.formats.html.elements import (
     is_footnote,
     is_hidden,
     is_icon,
+    is_in_sentence,
     is_mark,
+    is_note_link,
     is_struck_out,
+    list_style,
     only_text_of,
     stands_apart,
+    styled_place,
 )
 from sidecar.retrieval.pages.formats.html.mathml import formula
 from sidecar.retrieval.pages.formats.html.tabs import Tab, take_label
+from sidecar.retrieval.pages.formats.numerals import numeral
 
 # An element's handler runs up to its `yield`, then the children are read, and then the rest of it runs.
 # A handler that ends without yielding has dealt with the children itself.
@@ -61,15 +66,14 @@ class List(Struct):
 
     number: int | None  # of its next item; None for bullets
     step: int = 1
-    style: str = "1"  # or "a" or "A"
+    style: str = "1"
 
     def next_marker(self, value: str | None) -> str:
         if self.number is None:
             return "-"
         number = _number(value, self.number)
         self.number = number + self.step
-        is_letter = self.style in ("a", "A") and 1 <= number <= 26
-        return f"{chr(ord(self.style) + number - 1) if is_letter else number}."
+        return f"{numeral(number, self.style)}."
 
 
 class Region(Struct, gc=False):
@@ -147,14 +151,23 @@ class BlockReader:
                 self._anchors.append(anchor)
             if (self._in_cell or self._marker or "role" in attributes) and is_icon(node, tag):
                 return self._picture(node, attributes)
-            if is_hidden(attributes) and tag != "svg" and not is_folded_text(node):
+            if attributes.get("role") == "img" and pictures.is_rating(attributes.get("aria-label") or ""):
+                return self._picture(node, attributes)
+            if is_hidden(attributes) and tag != "svg" and not is_folded_text(node) and not self._is_value(node):
                 return _DONE
             if handler is None and is_struck_out(attributes):
                 return self._struck(node, attributes)
+            if handler is None and styled_place(attributes):
+                return self._raised(node, attributes)
         pieces = self._line.pieces
         if pieces and pieces[-1][-1:].isalnum() and not self._in_code and stands_apart(node, pieces[-1][-1]):
             pieces.append(" ")
         return handler(self, node, attributes) if handler else None
+
+    def _is_value(self, hidden: LexborNode) -> bool:
+        """A cell's tick is often hidden only from screen readers, and its note alone would not say yes or no."""
+        is_shown = self._in_cell and hidden.attributes.get("aria-hidden") == "true"
+        return is_shown and pictures.is_tick_or_cross(hidden.text(strip=True))
 
     def _steps_when_deep(self, node: LexborNode, tag: str) -> Steps | None:
         """Many handlers look at all that an element holds, which for nested ones would take ever longer."""
@@ -191,7 +204,10 @@ class BlockReader:
         if node.tag in ("li", "tr") and element_before(node):
             self._line.end_with(";")
         self._line.pieces.append(" ")
-        yield
+        if is_struck_out(attributes):
+            yield from self._struck(node, attributes)
+        else:
+            yield
         self._line.pieces.append(" ")
 
     def _structure_by_attributes(self, node: LexborNode, attributes: Attributes) -> "Structure | None":
@@ -321,7 +337,7 @@ class BlockReader:
         else:
             is_reversed = "reversed" in attributes
             first = sum(child.tag == "li" for child in node.iter()) if is_reversed else 1
-            style = attributes.get("type") or "1"
+            style = list_style(attributes)
             self._lists.append(List(_number(attributes.get("start"), first), -1 if is_reversed else 1, style))
         yield
         self._end_block()
@@ -349,9 +365,8 @@ class BlockReader:
         elif shape == "layout":
             yield
         else:
-            for child in node.iter():
-                if child.tag == "caption":
-                    self.read(child)
+            for caption in tables.captions_of(node):
+                self.read(caption)
             if shape == "grid":
                 self._add(tables.read_table(groups, self._text_of_cell))
             else:
@@ -377,11 +392,15 @@ class BlockReader:
         self._read_children(cell)
         text = " ".join(self._line.text_from(0).split())
         self._line, self._in_cell = outer_line, False
+        if text and "~~" not in text and tables.is_struck_cell(cell):
+            return f"~~{text}~~"
         return text or pictures.value_of_wordless(cell)
 
     # Inside a block
 
     def _break(self, node: LexborNode, attributes: Attributes) -> None:
+        if self._in_cell and _is_between_figures(node):
+            self._line.end_with(";")
         if self._in_cell or self._kind != "paragraph":
             self._line.pieces.append(" ")
         else:
@@ -389,8 +408,10 @@ class BlockReader:
 
     def _link(self, node: LexborNode, attributes: Attributes) -> Steps | None:
         href = attributes.get("href")
-        if not href or self._in_cell:  # a cell keeps no links
+        if not href:
             return None
+        if self._in_cell:  # a cell keeps no links
+            return self._raised(node, attributes) if is_note_link(attributes) else None
         if href.startswith("#") and is_mark(node, attributes):
             return _DONE
         return self._linked_to(link_target(href, self._url))
@@ -419,12 +440,13 @@ class BlockReader:
 
     def _raised(self, node: LexborNode, attributes: Attributes) -> Steps:
         is_prose = not (self._in_cell or self._in_code)
-        if is_prose and node.tag == "sup" and is_footnote(node):
+        place = "sub" if node.tag == "sub" or styled_place(attributes) == "sub" else "sup"
+        if is_prose and place == "sup" and is_footnote(node):
             return
         line, start = self._line, len(self._line.pieces)
         yield
         text = line.text_from(start).strip()
-        if not FOOTNOTE.fullmatch(text):
+        if not (FOOTNOTE.fullmatch(text) or text.startswith("^")):  # an element inside may have raised it already
             before = line.pieces[start - 1][-1:] if start else ""
             if before.isdigit() and _CENTS.fullmatch(text):
                 return
@@ -432,7 +454,7 @@ class BlockReader:
             if text.isdigit() and after in ("/", "\u2044") and node.next and node.next.text_content == after:
                 line.replace_from(start, f" {text}")  # the top of a fraction, as in 1 1/2
                 return
-            line.replace_from(start, raised(node.tag or "", text, before, after))
+            line.replace_from(start, raised(place, text, before, after))
 
     def _struck(self, node: LexborNode, attributes: Attributes) -> Steps:
         if self._is_struck:
@@ -458,9 +480,11 @@ class BlockReader:
         self._line.pieces.append("”")
 
     def _button(self, node: LexborNode, attributes: Attributes) -> Steps:
-        """A button's label is content where it names what the button unfolds."""
+        """A button's label is content where it names what the button unfolds, or where a sentence names the button."""
         unfolds = "aria-expanded" in attributes and "aria-controls" in attributes and "aria-haspopup" not in attributes
-        if unfolds or self._in_cell or self._kind != "paragraph" or len(node.text(strip=True)) > MAX_BUTTON:
+        label = node.text(strip=True)
+        is_question = len(label) > MAX_BUTTON or label.endswith(("?", "\uff1f"))
+        if unfolds or self._in_cell or self._kind != "paragraph" or is_question or is_in_sentence(node):
             self._line.pieces.append(" ")
             yield
             self._line.pieces.append(" ")
@@ -476,9 +500,11 @@ class BlockReader:
     def _input(self, node: LexborNode, attributes: Attributes) -> None:
         if attributes.get("type") == "checkbox" and (self._in_cell or (self._marker and "disabled" in attributes)):
             self._line.pieces.append("☑ " if "checked" in attributes else "☐ ")
+        elif attributes.get("type", "text") in ("text", "url") and "readonly" in attributes:  # a command to copy
+            self._line.pieces.append(f" {in_backticks(attributes.get('value') or '')} ")
 
     def _text_area(self, node: LexborNode, attributes: Attributes) -> Steps:
-        if "\n" in node.text().strip() and not self._in_cell and not is_hidden(attributes):
+        if ("readonly" in attributes or "\n" in node.text().strip()) and not (self._in_cell or is_hidden(attributes)):
             return self._listing(node, attributes)
         return _DONE
 
@@ -530,6 +556,12 @@ _INLINE: dict[str, Handler] = {
     "input": BlockReader._input,
     "textarea": BlockReader._text_area,
 }
+
+
+def _is_between_figures(line_break: LexborNode) -> bool:
+    """With only a space between them, 10 and 200 would read as one number."""
+    before, after = (((node and node.text_content) or "").strip() for node in (line_break.prev, line_break.next))
+    return before[-1:].isdigit() and after[:1].isdigit()
 
 
 def _number(value: str | None, default: int) -> int:

@@ -11,7 +11,9 @@ from sidecar.retrieval.pages.formats.html.elements import Attributes
 
 _LINE_TAGS = frozenset(("div", "p", "li", "tr", "pre"))
 _NOT_CODE = frozenset(("button", "svg", "-comment"))
-_MORE_THAN_COLOURS = re.compile(r"<(?:div|p|li|tr|pre|br|button|svg)[ >]|popup|tooltip|display: ?none")
+_MORE_THAN_COLOURS = re.compile(r"<(?:div|p|li|tr|pre|br|button|svg|sup)[ >]|popup|tooltip|display: ?none")
+_REMOVED = re.compile(r"\b(?:del|deleted|removed?)\b")
+_ADDED = re.compile(r"\b(?:ins|inserted|add|added)\b")
 _POPUP = re.compile(r"dropdown-menu|popup|tooltip-?(?:text|content)|display: ?none")
 _OPENS_WITH_NUMBER = re.compile(r"^[^\S\n]*+\d", re.MULTILINE)
 _LINE_NUMBER = re.compile(r"\s*(\d{1,8})[.:|\s]*")
@@ -26,6 +28,7 @@ _NO_LANGUAGE = ("default", "none", "text", "plaintext")
 class _CodeLine(Struct):
     pieces: list[str]  # as the highlighter cut it
     number: int | None = None  # what its first piece says, if that is a number in an element of its own
+    sign: str = ""  # + or -, where a style sheet shows it as added or removed
 
 
 class _EndOfLine(Struct, frozen=True):
@@ -38,7 +41,7 @@ class _EndOfLine(Struct, frozen=True):
 def read_code(node: LexborNode) -> Block | None:
     text = node.text()
     if not _is_plain(node, text):
-        text = "\n".join(_without_numbers(_lines_of(node)))
+        text = "\n".join(_with_signs(_lines_of(node)))
     if not text.strip():
         return None
     blank_start = text[: len(text) - len(text.lstrip())]
@@ -51,7 +54,10 @@ def is_styled_as_listing(node: LexborNode, attributes: Attributes) -> bool:
     style = attributes.get("style")
     if style and _KEEPS_SPACES.search(style):
         return True
-    if not _is_named_as_editor(attributes.get("class") or ""):
+    classes = attributes.get("class") or ""
+    if "whitespace-pre" in classes and "font-mono" in classes:
+        return True
+    if not _is_named_as_editor(classes):
         return False
     children = [child for child in node.iter() if child.is_element_node]
     return bool(children) and all(map(_is_named_as_line, children))
@@ -88,7 +94,9 @@ def numbers_the_lines_of(column: LexborNode, code: LexborNode) -> bool:
 def _is_plain(node: LexborNode, text: str) -> bool:
     """Most listings are only coloured, so their text needs no walk through each token."""
     has_lines = "\n" in text.strip() or node.css_first('[class*="line" i]') is None
-    return has_lines and not _OPENS_WITH_NUMBER.search(text) and not _MORE_THAN_COLOURS.search(node.html or "", 1)
+    if not has_lines or _OPENS_WITH_NUMBER.search(text) or _MORE_THAN_COLOURS.search(node.html or "", 1):
+        return False
+    return not any(map(_sign_of, node.css('[class*="del"], [class*="remove"]')))
 
 
 def _lines_of(root: LexborNode) -> list[_CodeLine]:
@@ -116,6 +124,9 @@ def _lines_of(root: LexborNode) -> list[_CodeLine]:
                 if lines[-1].pieces:
                     lines.append(_CodeLine([]))
                 waiting.append(_EndOfLine(len(lines), tag in ("tr", "li") or _is_named_as_line(node)))
+            if tag == "sup" and "".join(lines[-1].pieces[-1:])[-1:].isalnum():
+                lines[-1].pieces.append("^")
+            lines[-1].sign = lines[-1].sign or _sign_of(node)
             waiting += reversed(list(node.iter(include_text=True)))
     return lines
 
@@ -145,6 +156,20 @@ def _is_between_lines(node: LexborNode, space: str, after_line: bool) -> bool:
         return True
     following = node.next
     return "\n" in space and after_line and following is not None and following.tag in _LINE_TAGS
+
+
+def _sign_of(node: LexborNode) -> str:
+    classes = node.attributes.get("class")
+    if not classes or not _LINE.search(classes):
+        return ""
+    return "-" if _REMOVED.search(classes) else "+" if _ADDED.search(classes) else ""
+
+
+def _with_signs(lines: list[_CodeLine]) -> list[str]:
+    """Writes a change as a diff does, or the line that it removes would read as part of the new code."""
+    pairs = list(zip(lines, _without_numbers(lines), strict=True))
+    is_unmarked = any(line.sign == "-" and not text.startswith("-") for line, text in pairs)
+    return [f"{line.sign or ' '} {text}" if is_unmarked and text else text for line, text in pairs]
 
 
 def _without_numbers(lines: list[_CodeLine]) -> list[str]:

@@ -10,6 +10,9 @@ MAX_BOLD_HEADING = 80  # characters
 MIN_FOLDED_WORDS = 6  # fewer hidden words in a sentence are a tooltip, an icon or a key for sorting
 _LABELS = frozenset(("span", "a", "time", "label", "small", "strong", "b"))
 _HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden")
+_RAISING_STYLE = re.compile(r"vertical-align: ?(sup|sub)")
+_RAISING_CLASS = re.compile(r"(?<!\S)(sup|sub)(?:er)?script(?!\S)")
+_LIST_STYLE = re.compile(r"list-style(?:-type)?: ?(lower|upper)-(alpha|latin|roman)")
 FOOTNOTE = re.compile(r"\[(?:\d+|[a-z]+ [\w ]+)\]")  # [2], [note 2] or [citation needed]
 
 
@@ -69,6 +72,31 @@ def is_struck_out(attributes: Attributes) -> bool:
     return "style" in attributes and "line-through" in (attributes["style"] or "")
 
 
+def styled_place(attributes: Attributes) -> str:
+    """Gives "sup" or "sub" for text that only its style raises or lowers, as in a word processor's pages."""
+    style, classes = attributes.get("style"), attributes.get("class")
+    found = (style and _RAISING_STYLE.search(style)) or (
+        classes and "script" in classes and _RAISING_CLASS.search(classes)
+    )
+    return found[1] if found else ""
+
+
+def list_style(attributes: Attributes) -> str:
+    """How the list writes its first number."""
+    if named := _LIST_STYLE.search(attributes.get("style") or ""):
+        first = "i" if named[2] == "roman" else "a"
+        return first.upper() if named[1] == "upper" else first
+    return attributes.get("type") or "1"
+
+
+def is_in_sentence(node: LexborNode) -> bool:
+    return all(beside and (beside.text_content or "").strip() for beside in (node.prev, node.next))
+
+
+def is_note_link(attributes: Attributes) -> bool:
+    return attributes.get("role") == "doc-noteref" or "footnote" in (attributes.get("class") or "")
+
+
 def stands_apart(node: LexborNode, character_before: str) -> bool:
     """Whether an element that touches its neighbour starts a new word. Style sheets put the space between such."""
     before = node.prev
@@ -90,7 +118,7 @@ def is_mark(link: LexborNode, attributes: Attributes) -> bool:
     if text in ("¶", "#", "§", "🔗", "↩", "↩︎"):
         return True
     is_raised = link.first_child is not None and link.first_child.tag == "sup"
-    return is_raised or attributes.get("role") == "doc-noteref"
+    return is_raised or is_note_link(attributes)
 
 
 def is_footnote(sup: LexborNode) -> bool:

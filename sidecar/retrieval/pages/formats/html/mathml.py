@@ -23,14 +23,36 @@ def _write(node: LexborNode, depth: int) -> str:
         return node.text()
     if tag in _SIGNS or tag == "mroot":
         parts = [_grouped(_write(child, depth + 1)) for child in node.iter() if child.is_element_node]
+        if tag == "mfrac" and node.attributes.get("linethickness") in ("0", "0px", "0pt"):
+            return " choose ".join(parts)
         if tag == "mroot":
             return "^(1/".join(parts) + ")"
         return "".join(sign + part for sign, part in zip(("", *_SIGNS[tag]), parts, strict=False))
     children = [child for child in node.iter(include_text=True) if not child.is_comment_node]
     parts = [_write(child, depth + 1) for child in children]
+    if tag == "mfenced":
+        attributes = node.attributes
+        separator = (attributes.get("separators", ",") or "")[:1]
+        opening, closing = attributes.get("open", "(") or "", attributes.get("close", ")") or ""
+        return opening + separator.join(filter(str.strip, parts)) + closing
     if tag in _SEPARATORS:
         return _SEPARATORS[tag].join(part for part in parts if part.strip())
-    return "√" + _grouped("".join(parts)) if tag == "msqrt" else "".join(parts)
+    text = _joined(children, parts)
+    return "√" + _grouped(text) if tag == "msqrt" else text
+
+
+def _joined(children: list[LexborNode], parts: list[str]) -> str:
+    """A space ends an exponent or a fraction, so that 2 and a half does not become 21/2."""
+    pieces = [""]
+    is_open = False
+    for child, part in zip(children, parts, strict=True):
+        if not part:
+            continue
+        if (is_open or child.tag == "mfrac") and pieces[-1][-1:].isalnum() and part[0].isalnum():
+            pieces.append(" ")
+        pieces.append(part)
+        is_open = child.tag in _SIGNS or child.tag == "msqrt"
+    return "".join(pieces)
 
 
 def _grouped(text: str) -> str:

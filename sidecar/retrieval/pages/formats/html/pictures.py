@@ -10,7 +10,9 @@ UNKNOWN = "[image]"  # an empty cell would read as "no"
 _END = r"(?:[-_](?:mark|circle|square|solid|fill|icon|lg|green|red|\d+))*(?![-\w])"
 _MARK = re.compile(rf"(?<![a-z])(?:(check|checkmark|tick|yes)|cross|times|xmark|close|no|(?<!flow-)x){_END}")
 _VERDICT = re.compile(r"(?i)yes|no|(?:not |un)?(?:included|available|supported)|excluded|[^\x00-\u2000\w]{1,8}")
-_FORMULA = re.compile(r"math|latex|equation|formula")
+_FORMULA = re.compile(r"math|latex|equation|formula|\btex\b")
+_TEX = re.compile(r"\\[a-zA-Z]+\{|[_^]\{")
+_RATING = re.compile(r"(?i)(?:rat(?:ed|ing):? )?\d(?:[.,]\d\d?)? (?:out of (?:5|10)(?: stars)?|stars?)\.?")
 
 
 def label_of(picture: LexborNode) -> str:
@@ -22,10 +24,21 @@ def label_of(picture: LexborNode) -> str:
 
 
 def words_in_prose(picture: LexborNode) -> str:
-    """Outside a table only an emoji, a formula or a verdict is part of the sentence."""
+    """Outside a table only an emoji, a formula, a rating or a verdict is part of the sentence."""
     label = label_of(picture)
-    is_formula = picture.tag == "img" and _FORMULA.search(picture.attributes.get("class") or "")
+    is_formula = picture.tag == "img" and (_FORMULA.search(picture.attributes.get("class") or "") or _TEX.search(label))
+    if is_rating(label):
+        return f" {label} "
     return label if is_formula or _VERDICT.fullmatch(label) else ""
+
+
+def is_rating(label: str) -> bool:
+    """Its stars are the same five for any rating, and differ only in colour."""
+    return _RATING.fullmatch(label) is not None
+
+
+def is_tick_or_cross(text: str) -> bool:
+    return text.rstrip("\ufe0f") in ("✓", "✔", "✅", "✗", "✘", "✕", "✖", "❌")
 
 
 def mark_of(element: LexborNode) -> str:

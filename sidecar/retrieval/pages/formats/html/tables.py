@@ -10,15 +10,16 @@ from selectolax.lexbor import LexborNode
 from sidecar.evidence.document import Block
 from sidecar.retrieval.pages.formats.grid import Cell, table_of
 from sidecar.retrieval.pages.formats.html.code import is_gutter, numbers_the_lines_of
+from sidecar.retrieval.pages.formats.html.elements import is_struck_out
 
 MAX_COLUMN_SPAN = 1000  # as in browsers
 MAX_CELL = 1000  # characters; with no header, a longer cell is a column of the page
 MAX_NAME = 200
 
 Row = list[LexborNode]
-Shape = Literal["grid", "records", "listing", "layout"]  # records are data whose cells hold listings
+Shape = Literal["grid", "records", "listing", "layout"]  # records are data whose cells hold listings or tables
 
-_CELL_ROLES = ("cell", "gridcell", "columnheader", "rowheader")
+_CELL_ROLES = '[role="cell"], [role="gridcell"], [role="columnheader"], [role="rowheader"]'
 
 
 class Record(Struct, frozen=True):
@@ -33,10 +34,22 @@ def rows_of(table: LexborNode) -> list[list[Row]]:
     if table.tag != "table":
         is_nested = len(table.css('[role="table"], [role="grid"]')) > 1  # the search finds the table itself too
         rows = [] if is_nested else table.css('[role="row"]')
-        return [[[cell for cell in row.iter() if cell.attributes.get("role") in _CELL_ROLES] for row in rows]]
+        return [[row.css(_CELL_ROLES) for row in rows]]
     groups = [group for group in table.iter() if group.tag in ("thead", "tbody", "tfoot")]
     groups.sort(key=lambda group: group.tag == "tfoot")
     return [[_cells_of(row) for row in group.iter() if row.tag == "tr"] for group in groups]
+
+
+def captions_of(table: LexborNode) -> list[LexborNode]:
+    """A table that is made of other elements may hold any text beside its rows."""
+    if table.tag == "table":
+        return [child for child in table.iter() if child.tag == "caption"]
+    children = (child for child in table.iter() if child.is_element_node)
+    return [child for child in children if not child.css_first('[role="row"]')]
+
+
+def is_struck_cell(cell: LexborNode) -> bool:
+    return is_struck_out(cell.attributes) or (cell.parent is not None and is_struck_out(cell.parent.attributes))
 
 
 def shape_of(table: LexborNode, rows: list[Row]) -> Shape:
@@ -46,7 +59,8 @@ def shape_of(table: LexborNode, rows: list[Row]) -> Shape:
         return "layout"
     has_code = any("\n" in pre.text().strip() or pre.css_first("br, div") for pre in table.css("pre"))
     if _count_header_rows(rows):
-        return "records" if has_code and len(rows) > _count_header_rows(rows) else "grid"
+        has_blocks = has_code or any(_has_named_columns(inner) for inner in table.css("table") if inner != table)
+        return "records" if has_blocks and len(rows) > _count_header_rows(rows) else "grid"
     if has_code or len(rows) < 2 or any(inner != table for inner in table.css("table, h1, h2")):
         return "layout"
     return "grid" if all(len(cell.text(strip=True)) <= MAX_CELL for row in rows for cell in row) else "layout"
@@ -82,6 +96,11 @@ def records_of(groups: list[list[Row]], text_of: Callable[[LexborNode], str]) ->
         above = row
 
 
+def _has_named_columns(table: LexborNode) -> bool:
+    rows = [row for group in rows_of(table) for row in group]
+    return len(rows) > 1 and len(rows[0]) > 1 and _is_header(rows[0])
+
+
 def _is_listing(table: LexborNode, rows: list[Row]) -> bool:
     """Whether the table is code, with its line numbers in the first column."""
     if not rows or any(len(row) != 2 for row in rows):
@@ -105,10 +124,10 @@ def _cells_of(row: LexborNode) -> Row:
 
 def _read_cell(node: LexborNode, text: str, rows_left: int) -> Cell:
     attributes = node.attributes
-    if "colspan" not in attributes and "rowspan" not in attributes:
+    if not attributes:
         return Cell(text)
-    columns = _span(attributes.get("colspan")) or 1
-    rows = _span(attributes.get("rowspan")) or rows_left  # 0 means all that are left
+    columns = _span(attributes.get("colspan") or attributes.get("aria-colspan")) or 1
+    rows = _span(attributes.get("rowspan") or attributes.get("aria-rowspan")) or rows_left  # 0 means all that are left
     return Cell(text, min(columns, MAX_COLUMN_SPAN), min(rows, rows_left))
 
 
