@@ -1,5 +1,10 @@
+from datetime import date
+
 import openpyxl
+import pptx
 import pytest
+from pptx.chart.data import CategoryChartData, XyChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.pages.formats.office import package
@@ -95,3 +100,64 @@ def test_entities_neither_multiply_nor_read_files(tmp_path):
 def test_a_file_that_cannot_be_read_says_why(file, cause):
     with pytest.raises(Unreadable, match=cause):
         read(file)
+
+
+def word_with(body, numbering=""):
+    root = '<{0} xmlns="urn:w" xmlns:w="urn:w">{1}</{0}>'.format
+    parts = {"word/document.xml": root("document", body), "word/numbering.xml": root("numbering", numbering)}
+    return zipped(parts_of(word_file()) | parts)
+
+
+def run(text):
+    return f"<r><t>{text}</t></r>"
+
+
+def test_word_s_clauses_and_headings_have_the_numbers_that_word_shows():
+    def clause(text, depth, list_id=1, more=""):
+        return f'<p><pPr>{more}<numPr><ilvl w:val="{depth}"/><numId w:val="{list_id}"/></numPr></pPr>{run(text)}</p>'
+
+    shapes = [("decimal", "%1."), ("decimal", "%1.%2"), ("lowerLetter", "(%3)")]
+    levels = "".join(f'<lvl><numFmt w:val="{style}"/><lvlText w:val="{text}"/></lvl>' for style, text in shapes)
+    restart = '<lvlOverride w:ilvl="0"><startOverride w:val="7"/></lvlOverride>'
+    numbering = f'<abstractNum w:abstractNumId="0">{levels}</abstractNum>' + "".join(
+        f'<num w:numId="{at}"><abstractNumId w:val="0"/>{more}</num>' for at, more in enumerate(["", "", restart], 1)
+    )
+    clauses = [
+        clause("Rent", 0, more='<pStyle w:val="Heading1"/>'),
+        *(clause("Due", 1), clause("Cash", 2), clause("Card", 2), clause("Late", 1, 2), clause("Fee", 2)),
+        *(clause("Annex", 0, 3), clause("Plan", 0, 3)),
+    ]
+    written = "## 1. Rent\n  1.1 Due\n    (a) Cash\n    (b) Card\n  1.2 Late\n    (a) Fee\n7. Annex\n8. Plan"
+    assert markdown_of(word_with("".join(clauses), numbering)) == written
+
+
+@pytest.mark.parametrize(
+    ("content", "written"),
+    [
+        (run("5 ") + '<r><sym w:font="Symbol" w:char="F06D"/></r>' + run("g"), "5 μg"),
+        (run("5 ") + '<r><rPr><rFonts w:ascii="Symbol"/></rPr><t>m</t></r>' + run("g"), "5 μg"),
+        ('<r><sym w:font="Wingdings" w:char="F0FB"/></r>' + run(" SSO"), "✗ SSO"),
+        (f"<oMath><sSup><e><d><e>{run('1+r')}</e></d></e><sup>{run('n')}</sup></sSup>{run('k')}</oMath>", "(1+r)^n k"),
+        (f"<oMath><rad><deg/><e>{run('a+b')}</e></rad></oMath>", "√(a+b)"),
+        (f"<oMath>{run(2)}<f><num>{run(1)}</num><den>{run('2a')}</den></f></oMath>", "2 1/(2a)"),
+        (
+            f'<oMath><nary><naryPr><chr w:val="∑"/></naryPr><sub>{run("i")}</sub><e>{run("x")}</e></nary></oMath>',
+            "∑_i x",
+        ),
+    ],
+)
+def test_word_s_signs_that_are_not_stored_as_text(content, written):
+    assert markdown_of(word_with(f"<p>{content}</p>")) == written
+
+
+def test_a_chart_s_dates_shares_and_scattered_points():
+    shares = CategoryChartData(number_format="0%")
+    shares.categories = [date(2024, 3, 1)]
+    shares.add_series("Share", [0.15])
+    points = XyChartData()
+    points.add_series("Depth").add_data_point(2, 7.5)
+    file = pptx.Presentation()
+    for kind, data in ((XL_CHART_TYPE.LINE, shares), (XL_CHART_TYPE.XY_SCATTER, points)):
+        file.slides.add_slide(file.slide_layouts[6]).shapes.add_chart(kind, 0, 0, 9000, 9000, data)
+    written = "## Slide 1\n|  | Share |\n| 2024-03-01 | 15% |\n## Slide 2\n|  | Depth |\n| 2 | 7.5 |"
+    assert markdown_of(saved(file)) == written

@@ -9,6 +9,7 @@ from sidecar.retrieval.pages.formats.office.package import Package
 _BUILT_IN = {"9": "0%", "10": "0.00%"}  # the built-in currencies depend on the reader's country
 _LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^\[\]]*]')
 _CURRENCY = re.compile(r"\[\$([^-\[\]]{1,5})[-\]]|(?<![\[_])([$\xa3\xa5\u20a0-\u20bf])")
+_DATE = re.compile("(?i)yy|mmm|d")
 _PADDED = re.compile("0{2,20}")
 
 
@@ -34,12 +35,16 @@ def formats_by_style(package: Package) -> dict[int, NumberFormat]:
     """A cell names its style by number. The styles whose numbers are plain are left out."""
     styles = package.part("xl/styles.xml")
     codes = _BUILT_IN | {entry.get("numFmtId", ""): entry.get("formatCode", "") for entry in styles.iter("numFmt")}
-    formats = {number: _format_of(code) for number, code in codes.items()}
+    formats = {number: parse_format(code) for number, code in codes.items()}
     by_style = (formats.get(style.get("numFmtId", ""), PLAIN) for style in styles.iterfind("cellXfs/xf"))
     return {style: found for style, found in enumerate(by_style) if found != PLAIN}
 
 
-def _format_of(code: str) -> NumberFormat:
+def is_date_format(code: str) -> bool:
+    return _DATE.search(_LITERAL.sub("", code)) is not None
+
+
+def parse_format(code: str) -> NumberFormat:
     currency = _CURRENCY.search(code)
     return NumberFormat(
         "%" in _LITERAL.sub("", code),

@@ -67,5 +67,9 @@ def attribute(element: Element | None, name: str) -> str:
     return next((value for key, value in element.items() if key.endswith("}" + name)), "")
 
 
+def value_at(element: Element, path: str) -> str:
+    return attribute(element.find(path), "val")
+
+
 def number(value: str | None, default: int) -> int:
     return int(value) if value and value.isdecimal() and len(value) < 9 else default

@@ -1,15 +1,19 @@
 """Reads a PowerPoint file: a heading for each slide, then its text, tables and charts, and the speaker's notes."""
 
 from collections.abc import Iterator
+from datetime import date, timedelta
 from xml.etree.ElementTree import Element
 
 from sidecar.evidence.document import Block
 from sidecar.evidence.line import Line, link_target
 from sidecar.evidence.text import raised
 from sidecar.retrieval.pages.formats.grid import Cell, table_of
+from sidecar.retrieval.pages.formats.office.formulas import formula
+from sidecar.retrieval.pages.formats.office.number_formats import is_date_format, parse_format
 from sidecar.retrieval.pages.formats.office.package import Package, attribute, number
 
 MAX_SERIES = 50
+DAY_ZERO = date(1899, 12, 30)  # Office stores a date as the days since
 
 _TITLES = ("title", "ctrTitle")
 _ON_EVERY_SLIDE = ("sldNum", "dt", "ftr", "hdr")
@@ -76,6 +80,8 @@ def _paragraphs(shape: Element, targets: dict[str, str], has_bullets: bool) -> I
 
 
 def _text_of_run(run: Element, before: str) -> str:
+    if run.tag == "m":
+        return "".join(map(formula, run))
     text = " " if run.tag == "br" else "".join(part.text or "" for part in run.iter("t"))
     looks = run.find("rPr")
     if looks is None or not text.strip():
@@ -96,11 +102,17 @@ def _chart(chart: Element) -> Iterator[Block]:
     """Its title, and the figures that were saved with it: a column for each series."""
     if title := "".join(text.text or "" for text in chart.iterfind("chart/title//t")).strip():
         yield Block("paragraph", " ".join(title.split()))
+    for each in [each for each in chart.iter("ser") if each.find("yVal") is not None][:MAX_SERIES]:
+        yield from _table_of_series([each], "xVal", "yVal")  # in a scatter chart, each has its own x
     series = [each for each in chart.iter("ser") if each.find("val") is not None][:MAX_SERIES]
+    yield from _table_of_series(series, "cat", "val")
+
+
+def _table_of_series(series: list[Element], name_axis: str, value_axis: str) -> Iterator[Block]:
     if not series:
         return
-    names = _points(series[0], "cat")
-    columns = [_points(each, "val") for each in series]
+    columns = [_points(each, value_axis) for each in series]
+    names = _points(series[0], name_axis) or dict.fromkeys(columns[0], "")
     header = ["", *(each.findtext("tx//v", "") for each in series)]
     rows = [[name, *(column.get(index, "") for column in columns)] for index, name in names.items()]
     if rows and (block := table_of([[Cell(text) for text in row] for row in (header, *rows)], header_rows=1)):
@@ -109,9 +121,20 @@ def _chart(chart: Element) -> Iterator[Block]:
 
 def _points(series: Element, axis: str) -> dict[str, str]:
     points: dict[str, str] = {}
+    code = series.findtext(f"{axis}//formatCode", "")
     for point in series.iterfind(f"{axis}//pt"):  # the innermost names come first
-        points.setdefault(point.get("idx", ""), point.findtext("v", ""))
+        points.setdefault(point.get("idx", ""), _formatted(point.findtext("v", ""), code))
     return points
+
+
+def _formatted(value: str, code: str) -> str:
+    """As the chart shows it: 15% for 0.15, and a date for a number of days. Only numbers have a format."""
+    try:
+        if is_date_format(code):
+            return (DAY_ZERO + timedelta(float(value))).isoformat()
+        return parse_format(code).write(float(value)) if code else value
+    except (ValueError, OverflowError):
+        return value
 
 
 def _table(table: Element) -> Iterator[Block]:
