@@ -62,3 +62,11 @@ def test_the_line_that_numbers_the_pages_goes_and_a_last_row_of_figures_stays():
 def test_a_file_that_gives_no_text_says_why(file, cause):
     with pytest.raises(Unreadable, match=cause):
         read(file, "application/pdf")
+
+
+def test_an_exponent_stays_apart_from_its_number():
+    def power(base, exponent):
+        return f"({base}) Tj /plain 7 Tf 4 Ts ({exponent}) Tj /plain 10 Tf 0 Ts"
+
+    drawing = f"BT /plain 10 Tf 72 700 Td {power('Of 2', 31)} {power(' rows, 10', -6)} ( were lost in 2019-20.) Tj ET"
+    assert markdown_of(pdf([drawing])) == "## Page 1\nOf 2^31 rows, 10^-6 were lost in 2019-20."

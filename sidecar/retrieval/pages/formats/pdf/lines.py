@@ -8,14 +8,18 @@ import pypdfium2  # type: ignore[import-untyped]
 import pypdfium2.raw as pdfium  # type: ignore[import-untyped]
 from msgspec import Struct
 
+from sidecar.evidence.text import raised
+
 BREAK = "\ufffe"  # PDFium puts this for a hyphen that ends a line, and joins the two lines
 # In units of the type's size:
 WIDE_LINE = 0.48  # its width for each character. Prose is narrower, so only such a line is searched for gaps
 CELL_GAP = 1.8  # from the start of a word's last character to the next word
+MIN_RISE = 0.2  # of an exponent above its number
 
 _FIXED_WIDTH = re.compile(rb"(?i)mono(?!type)|courier|consol|menlo|typewriter|code|cmtt|sftt|txtt|nimbusmon")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _SPACE = re.compile(" +")
+_FIGURE = re.compile(r"\d(?:[.,\u2212\u2013-]?\d)++")
 _BULLET = re.compile(r"\W|\(?\w{1,2}[.)]|[\d.]+\.\d*")
 
 
@@ -66,9 +70,24 @@ class _Ruler:
         if size != self._last_size:  # it may only be a large initial, or a footnote's number
             size = self._last_size = self._size_of(last) if size < self._last_size else min(size, self._size_of(last))
         pitch = self._pitch_of(first, last)
-        may_have_gaps = not pitch and last - first == len(text) - 1 and right - left > WIDE_LINE * size * len(text)
+        is_measurable = not pitch and last - first == len(text) - 1
+        may_have_gaps = is_measurable and right - left > WIDE_LINE * size * len(text)
         cells = self._cells_of(text, first, size) if may_have_gaps else ()
-        return PrintedLine(_spelt_out(text), left, top, bottom, size, pitch, cells)
+        words = self._words_of(text, first, size) if is_measurable else _spelt_out(text)
+        return PrintedLine(words, left, top, bottom, size, pitch, cells)
+
+    def _words_of(self, text: str, first: int, size: float) -> str:
+        """Keeps an exponent or a footnote's number apart from the number before it, or 2^31 would read as 231."""
+
+        def with_exponent(figure: re.Match[str]) -> str:
+            start, end = first + figure.start(), first + figure.end()
+            floor = self._origin_of(start)[1] + MIN_RISE * size
+            if self._origin_of(end - 1)[1] <= floor or self._size_of(end - 1) >= self._size_of(start):
+                return figure[0]
+            place = next(at - start for at in range(start, end) if self._origin_of(at)[1] > floor)
+            return figure[0][:place] + raised("sup", figure[0][place:].replace("\u2013", "-"), "", "")
+
+        return _spelt_out(_FIGURE.sub(with_exponent, text))
 
     def _cells_of(self, text: str, first: int, size: float) -> tuple[PrintedCell, ...]:
         cells = []
@@ -76,11 +95,13 @@ class _Ruler:
         for space in _SPACE.finditer(text):
             before, after = self._origin_of(first + space.start() - 1)[0], self._origin_of(first + space.end())[0]
             if after - before > CELL_GAP * size:
-                cells.append(PrintedCell(_spelt_out(text[start : space.start()]), left, before + size / 2))
+                words = self._words_of(text[start : space.start()], first + start, size)
+                cells.append(PrintedCell(words, left, before + size / 2))
                 start, left = space.end(), after
         if not cells or (len(cells) == 1 and _BULLET.fullmatch(cells[0].text)):
             return ()
-        cells.append(PrintedCell(_spelt_out(text[start:]), left, self._origin_of(first + len(text) - 1)[0] + size / 2))
+        words = self._words_of(text[start:], first + start, size)
+        cells.append(PrintedCell(words, left, self._origin_of(first + len(text) - 1)[0] + size / 2))
         return tuple(cells)
 
     def _origin_of(self, index: int) -> tuple[float, float]:
