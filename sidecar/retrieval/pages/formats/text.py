@@ -3,12 +3,14 @@
 import csv
 import io
 import re
+from collections import Counter
 
 from sidecar.evidence.document import Block, Document
 from sidecar.retrieval.pages.formats.sniff import extension_of
 
 MAX_WRAPPED_LINE = 130  # a longer line is a paragraph of its own
 SAMPLE = 50_000  # characters that decide whether a file is prose
+SAMPLE_ROWS = 30  # that decide which sign parts the cells
 
 _PROSE_EXTENSIONS = ("", "txt", "text", "rst", "adoc", "asc")
 _LINES_OF_TEXT = re.compile(r"^(?:[^\S\n]*+\S.*\n?)+", re.MULTILINE)
@@ -37,14 +39,25 @@ def read_text(text: str, url: str) -> Document:
 
 
 def read_csv(text: str) -> Document:
-    first_line = text.partition("\n")[0]
-    delimiter = max(",;\t", key=first_line.count)
+    sample = text[:SAMPLE].splitlines()[:SAMPLE_ROWS]
     try:
+        delimiter = max(",;\t", key=lambda sign: _regularity(sample, sign))
         records = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
         rows = tuple(filter(any, (tuple(" ".join(cell.split()) for cell in record) for record in records)))
     except csv.Error:
         return read_text(text, "")
-    return Document(blocks=(Block("table", rows=rows, header_rows=int(len(rows) > 1)),) if rows else ())
+    # An export often opens with its title and source, and the header is the first row after those.
+    start = next((index for index, row in enumerate(rows[:SAMPLE_ROWS]) if len(row) > 1), 0)
+    if start and len(rows[start]) != len(rows[-1]):
+        start = 0
+    notes, rows = [Block("paragraph", row[0]) for row in rows[:start]], rows[start:]
+    return Document(blocks=(*notes, Block("table", rows=rows, header_rows=int(len(rows) > 1))) if rows else ())
+
+
+def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
+    """How many rows this sign gives the same number of cells, and that number."""
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
 def _is_mostly_prose(text: str) -> bool:

@@ -81,3 +81,13 @@ def test_prose(html, written):
 )
 def test_code(html, code):
     assert shown(html) == f"```\n{code}\n```"
+
+
+def test_a_charset_that_a_text_only_quotes_does_not_decode_it():
+    text = 'Put `<meta charset="iso-8859-1">` on the café\'s page.'
+    assert markdown_of(text, "text/markdown") == text
+
+
+def test_a_csv_file_s_title_decides_neither_its_delimiter_nor_its_header():
+    written = markdown_of("Prices, by port\nPort;Fee\nKiel;1,5\nRiga;2\n", "text/csv")
+    assert written == "Prices, by port\n| Port | Fee |\n| Kiel | 1,5 |\n| Riga | 2 |"

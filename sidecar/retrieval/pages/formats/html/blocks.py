@@ -500,8 +500,10 @@ class BlockReader:
     def _input(self, node: LexborNode, attributes: Attributes) -> None:
         if attributes.get("type") == "checkbox" and (self._in_cell or (self._marker and "disabled" in attributes)):
             self._line.pieces.append("☑ " if "checked" in attributes else "☐ ")
-        elif attributes.get("type", "text") in ("text", "url") and "readonly" in attributes:  # a command to copy
-            self._line.pieces.append(f" {in_backticks(attributes.get('value') or '')} ")
+        elif "readonly" in attributes and attributes.get("type", "text") == "text":
+            value = attributes.get("value") or ""
+            if not value.startswith(("http", "<")):  # a command to copy, and no means of sharing the page
+                self._line.pieces.append(f" {in_backticks(value)} ")
 
     def _text_area(self, node: LexborNode, attributes: Attributes) -> Steps:
         if ("readonly" in attributes or "\n" in node.text().strip()) and not (self._in_cell or is_hidden(attributes)):
