@@ -48,7 +48,9 @@ def test_excel():
     [
         ("0%", 0.15, "15%"),
         ("0.0%;[Red]-0.0%", -0.0725, "-7.25%"),
-        ('0" %"', 15, "15"),
+        ('0" %"', 15, "15 %"),
+        ('#,##0.0\\ "kg"', 5, "5 kg"),
+        ('#,##0,"k"', 1500, "1500"),
         ('"$"#,##0.00', 1299.5, "$1299.5"),
         ("#,##0.00\\ [$\u20ac-407]", 40, "\u20ac40"),
         ("[$CHF-807] #,##0", 40, "40 CHF"),
@@ -134,6 +136,8 @@ def test_word_s_clauses_and_headings_have_the_numbers_that_word_shows():
 @pytest.mark.parametrize(
     ("content", "written"),
     [
+        (run(10) + "".join(f'<r><rPr><vertAlign w:val="superscript"/></rPr><t>{t}</t></r>' for t in "-6"), "10^-6"),
+        ("<proofErr/>".join(f"<r><rPr><strike/></rPr><t>{text}</t></r>" for text in ("$4", "0")), "~~$40~~"),
         (run("5 ") + '<r><sym w:font="Symbol" w:char="F06D"/></r>' + run("g"), "5 μg"),
         (run("5 ") + '<r><rPr><rFonts w:ascii="Symbol"/></rPr><t>m</t></r>' + run("g"), "5 μg"),
         ('<r><sym w:font="Wingdings" w:char="F0FB"/></r>' + run(" SSO"), "✗ SSO"),

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from datetime import date, timedelta
+from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from sidecar.evidence.document import Block
 from sidecar.evidence.line import Line, link_target
-from sidecar.evidence.text import raised
 from sidecar.retrieval.pages.formats.grid import Cell, table_of
 from sidecar.retrieval.pages.formats.office.formulas import formula
 from sidecar.retrieval.pages.formats.office.number_formats import is_date_format, parse_format
 from sidecar.retrieval.pages.formats.office.package import Package, attribute, number
+from sidecar.retrieval.pages.formats.office.runs import Look, add_runs
 
 MAX_SERIES = 50
 DAY_ZERO = date(1899, 12, 30)  # Office stores a date as the days since
@@ -65,9 +66,9 @@ def _role_of(shape: Element) -> str:
 def _paragraphs(shape: Element, targets: dict[str, str], has_bullets: bool) -> Iterator[Block]:
     for paragraph in shape.iter("p"):
         line = Line()
-        for run in paragraph:
-            line.set_link(link_target(targets.get(attribute(run.find("rPr/hlinkClick"), "id"), ""), ""))
-            line.pieces.append(_text_of_run(run, line.pieces[-1][-1:] if line.pieces else ""))
+        for (link, look), runs in groupby(paragraph, lambda run: (_link_of(run), _look_of(run))):
+            line.set_link(link_target(targets.get(link, ""), ""))
+            add_runs(line, "".join(map(_text_of_run, runs)), look)
         text, links = line.finish()
         if not text:
             continue
@@ -79,19 +80,26 @@ def _paragraphs(shape: Element, targets: dict[str, str], has_bullets: bool) -> I
             yield Block("paragraph", text, links=links)
 
 
-def _text_of_run(run: Element, before: str) -> str:
+def _text_of_run(run: Element) -> str:
     if run.tag == "m":
         return "".join(map(formula, run))
-    text = " " if run.tag == "br" else "".join(part.text or "" for part in run.iter("t"))
+    return " " if run.tag == "br" else "".join(part.text or "" for part in run.iter("t"))
+
+
+def _link_of(run: Element) -> str:
+    return attribute(run.find("rPr/hlinkClick"), "id")
+
+
+def _look_of(run: Element) -> Look:
     looks = run.find("rPr")
-    if looks is None or not text.strip():
-        return text
+    if looks is None:
+        return ""
     if looks.get("strike", "noStrike") != "noStrike":
-        return f" ~~{text.strip()}~~ "
+        return "struck"
     baseline = looks.get("baseline", "0")
     if baseline in ("0", "0%"):
-        return text
-    return raised("sub" if baseline.startswith("-") else "sup", text.strip(), before, "") + " " * text.endswith(" ")
+        return ""
+    return "sub" if baseline.startswith("-") else "sup"
 
 
 def _text_of(shape: Element) -> str:

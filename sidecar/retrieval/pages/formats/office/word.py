@@ -9,17 +9,18 @@ from msgspec.structs import replace
 
 from sidecar.evidence.document import Block
 from sidecar.evidence.line import Line, link_target
-from sidecar.evidence.text import raised
 from sidecar.retrieval.pages.formats.grid import Cell, table_of
 from sidecar.retrieval.pages.formats.office.formulas import formula
 from sidecar.retrieval.pages.formats.office.numbering import BULLET, Numbering
 from sidecar.retrieval.pages.formats.office.package import Package, attribute, number, value_at
+from sidecar.retrieval.pages.formats.office.runs import Look, add_runs
 from sidecar.retrieval.pages.formats.office.symbols import in_font
 
 MAX_COLUMNS = 63  # as in Word
 
 _UNREAD = ("del", "moveFrom", "Fallback", "pPr")  # a Fallback repeats its neighbour for older programs
 _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_PLACES: dict[str, Look] = {"superscript": "sup", "subscript": "sub"}
 _CODE_STYLE = re.compile(r"\bcode\b|preformatted|verbatim")
 _FIXED_WIDTH = re.compile(r"Mono\b|Courier|Consolas|Menlo")
 _OFF = ("0", "false", "off")
@@ -85,17 +86,20 @@ class _Reader:
             yield block
 
     def _add_text(self, parent: Element, line: Line) -> None:
-        for child in parent:
-            if child.tag == "r":
-                line.pieces.append(_text_of_run(child, line.pieces[-1][-1:] if line.pieces else ""))
-            elif child.tag == "hyperlink":
-                line.set_link(link_target(self._targets.get(attribute(child, "id"), ""), ""))
-                self._add_text(child, line)
-                line.set_link("")
-            elif child.tag == "oMath":
-                line.pieces.append(formula(child))
-            elif child.tag not in _UNREAD:
-                self._add_text(child, line)
+        children = (child for child in parent if len(child))  # an empty one, such as a bookmark, parts no runs
+        for look, run in groupby(children, lambda child: _look_of(child) if child.tag == "r" else None):
+            if look is not None:
+                add_runs(line, "".join(map(_text_of_run, run)), look)
+                continue
+            for child in run:
+                if child.tag == "hyperlink":
+                    line.set_link(link_target(self._targets.get(attribute(child, "id"), ""), ""))
+                    self._add_text(child, line)
+                    line.set_link("")
+                elif child.tag == "oMath":
+                    line.pieces.append(formula(child))
+                elif child.tag not in _UNREAD:
+                    self._add_text(child, line)
 
     def _table(self, table: Element) -> Iterator[Block]:
         rows = list(_outermost(table, "tr"))
@@ -120,19 +124,21 @@ class _Reader:
             yield block
 
 
-def _text_of_run(run: Element, before: str) -> str:
-    text = in_font("".join(map(_characters_of, run)), attribute(run.find("rPr/rFonts"), "ascii"))
+def _text_of_run(run: Element) -> str:
+    text = "".join(map(_characters_of, run))
     looks = run.find("rPr")
     if looks is None or not text.strip():
         return text
-    if _is_on(looks, "vanish"):
+    return "" if _is_on(looks, "vanish") else in_font(text, attribute(looks.find("rFonts"), "ascii"))
+
+
+def _look_of(run: Element) -> Look:
+    looks = run.find("rPr")
+    if looks is None:
         return ""
     if _is_on(looks, "strike") or _is_on(looks, "dstrike"):
-        return f" ~~{text.strip()}~~ "
-    place = value_at(looks, "vertAlign")
-    if place in ("superscript", "subscript"):
-        return raised(place[:3], text.strip(), before, "") + " " * text.endswith(" ")
-    return text
+        return "struck"
+    return _PLACES.get(value_at(looks, "vertAlign"), "")
 
 
 def _characters_of(element: Element) -> str:
