@@ -19,6 +19,7 @@ def shown(html):
         (f"<tr {STRUCK}><td>Team<td>$40", "| ~~Team~~ | ~~$40~~ |"),
         ('<tr><td>Team<td>45<a href="#n" role="doc-noteref">2</a>', "| Team | 45^2 |"),
         ('<tr><td>Team<td>45<a href="#n" class="footnote-ref"><sup>2</sup></a>', "| Team | 45^2 |"),
+        ('<tr><td>Team<td><ul><li><img src="cross.svg">SSO<li><img src="check.svg">Log</ul>', "| Team | ✗ SSO; Log |"),
         ("<tr><td>Big<br>team<td>10<br>200", "| Big team | 10; 200 |"),
         ('<tr><td>Team<td><span aria-hidden="true">✗</span> until May', "| Team | ✗ until May |"),
     ],
@@ -45,6 +46,12 @@ def test_a_table_made_of_roles_keeps_wrapped_cells_spans_and_notes():
     [
         ('2<span style="vertical-align:super">31</span> or 10<span class="superscript">6</span>', "2^31 or 10^6"),
         ('2<sup><span style="vertical-align:super">31</span></sup>', "2^31"),
+        (f"<ul><li {STRUCK}>SSO<li>Log</ul>", "- ~~SSO~~\n- Log"),
+        (f'Not <a href="/a" {STRUCK}>this</a> or <code {STRUCK}>f()</code>.', "Not ~~this~~ or ~~`f()`~~."),
+        ("<blockquote><ul><li>It is safe</ul></blockquote><p>No.", "> - It is safe\nNo."),
+        ('<div role="img" aria-label="Rated 2 out of 5">★★★★★</div>', "Rated 2 out of 5"),
+        ('<span style="font-weight:400">S</span><span style="font-weight:400">3</span>', "S3"),
+        ('<div role="img" aria-label="4 stars">4 stars from 29 buyers</div>', "4 stars from 29 buyers"),
         ("Press <button>Save</button> to end.", "Press Save to end."),
         ("<button>Is it free?</button><div>No.</div><button>Copy</button>", "Is it free?\nNo."),
         ('Run <input readonly value="pip install tide"> <input value="Search">', "Run `pip install tide`"),
@@ -65,6 +72,7 @@ def test_prose(html, written):
 @pytest.mark.parametrize(
     ("html", "code"),
     [
+        ('<pre>a\nb</pre><div class="line-numbers" aria-hidden="true">1<br>2</div>', "a\nb"),
         ("<pre>max = 2<sup>31</sup></pre>", "max = 2^31"),
         ('<div class="font-mono whitespace-pre">a:\n  b: 1</div>', "a:\n  b: 1"),
         (

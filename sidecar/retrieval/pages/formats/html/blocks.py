@@ -151,12 +151,12 @@ class BlockReader:
                 self._anchors.append(anchor)
             if (self._in_cell or self._marker or "role" in attributes) and is_icon(node, tag):
                 return self._picture(node, attributes)
-            if attributes.get("role") == "img" and pictures.is_rating(attributes.get("aria-label") or ""):
+            if pictures.is_stars(node, attributes):
                 return self._picture(node, attributes)
             if is_hidden(attributes) and tag != "svg" and not is_folded_text(node) and not self._is_value(node):
                 return _DONE
-            if handler is None and is_struck_out(attributes):
-                return self._struck(node, attributes)
+            if is_struck_out(attributes):
+                return self._struck_as_well(handler, node, attributes)
             if handler is None and styled_place(attributes):
                 return self._raised(node, attributes)
         pieces = self._line.pieces
@@ -189,7 +189,9 @@ class BlockReader:
             if anchor := attributes.get("id"):
                 self._anchors.append(anchor)
             handler = handler or self._structure_by_attributes(node, attributes)
-        if handler:
+        if attributes and is_struck_out(attributes):
+            yield from self._struck_as_well(handler, node, attributes)
+        elif handler:
             yield from handler(self, node, attributes)
         else:
             yield
@@ -212,11 +214,11 @@ class BlockReader:
 
     def _structure_by_attributes(self, node: LexborNode, attributes: Attributes) -> "Structure | None":
         if role := attributes.get("role"):
-            return _ROLES.get(role)
+            return BlockReader._picture if pictures.is_stars(node, attributes) else _ROLES.get(role)
         if self._tabs and _PANEL.search(attributes.get("class") or ""):
             return BlockReader._panel
-        if is_struck_out(attributes):
-            return BlockReader._struck
+        if "aria-hidden" in attributes and is_gutter(node):  # line numbers that stand beside their listing
+            return BlockReader._listing
         return BlockReader._listing if is_styled_as_listing(node, attributes) else None
 
     def _end_block(self) -> None:
@@ -231,7 +233,7 @@ class BlockReader:
             text, links = f"~~{text}~~", ()
         kind, level, marker = self._kind, self._level, ""
         if self._marker and kind == "paragraph":
-            kind, level, marker = "item", max(1, len(self._lists)), self._marker
+            kind, level, marker = "item", max(1, len(self._lists)), "> " * self._in_quotation + self._marker
         elif self._in_quotation and kind == "paragraph":
             kind, level, marker = "item", 1, ">"
         anchors = self._take_anchors()
@@ -470,6 +472,11 @@ class BlockReader:
         if words := text.strip():
             line.replace_from(start, text.replace(words, f"~~{words}~~", 1))
 
+    def _struck_as_well(self, handler: "Handler | None", node: LexborNode, attributes: Attributes) -> Steps:
+        """A style can strike out an element that is also an item, a heading or a link."""
+        for _ in self._struck(node, attributes):
+            yield from (handler and handler(self, node, attributes)) or (None,)
+
     def _math(self, node: LexborNode, attributes: Attributes) -> Steps:
         self._line.pieces.append(formula(node))
         return _DONE
@@ -512,9 +519,12 @@ class BlockReader:
 
     def _picture(self, node: LexborNode, attributes: Attributes) -> Steps:
         words = pictures.label_of(node) if self._in_cell else pictures.words_in_prose(node)
-        opens_item = self._marker and len(self._line.pieces) < 3 and not self._line.text_from(0).strip()
+        if self._in_cell:
+            opens_item = node.parent is not None and node.parent.tag == "li" and element_before(node) is None
+        else:
+            opens_item = bool(self._marker) and len(self._line.pieces) < 3 and not self._line.text_from(0).strip()
         # A tick is often only a bullet, but a cross turns its item into the opposite.
-        if not words and opens_item and not self._in_cell and pictures.mark_of(node) == pictures.CROSS:
+        if not words and opens_item and pictures.mark_of(node) == pictures.CROSS:
             words = pictures.CROSS
         if words:
             self._line.pieces.append(f" {words} " if self._in_cell or opens_item else words)

@@ -102,6 +102,8 @@ def stands_apart(node: LexborNode, character_before: str) -> bool:
     before = node.prev
     if before is None or before.tag not in _LABELS or node.tag not in _LABELS:
         return False
+    if all("font" in (part.attributes.get("style") or "") for part in (before, node)):
+        return False  # a word processor starts a new element inside any word, as in "iPhone" or "S3"
     first = node.text()[:1]
     if node.tag == "a" and before.tag == "a":
         return first.isalnum()

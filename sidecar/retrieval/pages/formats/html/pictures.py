@@ -4,6 +4,8 @@ import re
 
 from selectolax.lexbor import LexborNode
 
+from sidecar.retrieval.pages.formats.html.elements import Attributes
+
 TICK, CROSS = "✓", "✗"
 UNKNOWN = "[image]"  # an empty cell would read as "no"
 
@@ -27,14 +29,16 @@ def words_in_prose(picture: LexborNode) -> str:
     """Outside a table only an emoji, a formula, a rating or a verdict is part of the sentence."""
     label = label_of(picture)
     is_formula = picture.tag == "img" and (_FORMULA.search(picture.attributes.get("class") or "") or _TEX.search(label))
-    if is_rating(label):
+    if _RATING.fullmatch(label):
         return f" {label} "
     return label if is_formula or _VERDICT.fullmatch(label) else ""
 
 
-def is_rating(label: str) -> bool:
-    """Its stars are the same five for any rating, and differ only in colour."""
-    return _RATING.fullmatch(label) is not None
+def is_stars(element: LexborNode, attributes: Attributes) -> bool:
+    """Whether the element draws a rating. Its stars are the same five for any, so only its label tells which."""
+    if attributes.get("role") != "img" or not _RATING.fullmatch(attributes.get("aria-label") or ""):
+        return False
+    return not any(map(str.isdigit, element.text()))  # or its own words say as much, and often more
 
 
 def is_tick_or_cross(text: str) -> bool:
