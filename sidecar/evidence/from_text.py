@@ -50,7 +50,7 @@ def document_from_text(text: str, url: str = "", read_html: HtmlReader | None = 
 def _parser(has_html: bool) -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"html": has_html})
+    parser = MarkdownIt("js-default", {"html": has_html, "inline_definitions": True})
     return parser.disable(["inline", "linkify", "replacements", "smartquotes", "text_join"])
 
 
@@ -82,6 +82,8 @@ class _Reader:
                     self._add_code(token.content, "".join(re.findall(r"^[\w+#-]{1,20}", token.info.strip())))
                 case "code_block":
                     self._add_code(token.content if token.level else self._source_of(token))
+                case "definition" if token.meta["label"].startswith("^"):  # a footnote of one word looks like one
+                    self.add_words(Block("paragraph"), self._source_of(token))
                 case "tr_open":
                     rows.append([])
                 case "table_close":
@@ -164,7 +166,7 @@ class _Reader:
 
     def _href_of(self, link: re.Match[str]) -> str | None:
         words, destination, name = link.groups()
-        if words is None:
+        if words is None or (words.startswith("^") and destination is None):
             return None
         if destination is not None:
             return destination if re.search("[/.#:]|^[A-Z]{4}", destination) else None  # not handlers [0](x)

@@ -57,6 +57,8 @@ def _mark_raised(match: re.Match[str]) -> str:
 def raised(tag: str, text: str, before: str, after: str) -> str:
     """Keeps the digits of 2<sup>31</sup> apart, as 2^31. H<sub>2</sub>O needs no mark."""
     if tag == "sub":
+        if re.search("[-+\u2212].", text):
+            return f"_({text})"
         return "_" * before.isdigit() + text + " " * after.isdigit()
     if not text or _ORDINAL.fullmatch(text):
         return text

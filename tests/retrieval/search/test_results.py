@@ -34,6 +34,7 @@ def test_a_long_snippet_is_kept_up_to_its_limit():
         ("2<sup>31</sup>-1 and 8,336,817<sup><a href='#n'>1</a></sup>", "2^31-1 and 8,336,817^1"),
         ("x<sup>n+1</sup> on the 1<sup>st</sup>", "x^(n+1) on the 1st"),
         ("H<sub>2</sub>O, 101<sub>2</sub>, log<sub>2</sub>8", "H2O, 101_2, log2 8"),
+        ("x<sub>i+1</sub> and a<sub>n-1</sub>", "x_(i+1) and a_(n-1)"),
         ("`Vec&lt;<strong>u8</strong>&gt;` is <strong>cut", "`Vec<u8>` is cut"),
         ("a\x00b\x1b \ud83d\u2028c", "ab c"),
     ],

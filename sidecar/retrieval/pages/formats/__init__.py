@@ -46,8 +46,8 @@ def _read(file_format: Format, body: bytes, charset: str, url: str) -> Document:
 
     from w3lib.encoding import html_to_unicode
 
-    if file_format != "html" and not charset and _is_utf8(body):
-        charset = "utf-8"  # a <meta charset> in such a file is only an example
+    if file_format == "markdown":
+        charset = charset or "utf-8"  # a <meta charset> in it is only an example
     _, text = html_to_unicode(f"charset={charset}", body)
     if file_format == "html":
         from sidecar.retrieval.pages.formats.html import read_html
@@ -61,11 +61,3 @@ def _read(file_format: Format, body: bytes, charset: str, url: str) -> Document:
     from sidecar.retrieval.pages.formats.text import read_csv, read_text
 
     return read_csv(text) if file_format == "csv" else read_text(text, url)
-
-
-def _is_utf8(body: bytes) -> bool:
-    try:
-        body.decode()
-    except UnicodeDecodeError:
-        return False
-    return not body.isascii()  # some Japanese encodings use only ASCII's bytes

@@ -96,6 +96,11 @@ def test_a_charset_that_a_text_only_quotes_does_not_decode_it():
     assert markdown_of(text, "text/markdown") == text
 
 
+def test_a_footnote_of_one_word_is_kept():
+    written = markdown_of("It is on by default.[^1]\n\n[^1]: Deprecated.\n", "text/markdown")
+    assert written == "It is on by default.\n⟦^1⟧: Deprecated."
+
+
 def test_a_csv_file_s_title_decides_neither_its_delimiter_nor_its_header():
     written = markdown_of("Prices, by port\nPort;Fee\nKiel;1,5\nRiga;2\n", "text/csv")
     assert written == "Prices, by port\n| Port | Fee |\n| Kiel | 1,5 |\n| Riga | 2 |"
