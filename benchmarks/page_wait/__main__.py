@@ -35,15 +35,11 @@ class Figures(NamedTuple):
         return median(self.seconds) - ENGINE_S
 
 
-async def measure(contender, questions, standins, at_once, draws):
-    """Each contender meets the same delays."""
-    rounds = [
-        [Trial(q.query, q.pages, page_delays(random.Random(f"{q.id} {draw}"), len(q.pages))) for q in questions]
-        for draw in range(draws)
-    ]
-    trials = [trial for one_round in rounds for trial in one_round]
+async def run_trials(contender, trials, standins, at_once):
+    """Gives the CPU seconds that they took."""
+    waiting = iter(trials)
 
-    async def keep_asking(waiting):
+    async def keep_asking():
         for trial in waiting:
             await standins.run(trial, ask)
 
@@ -51,10 +47,18 @@ async def measure(contender, questions, standins, at_once, draws):
         for harbour in ("Dover", "Brest"):  # these start the workers
             await standins.run(Trial(f"When is high water at {harbour}?", [WARM_UP] * 5, [0] * 5), ask)
         before = cpu_seconds()
-        for waiting in map(iter, rounds):  # in turn, so that no question is under way twice
-            await asyncio.gather(*(keep_asking(waiting) for _ in range(at_once)))
+        await asyncio.gather(*(keep_asking() for _ in range(at_once)))
         await asyncio.sleep(LATE_READS_S)
-        used = cpu_seconds() - before
+        return cpu_seconds() - before
+
+
+async def measure(contender, questions, standins, at_once, draws):
+    """Each contender meets the same delays. It starts anew for each draw, or its cache would know the queries."""
+    trials, used = [], 0
+    for draw in range(draws):
+        drawn = [Trial(q.query, q.pages, page_delays(random.Random(f"{q.id} {draw}"), len(q.pages))) for q in questions]
+        used += await run_trials(contender, drawn, standins, at_once)
+        trials += drawn
     return Figures(
         [trial.seconds for trial in trials],
         [trial.seconds / (ENGINE_S + min(max(trial.delays), PAGE_WAIT_S)) for trial in trials],
