@@ -26,8 +26,8 @@ from sidecar.types import Caller, PageRead, PageStatus, Query, Result, Scope
 CACHE_BYTES = 32 << 20
 MAX_LATE_READS = 32  # reads that no search waits for any more, and that finish into the cache
 PAGE_TEXT = 1500  # a provider whose snippet has this many characters has read the page
-SHORTEST_WAIT_S = 0.5  # no page counts as slow before this
-LONE_ANSWER_WAIT_S = 0.8  # one page may only repeat the question, as a forum thread does
+SHORTEST_WAIT_S = 0.6  # no page counts as slow before this
+LONE_ANSWER_WAIT_S = 1.0  # one page may only repeat the question, as a forum thread does
 SILENT_WAIT_S = 0.25  # for a page of an origin that has stopped answering
 
 
