@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.page_wait.simulation import Outcome, wait
 from benchmarks.soak import has_levelled_off
+from sidecar.retrieval.pages.reader import SHORTEST_WAIT_S
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_memory_may_rise_only_while_the_caches_fill(memory, is_level):
 @pytest.mark.parametrize(
     ("delays", "early", "patient"),
     [
-        ([0.1, 1.5], (0.5, False), (1.5, True)),
+        ([0.1, 1.5], (SHORTEST_WAIT_S, False), (1.5, True)),
         ([0.7, 30], (0.7, False), (2, False)),
         ([1.5, 0.1], (1.5, True), (1.5, True)),
         ([0.1, 0.2], (0.2, True), (0.2, True)),
@@ -33,5 +34,5 @@ def test_memory_may_rise_only_while_the_caches_fill(memory, is_level):
 def test_a_simulated_search_loses_the_answer_on_a_page_that_it_did_not_wait_for(delays, early, patient):
     """The first page seems to answer, but only the second does."""
     arrivals = [frozenset(pages) for count in range(3) for pages in itertools.combinations(range(2), count)]
-    found = {pages: Outcome(0.5 if 0 in pages else math.inf, 1 in pages) for pages in arrivals}
+    found = {pages: Outcome(SHORTEST_WAIT_S if 0 in pages else math.inf, 1 in pages) for pages in arrivals}
     assert (wait(found, delays, stops_early=True), wait(found, delays, stops_early=False)) == (early, patient)
