@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 # A parser must open each of these tags again in every later paragraph.
 UNCLOSED = "<p>" + "".join(f"<b id={number}>" for number in range(3000)) + "<p>Tide" * 3000
 CROWDED = "<p>a" * 2_500_000
+WORKER = "sidecar.retrieval.pages.worker"
 
 
 @pytest.fixture
@@ -34,7 +35,9 @@ async def test_all_workers_together_stay_inside_their_bound_and_the_next_page_is
     )
     while not parsing.done():
         with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(child.memory_info().rss for child in set(psutil.Process().children()) - others))
+            # Until a child runs its own program, it reports this process's memory.
+            workers = [each for each in set(psutil.Process().children()) - others if WORKER in each.cmdline()]
+            peak = max(peak, sum(worker.memory_info().rss for worker in workers))
         await asyncio.sleep(0.01)
     assert 0 < peak < MAX_MEMORY
     assert all(isinstance(outcome, Page | Unreadable) for outcome in parsing.result())
