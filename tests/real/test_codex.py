@@ -60,7 +60,7 @@ async def test_codex_shows_the_search_and_resumes_after_it(model, codex, source)
 
     items = await codex(QUESTION)
     assert items["web_search"]["query"] == "zorblax"
-    assert items["agent_message"]["text"] == ANSWER
+    assert items["agent_message"]["text"] == f"{ANSWER} ([1: 127.0.0.1]({source}))"
     assert source in model.requests[1].json["input"][-1]["output"]
 
     items = await codex("resume", "--last", "Thank you.")

@@ -24,7 +24,7 @@ def run_case(request, node_project, sidecar_before, model):
 async def test_a_stream_is_one_answer_with_a_marker(model, run_case, source):
     model.will(search("zorblax", tokens=(10, 5)), Say(ANSWER, tokens=(30, 7)))
     assert await run_case("streamed") == {
-        "text": ANSWER,
+        "text": f"{ANSWER} ([1: 127.0.0.1]({source}))",
         "reasoning": "🔎 web_search: zorblax\n",
         "finish": "stop",
         "tokens": 52,
