@@ -3,7 +3,6 @@ import gzip
 from contextlib import nullcontext
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from sidecar.config import Settings, StoreSettings
@@ -17,6 +16,7 @@ from sidecar.store import Store
 from sidecar.types import Caller, LookupFailed, PageQuery, Scope
 from tests.retrieval.pages.formats.pdfs import line, pdf
 from tests.retrieval.pages.network import PUBLIC, redirect, reply
+from tests.retrieval.pages.processes import children, new_workers
 
 FILLER = "<p>The harbour was quiet all week, and the boats stayed in.</p>" * 500
 ARTICLE = f"""<title>Harbour
@@ -162,11 +162,9 @@ async def test_a_silent_server_times_out(site):
 
 @pytest.fixture
 async def worker(site):
-    others = set(psutil.Process().children())
+    others = children()
     await site.read()
-    (process,) = (
-        child for child in set(psutil.Process().children()) - others if "pages.worker" in str(child.cmdline())
-    )
+    (process,) = new_workers(others)
     return process
 
 

@@ -12,13 +12,13 @@ from sidecar.evidence.page import Page
 from sidecar.retrieval.pages.extract import Download
 from sidecar.retrieval.pages.formats import Unreadable
 from sidecar.retrieval.pages.workers import MAX_MEMORY, Workers
+from tests.retrieval.pages.processes import children, new_workers
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits their memory")]
 
 # A parser must open each of these tags again in every later paragraph.
 UNCLOSED = "<p>" + "".join(f"<b id={number}>" for number in range(3000)) + "<p>Tide" * 3000
 CROWDED = "<p>a" * 2_500_000
-WORKER = "sidecar.retrieval.pages.worker"
 
 
 @pytest.fixture
@@ -29,15 +29,13 @@ async def parse():
 
 
 async def test_all_workers_together_stay_inside_their_bound_and_the_next_page_is_read(parse):
-    others, peak = set(psutil.Process().children()), 0
+    others, peak = children(), 0
     parsing = asyncio.gather(
         *(parse(html, site) for html in (UNCLOSED, CROWDED) for site in "abc"), return_exceptions=True
     )
     while not parsing.done():
         with suppress(psutil.NoSuchProcess):
-            # Until a child runs its own program, it reports this process's memory.
-            workers = [each for each in set(psutil.Process().children()) - others if WORKER in each.cmdline()]
-            peak = max(peak, sum(worker.memory_info().rss for worker in workers))
+            peak = max(peak, sum(worker.memory_info().rss for worker in new_workers(others)))
         await asyncio.sleep(0.01)
     assert 0 < peak < MAX_MEMORY
     assert all(isinstance(outcome, Page | Unreadable) for outcome in parsing.result())
@@ -46,9 +44,9 @@ async def test_all_workers_together_stay_inside_their_bound_and_the_next_page_is
 
 
 async def test_a_worker_that_runs_out_of_time_costs_only_its_own_page(parse):
-    others = set(psutil.Process().children())
+    others = children()
     await parse("<p>Hello.")
-    for worker in set(psutil.Process().children()) - others:
+    for worker in new_workers(others):
         worker.send_signal(signal.SIGPROF)  # as its timer would
     with pytest.raises(Unreadable, match="too long"):
         await parse("<p>Hello.")
