@@ -62,16 +62,16 @@ _BEFORE_VALUE = re.compile(
         ) \Z""",
     re.VERBOSE,
 )
-# After these words, a list of numbers is a part of the sentence.
+# After these words, a list of numbers is a part of the sentence, and even one number may be.
+_TAKES_VALUE = r"""interval | range | domain | list | array | vector | shape | pattern | regex | class
+    | is | are | was | be | becomes | equals | returns | gives | prints | get"""
 _BEFORE_LIST = re.compile(
-    r"""\b(?: interval | range | domain | list | array | vector | shape | pattern | regex | class
-            | (?:is|are|was|be|lies?)(?:\ in)? | becomes | equals | returns | gives | prints | get
-            | (?<!based\ )on | over | between
-          )\ \Z""",
+    rf"\b(?: {_TAKES_VALUE} | (?:is|are|was|be)\ in | lies?(?:\ in)? | (?<!based\ )on | over | between )\ \Z",
     re.IGNORECASE | re.VERBOSE,
 )
-# After these, even one number in brackets may be the sentence's object.
-_BEFORE_OBJECT = re.compile(r"\b(?:returns|prints|equals|at index|at position|of size|with|or) \Z", re.IGNORECASE)
+_BEFORE_OBJECT = re.compile(
+    rf"\b(?: {_TAKES_VALUE} | at\ index | at\ position | of\ size | with | or )\ \Z", re.IGNORECASE | re.VERBOSE
+)
 _BEFORE_SOURCES = re.compile(r"\b(?:according to|per|in|by|from|see|sources?|results?) \Z", re.IGNORECASE)
 _VALUE_BELOW = re.compile(r"(?P<lead_in>.*):\**\n\s*(?:- )?\Z")
 _NEXT_ENTRY = re.compile(r"(?:\b(?i:options|choices|menu): |\[\d] [A-Z][^.!?]*)\Z")  # of a menu on one line

@@ -85,7 +85,7 @@ def test_several_marks(text, expected):
             "based on {}",
             "<think>{{`</think>So {}",
             "|a|{}|",
-            "\\(x\\) is {}",
+            "\\(x\\) is six {}",
             "a \\` {}",
         ],
         "$$x$$ is six {}",
@@ -191,6 +191,7 @@ def test_uploads_are_told_from_other_numbers():
         *["It returns [1].", "The element at index [1] is b.", "Reply with [1] for yes or [2] for no."],
         *["The vectors [1, 2] and [2, 3] are independent.", "Use [1-3] to match a digit.", "a tensor of size [2, 3]."],
         *["Die Liste [1, 2, 3] wird sortiert.", "Output:\n[1, 2, 3]", "pairs:\n  - [1, 2]", "Use /html/body/div[2]."],
+        *["The result is [2].", "After the pop it becomes [1].", "Filtering gives [2].", "Its shape [1] is kept."],
         *["Options: [1] Install [2] Remove [3] Quit", "Choose one: [1] Yes, [2] No"],
     ],
 )
